@@ -1,0 +1,1 @@
+"""A static linter for gradient accumulation in training loops."""

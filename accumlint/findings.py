@@ -1,0 +1,85 @@
+"""What a check reports: plain data that knows nothing of syntax trees or output formats."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Severity(IntEnum):
+    NOTE = 1
+    WARNING = 2
+    ERROR = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A half-open range of offsets into `Source.text`."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Label:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True, order=True)
+class Edit:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits that do not overlap, in the order of the text."""
+
+    title: str
+    safe: bool
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One call in the evidence, and whether it runs on each micro-batch."""
+
+    name: str
+    runs: tuple[bool, ...]
+    at_fault: bool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A stretch of the timeline. `windows` holds the number of micro-batches in each update."""
+
+    caption: str
+    windows: tuple[int, ...]
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    message: str
+    primary: Label
+    related: tuple[Label, ...] = ()
+    help: str = ""
+    evidence: Evidence | None = None
+    fix: Fix | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result for one file.
+
+    `loops` counts the training loops that were replayed. `unread` has one label, with the
+    reason, for each loop that could not be.
+    """
+
+    findings: tuple[Finding, ...] = ()
+    loops: int = 0
+    unread: tuple[Label, ...] = ()

@@ -1,0 +1,1 @@
+"""The built-in rules: one module each, whose docstring is its page."""
