@@ -1,0 +1,180 @@
+"""Finding files, and replacing their content."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from accumlint.discovery import discover
+from accumlint.files import replace_content
+
+is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def create(*names):
+    for path in map(Path, names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+
+def found(*named, force_exclude=False):
+    return [path.as_posix() for path in discover(map(Path, named), force_exclude=force_exclude)]
+
+
+def test_directories_yield_their_python_files_in_order():
+    create("z.py", "a/b.py", ".hidden/c.py", "notes.txt", "a.ipynb", "stub.pyi", "odd.py/d.py")
+    assert found(".") == [".hidden/c.py", "a/b.py", "odd.py/d.py", "z.py"]
+
+
+def test_a_named_file_needs_no_suffix():
+    create("train")
+    assert found("train") == ["train"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [".git/x.py"],
+        ["src/build/x.py"],
+        ["lib/site-packages/x.py"],
+        ["any-name/lib/x.py", "any-name/pyvenv.cfg"],
+        ["any-name/lib/x.py", "any-name/conda-meta/history"],
+    ],
+    ids=["git", "build", "site-packages", "virtual environment", "conda environment"],
+)
+def test_excluded_directories_are_skipped_unless_named(names):
+    create(*names)
+    file, directory = names[0], str(Path(names[0]).parent)
+    assert found(".") == []
+    assert found(file) == found(directory) == [file]
+    assert found(file, directory, Path(file).absolute(), force_exclude=True) == []
+
+
+def test_force_exclude_disregards_the_directories_above_the_project(monkeypatch):
+    create("build/project/train.py", "build/sibling/train.py")
+    monkeypatch.chdir("build/project")
+    assert found(".", "../sibling", force_exclude=True) == ["../sibling/train.py", "train.py"]
+
+
+def test_force_exclude_keeps_a_script_named_like_an_excluded_directory():
+    create("build")
+    assert found("build", force_exclude=True) == ["build"]
+
+
+def test_a_file_reached_in_several_ways_is_found_once():
+    create("src/a.py")
+    Path("src/link.py").symlink_to("a.py")
+    assert found("src", "src/a.py", "src/../src/a.py", Path("src/a.py").absolute()) == ["src/a.py"]
+
+
+def test_a_link_to_a_directory_is_followed_only_if_named():
+    create("src/a.py", "other/b.py")
+    Path("src/loop").symlink_to(".")
+    Path("src/other").symlink_to("../other")
+    assert found("src") == ["src/a.py"]
+    assert found("src/other") == ["src/other/b.py"]
+
+
+def test_broken_links_are_kept_for_the_report_but_pipes_and_editor_locks_are_not():
+    Path("dangling.py").symlink_to("nowhere")
+    Path("itself.py").symlink_to("itself.py")
+    Path(".#train.py").symlink_to("user@host.1234")
+    os.mkfifo("pipe.py")
+    assert found(".") == ["dangling.py", "itself.py"]
+
+
+def test_a_directory_that_cannot_be_listed_is_kept_for_the_report(monkeypatch):
+    create("locked/a.py", "open/b.py")
+    scandir = os.scandir
+
+    def refuse_locked(path):
+        if Path(path).name == "locked":
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse_locked)
+        assert found(".") == ["locked", "open/b.py"]
+
+
+@pytest.fixture
+def script():
+    path = Path("train.py")
+    path.write_bytes(b"old\r\n")
+    return path
+
+
+def replace(path):
+    replace_content(path, old=b"old\r\n", new=b"new\r\n")
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_replacing_keeps_the_mode_and_leaves_no_other_file(script):
+    script.chmod(0o750)
+    replace(script)
+    assert contents() == {"train.py": b"new\r\n"}
+    assert stat.S_IMODE(script.stat().st_mode) == 0o750
+
+
+def test_replacing_renews_the_modification_time(script):
+    os.utime(script, (0, 0))
+    replace(script)
+    assert script.stat().st_mtime != 0
+
+
+@pytest.mark.skipif(not is_root, reason="only root can give a file away")
+def test_replacing_keeps_the_owner(script):
+    os.chown(script, 1234, 5678)
+    replace(script)
+    assert (script.stat().st_uid, script.stat().st_gid) == (1234, 5678)
+
+
+def test_replacing_goes_through_a_link(script):
+    link = Path("link.py")
+    link.symlink_to(script)
+    replace(link)
+    assert link.readlink() == script
+    assert script.read_bytes() == b"new\r\n"
+
+
+def test_a_read_only_file_is_refused(script):
+    script.chmod(0o444)
+    with pytest.raises(OSError, match=r"^it is read-only$"):
+        replace(script)
+    assert contents() == {"train.py": b"old\r\n"}
+
+
+def test_a_file_that_changed_since_it_was_read_is_refused(script):
+    script.write_bytes(b"edited\r\n")
+    with pytest.raises(OSError, match=r"^it changed while it was being checked$"):
+        replace(script)
+    assert contents() == {"train.py": b"edited\r\n"}
+
+
+def test_a_pipe_is_refused():
+    os.mkfifo("pipe.py")
+    with pytest.raises(OSError, match=r"^it is not a regular file$"):
+        replace(Path("pipe.py"))
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()], ids=["full", "Ctrl-C"]
+)
+def test_an_interrupted_write_loses_nothing(script, monkeypatch, error):
+    def fail(_descriptor):
+        raise error
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(error)):
+        replace(script)
+    assert contents() == {"train.py": b"old\r\n"}
