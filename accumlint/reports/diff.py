@@ -1,0 +1,63 @@
+"""Fixes as a unified diff: exact bytes for `git apply` and `patch`, or text for a terminal."""
+
+import difflib
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from accumlint.reports.results import FileResult, shortened
+from accumlint.reports.text import Style, paint, visible_code
+
+_NEEDS_QUOTING = re.compile(rb'[\x00-\x1f\x7f"\\]')
+_LINE_STYLES = {"+": Style.GREEN, "-": Style.RED, "@": Style.CYAN}
+
+
+def as_patch(results: Sequence[FileResult]) -> bytes:
+    return b"".join(
+        line for result in results if result.unfixed for line in (*_header(result), *_hunks(result))
+    )
+
+
+def for_terminal(results: Sequence[FileResult]) -> str:
+    lines = []
+    for result in results:
+        if result.unfixed:
+            lines += [paint(_shown(os.fsdecode(line)), Style.BOLD) for line in _header(result)]
+            for line in _hunks(result):
+                text = _shown(line.decode(result.source.encoding, errors="replace"))
+                lines.append(paint(text, _LINE_STYLES[text[0]]) if text[0] in "+-@" else text)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _shown(line: str) -> str:
+    return visible_code(line.rstrip("\r\n"))
+
+
+def _header(result: FileResult) -> tuple[bytes, bytes]:
+    # Neither tool patches through a symbolic link, so the diff names the file behind it.
+    path = shortened(Path(os.path.realpath(result.path)))
+    name = os.fsencode(path.relative_to(path.anchor).as_posix())
+    return b"--- %s\n" % _quoted(b"a/" + name), b"+++ %s\n" % _quoted(b"b/" + name)
+
+
+def _quoted(name: bytes) -> bytes:
+    if _NEEDS_QUOTING.search(name):
+        return b'"%s"' % _NEEDS_QUOTING.sub(lambda match: b"\\%03o" % ord(match[0]), name)
+    # Without a tab after it, `patch` ends the name at its first space.
+    return name + b"\t" if b" " in name else name
+
+
+def _hunks(result: FileResult) -> Iterator[bytes]:
+    # For both tools only a line feed ends a line; a carriage return is part of its content.
+    old, new = (
+        io.BytesIO(source.encode()).readlines()
+        for source in (result.unfixed or result.source, result.source)
+    )
+    for line in list(difflib.diff_bytes(difflib.unified_diff, old, new))[2:]:
+        if line.endswith(b"\n"):
+            yield line
+        else:
+            yield line + b"\n"
+            yield b"\\ No newline at end of file\n"
