@@ -1,0 +1,47 @@
+"""The large-batch training that a fixture declares itself to be equivalent to."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Batches:
+    size: int
+    updates: int
+    shuffle: bool = False
+
+
+@dataclass(frozen=True)
+class OptimizerRecipe:
+    """`name` is a class of `torch.optim`, and `part` the submodule that it trains.
+
+    `rate` maps the zero-based number of an update to its learning rate. It is a formula, so that
+    the reference has no scheduler that could be stepped in the wrong place.
+    """
+
+    name: str
+    rate: Callable[[int], float]
+    options: Mapping[str, Any]
+    part: str = ""
+    max_norm: float | None = None
+    max_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    batches: Batches
+    optimizers: tuple[OptimizerRecipe, ...]
+
+
+def optimizer_recipe(
+    name: str,
+    lr: float | Callable[[int], float],
+    part: str = "",
+    max_norm: float | None = None,
+    max_value: float | None = None,
+    **options: Any,
+) -> OptimizerRecipe:
+    """Read an entry of a fixture's `REFERENCE_OPTIMIZERS`."""
+    rate = lr if callable(lr) else lambda _: lr
+    return OptimizerRecipe(name, rate, options, part, max_norm, max_value)

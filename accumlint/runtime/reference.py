@@ -1,0 +1,81 @@
+"""The large-batch trainer that fixtures are compared with.
+
+It cannot have the faults that it is there to expose: `torch.autograd.grad` accumulates nothing,
+so there is nothing to clear or to scale, and rates come from a formula. It writes its own history,
+so a mistake in the recorder shows as a mismatch instead of cancelling out.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, TensorDataset
+
+from accumlint.runtime.history import History, Update, values_of, weights_of
+from accumlint.runtime.recipe import Batches, OptimizerRecipe, Recipe
+from accumlint.runtime.task import SAMPLES, make_dataset, make_model, seeded
+
+# What `clip_grad_norm_` adds to the norm before it divides.
+NORM_EPSILON = 1e-6
+
+
+def train_reference(recipe: Recipe, device: torch.device) -> History:
+    model = make_model(device)
+    inputs, targets = (tensor.to(device) for tensor in make_dataset().tensors)
+    parts = [
+        dict(model.get_submodule(spec.part).named_parameters(prefix=spec.part))
+        for spec in recipe.optimizers
+    ]
+    optimizers = [
+        getattr(torch.optim, spec.name)(part.values(), lr=spec.rate(0), **spec.options)
+        for spec, part in zip(recipe.optimizers, parts, strict=True)
+    ]
+    updates: defaultdict[str, tuple[Update, ...]] = defaultdict(tuple)
+
+    for number, batch in enumerate(_sample_order(recipe.batches)):
+        loss = cross_entropy(model(inputs[batch]), targets[batch])
+        # Every gradient is taken before any part moves.
+        gradients = [
+            torch.autograd.grad(loss, list(part.values()), retain_graph=True) for part in parts
+        ]
+        for spec, part, optimizer, unclipped in zip(
+            recipe.optimizers, parts, optimizers, gradients, strict=True
+        ):
+            rate = spec.rate(number)
+            clipped = _clipped(unclipped, spec)
+            for parameter, gradient in zip(part.values(), clipped, strict=True):
+                parameter.grad = gradient.clone()
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            for (name, parameter), gradient in zip(part.items(), clipped, strict=True):
+                samples = tuple(sorted(batch))
+                updates[name] += (Update(samples, values_of(gradient), rate, values_of(parameter)),)
+
+    return History(dict(updates), weights_of(model))
+
+
+def _sample_order(batches: Batches) -> list[list[int]]:
+    # A loader's shuffle depends on the seed but not on the batch size, so these are the
+    # samples that a fixture's loader yields, window by window.
+    loader = DataLoader(TensorDataset(torch.arange(SAMPLES)), batches.size, batches.shuffle)
+
+    def epoch_after_epoch() -> Iterator[list[int]]:
+        while True:
+            yield from (indices.tolist() for (indices,) in loader)
+
+    with seeded():
+        return list(islice(epoch_after_epoch(), batches.updates))
+
+
+def _clipped(gradients: Sequence[Tensor], spec: OptimizerRecipe) -> Sequence[Tensor]:
+    if spec.max_norm is not None:
+        norm = math.sqrt(sum(gradient.square().sum().item() for gradient in gradients))
+        factor = min(1.0, spec.max_norm / (norm + NORM_EPSILON))
+        gradients = [gradient * factor for gradient in gradients]
+    if spec.max_value is not None:
+        gradients = [gradient.clamp(-spec.max_value, spec.max_value) for gradient in gradients]
+    return gradients
