@@ -1,0 +1,1 @@
+"""A parsed file, lowered once to the small form that the replay runs."""

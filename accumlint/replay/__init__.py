@@ -1,0 +1,1 @@
+"""A bounded abstract interpreter that runs training loops on small numbers."""

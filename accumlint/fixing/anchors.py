@@ -1,0 +1,66 @@
+"""Finding the statements beside which something belongs in order to run once per update."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.nodes import Statement
+from accumlint.timeline import Backward, Event, ScalerUpdate, SchedulerStep, Step, Timeline, Unknown
+from accumlint.windows import Training, Window, training_in
+
+Concerns = Callable[[Training, Event, Step], bool]
+
+
+def served_windows(
+    timelines: Iterable[Timeline], event: Event, concerns: Concerns
+) -> Iterator[tuple[Timeline, Window]]:
+    """In every replay, the windows in which the event's call runs for their optimizer."""
+    for timeline in timelines:
+        training = training_in(timeline)
+        runs = {e.at.micro_batch: e for e in timeline.events if e.at.node is event.at.node}
+        for window in training.windows:
+            last = runs.get(window.step.at.micro_batch)
+            if last and concerns(training, last, window.step):
+                yield timeline, window
+
+
+def anchor_of(
+    effects: Effects, window: Window, avoided: Iterable[Statement], depth: int
+) -> Statement:
+    """The statement that stands for the update.
+
+    At depth 0 it is the outermost that lies under the guard, at depth 1 the outermost that steps
+    whichever way it goes, and at depth 2 the step itself.
+    """
+    step = window.step.at
+    shared = {*avoided, *(s for backward in window.backwards for s in backward.at.path)}
+    shared.update(statement for guard in step.guards for statement in guard.path)
+    candidates = [statement for statement in step.path[:-1] if statement not in shared]
+    for index in reversed(range(len(candidates) if depth == 1 else 0)):
+        blocks = candidates[index].blocks if isinstance(candidates[index], nodes.If) else []
+        if not all(effects.of(block) & Effect.STEP for block in blocks):
+            del candidates[: index + 1]
+            break
+    return candidates[0] if candidates and depth < 2 else step.statement
+
+
+def end_of_update(timeline: Timeline, window: Window, anchor: Statement, moved: Event) -> Statement:
+    """The last statement in the anchor's block that still belongs to the update."""
+    kinds: tuple[type[Event], ...] = (Step, ScalerUpdate)
+    if not isinstance(moved, SchedulerStep):
+        kinds += (SchedulerStep, Unknown)
+    later = anchor.following()
+    for event in timeline.events[timeline.events.index(window.step) + 1 :]:
+        if isinstance(event, Backward) or event.at.micro_batch != window.step.at.micro_batch:
+            break
+        if isinstance(event, kinds) and event.at.node is not moved.at.node:
+            anchor = next((s for s in event.at.path if s in later), anchor)
+    return anchor
+
+
+def one_per_block(anchors: Iterable[Statement], *, last: bool) -> list[Statement]:
+    """Two optimizers that step side by side share one clip, or one clear."""
+    chosen: dict[int, Statement] = {}
+    for anchor in sorted(anchors, key=lambda s: s.siblings.index(s), reverse=not last):
+        chosen[id(anchor.siblings)] = anchor
+    return list(chosen.values())

@@ -1,0 +1,127 @@
+"""Making a loader's iterator once, before the loop, and again whenever it runs out."""
+
+import re
+from itertools import count
+
+from accumlint import names
+from accumlint.findings import Edit
+from accumlint.fixing import dependencies
+from accumlint.fixing.layout import Layout, Unfixable
+from accumlint.program import nodes
+from accumlint.program.effects import Effects
+from accumlint.program.nodes import Statement
+from accumlint.timeline import Fetch
+
+
+def hoist(layout: Layout, effects: Effects, fetch: Fetch) -> tuple[Edit, ...]:
+    made, taking = fetch.iterators[0].at.statement, fetch.at.statement
+    loader = fetch.iterators[0].operand
+    if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
+        raise Unfixable
+    loop, is_conditional = _outermost_loop(made, loader)
+    edits = []
+    if made is taking:
+        iterator, comments = _fresh_name(effects, _iterator_name(loader)), []
+    else:
+        iterator, comments = _own_variable(effects, made, taking), layout.comments(made)
+        edits.append(layout.remove(made))
+    # Under a condition the loader may not exist, so the first fetch makes the iterator.
+    start = f"{iterator} = iter({'()' if is_conditional else loader.code})"
+    edits.append(layout.insert_before(loop, [*comments, start]))
+
+    step = layout.indent_step(taking)
+    is_whole = isinstance(taking, nodes.Assign) and taking.value is fetch.at.node
+    if isinstance(taking, nodes.Assign) and is_whole:
+        target = " = ".join(destination.code for destination in taking.destinations)
+    else:
+        target = _fresh_name(effects, "batch")
+    take = f"{step}{target} = next({iterator})"
+    lines = ["try:", take, "except StopIteration:", f"{step}{iterator} = iter({loader.code})", take]
+    if is_whole:
+        if comment := layout.final_comment(taking):
+            lines[1] += f"  {comment}"
+        return (*edits, layout.replace(taking, lines))
+    in_place = Edit(layout.program.span(fetch.at.node), target)
+    return (*edits, layout.insert_before(taking, lines), in_place)
+
+
+def _is_plain(fetch: Fetch, loader: nodes.Expression) -> bool:
+    """Whether the batch is taken exactly once by its statement, from a loader that has a name."""
+    call, statement = fetch.at.node, fetch.at.statement
+    repeats = (nodes.Comprehension, nodes.Conditional, nodes.Logical, nodes.Lambda)
+    return (
+        isinstance(call, nodes.Call)
+        and len(call.arguments) <= 1
+        and len(fetch.iterators) == 1
+        and not statement.blocks
+        and not any(isinstance(part, repeats) for part in statement.expressions)
+        and isinstance(loader, nodes.Name | nodes.Attribute | nodes.Subscript)
+        and "(" not in loader.code
+        and _is_direct(fetch)
+    )
+
+
+def _is_direct(fetch: Fetch) -> bool:
+    """Whether nothing, such as `enumerate`, stands between the iterator and `next`."""
+    call, creation = fetch.at.node, fetch.iterators[0].at
+    assert isinstance(call, nodes.Call)
+    owner = call.callee.owner if isinstance(call.callee, nodes.Attribute) else None
+    source = call.arguments[0] if call.arguments else owner
+    stored = creation.statement.value if isinstance(creation.statement, nodes.Assign) else None
+    return source is creation.node or (isinstance(source, nodes.Name) and stored is creation.node)
+
+
+def _outermost_loop(statement: Statement, loader: nodes.Expression) -> tuple[Statement, bool]:
+    """The outermost loop that keeps the loader as it is, and whether an `if` is in between."""
+    needed = set(re.findall(r"\w+", loader.code))
+    found, is_conditional, passed_condition = None, False, False
+    for ancestor in statement.ancestors():
+        if needed & dependencies.written_by([ancestor]):
+            break
+        if isinstance(ancestor, nodes.Loop):
+            found, is_conditional = ancestor, passed_condition
+        elif not isinstance(ancestor, nodes.With):
+            if found:
+                break
+            passed_condition = True
+    if not found:
+        raise Unfixable
+    exits = (nodes.Continue, nodes.Break, nodes.Return)
+    earlier = list(nodes.walk([found]))
+    earlier = earlier[: earlier.index(statement)]
+    is_guarded = any(
+        isinstance(s, exits) and s.parent and needed & nodes.mentioned_names(s.parent)
+        for s in earlier
+    )
+    return found, is_conditional or is_guarded
+
+
+def _own_variable(effects: Effects, made: Statement, taking: Statement) -> str:
+    """The iterator's variable, if these two statements are all that use it."""
+    match made.targets:
+        case [nodes.Name(name=name)]:
+            others = (s for s in effects.statements if s not in (made, taking))
+            if not any(
+                s.function is made.function and name in nodes.mentioned_names(s) for s in others
+            ):
+                return name
+    raise Unfixable
+
+
+def _iterator_name(loader: nodes.Expression) -> str:
+    name = nodes.last_name(loader)
+    stem = name.removesuffix("loader").removesuffix("data").strip("_")
+    return (
+        f"{stem}_batches"
+        if stem.isidentifier() and names.loader(name) and stem != name
+        else "batches"
+    )
+
+
+def _fresh_name(effects: Effects, wanted: str) -> str:
+    taken = {name for statement in effects.statements for name in nodes.mentioned_names(statement)}
+    taken.update(function.name for function in effects.functions)
+    taken.update(p.name for function in effects.functions for p in function.parameters)
+    taken.update(n for s in effects.statements if isinstance(s, nodes.Import) for n in s.bindings)
+    candidates = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+    return next(name for name in candidates if name not in taken)

@@ -1,0 +1,17 @@
+"""apex's mixed precision, which neither divides the loss nor steps nor clears."""
+
+from accumlint.replay.state import Run
+from accumlint.replay.values import Invocation, Items, Value
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    owner = call.receiver.name if call.receiver else call.path.rpartition(".")[0]
+    if not (owner.endswith("amp") and call.arguments):
+        return None
+    match call.name:
+        case "scale_loss" | "master_params":
+            return call.arguments[0]
+        case "initialize":
+            both = [call.arguments[0], call.argument(1, "optimizers")]
+            return Items([value for value in both if value]) if both[1] else both[0]
+    return None

@@ -1,0 +1,81 @@
+"""PyTorch's tensor operations and losses, as far as they bear on a loss's scale."""
+
+from accumlint import names
+from accumlint.replay import losses, unreadable
+from accumlint.replay.numbers import as_number
+from accumlint.replay.state import Run
+from accumlint.replay.values import NONE, Constant, Invocation, Stream, Symbol, Value, symbols_in
+from accumlint.timeline import Reduction, Term
+
+_SAME_SCALE = {"view", "reshape", "squeeze", "unsqueeze", "flatten", "clone", "type_as", "neg"}
+_NO_GRAPH = {"item", "detach", "numpy", "tolist", "size", "numel", "dim", "argmax", "backward"}
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "true_divide": "/", "divide": "/"}
+_REDUCTIONS = {"mean": Reduction.MEAN, "batchmean": Reduction.MEAN, "sum": Reduction.SUM}
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    callee = call.callee
+    if not run.passes or not isinstance(callee, Symbol):
+        return None
+    settings = callee.made_by
+    if settings and names.loss_function(settings.name) and _is_stated(settings):
+        return _loss(run, call, settings)
+    if call.path.startswith("torch.nn.functional.") and names.loss_function(call.name):
+        return _loss(run, call, call)
+    if call.path.startswith("torch.") and call.inputs:
+        return _operation(run, call, call.inputs[0], call.inputs[1:], 1)
+    receiver = call.receiver
+    if receiver and (receiver.graph or call.name in ("mean", "chunk", "split", "tensor_split")):
+        return _operation(run, call, receiver, call.inputs, 0)
+    return None
+
+
+def _is_stated(constructor: Invocation) -> bool:
+    return constructor.path.startswith("torch.") or "reduction" in constructor.keywords
+
+
+def _loss(run: Run, call: Invocation, settings: Invocation) -> Symbol:
+    stated = settings.keywords.get("reduction", Constant("mean"))
+    legacy = [settings.keywords.get(name, NONE) for name in ("size_average", "reduce", "**")]
+    if not isinstance(stated, Constant) or any(v not in (NONE, Constant(True)) for v in legacy):
+        reduction = Reduction.HIDDEN
+    else:
+        reduction = _REDUCTIONS.get(str(stated.value), Reduction.OTHER)
+    return losses.tensor(call.inputs, Term(reduction), born=run.now)
+
+
+def _operation(
+    run: Run, call: Invocation, subject: Value, others: list[Value], first_other: int
+) -> Value | None:
+    name = call.name.removesuffix("_")
+    if name in ("chunk", "split", "tensor_split") and others and not losses.graph_of(subject):
+        return _chunks(run, subject, others[0], first_other, counted=name != "split")
+    if name == "mean":
+        # A mean over some dimensions is still an activation, unless it averages losses.
+        is_whole = not others or losses.is_loss(subject)
+        return losses.reduced(subject, Reduction.MEAN if is_whole else Reduction.OUTPUT)
+    if not any(symbol.graph for symbol in symbols_in([subject, *others])):
+        return None
+    if name in _NO_GRAPH:
+        return unreadable.result_of(run, call)
+    if name in _SAME_SCALE:
+        return subject
+    if name == "sum":
+        return losses.reduced(subject, Reduction.OTHER if others else Reduction.SUM)
+    if name in _ARITHMETIC and len(others) == 1 and losses.graph_of(subject):
+        result = losses.calculate(run, _ARITHMETIC[name], subject, others[0])
+    else:
+        result = losses.transformed([subject, *others])
+    if call.name.endswith("_") and isinstance(subject, Symbol):
+        subject.graph = result.graph
+    return result
+
+
+def _chunks(run: Run, whole: Value, count: Value, position: int, *, counted: bool) -> Stream:
+    spelling = run.spelling(position) if counted else None
+    return Stream(
+        lambda index, loop: run.unknown(f"{whole.key}[*]"),
+        length=as_number(run, count) if counted else None,
+        length_code=spelling.code if spelling else "",
+        is_data=True,
+    )

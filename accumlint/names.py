@@ -1,0 +1,62 @@
+"""What names suggest. They are the last kind of evidence, after constructors and use."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+
+def _words(pattern: str, *, unless: str = "(?!)") -> Callable[[str], bool]:
+    """A test of whether a name, in any case style, holds `pattern` as whole words."""
+    wanted = re.compile(rf"(?:^|_)(?:{pattern})(?:_|$)")
+    unwanted = re.compile(rf"(?:^|_)(?:{unless})(?:_|$)")
+
+    @lru_cache(maxsize=4096)
+    def matches(name: str) -> bool:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+        return bool(wanted.search(words)) and not unwanted.search(words)
+
+    return matches
+
+
+_SETTINGS = r"args|cfg|config|conf|kwargs|params|name|type|path|state|dict|cls|class"
+
+optimizer = _words(
+    r"[a-z]*optimi[sz]ers?[a-z]?|[a-z]?optims?|opts?[dg]?|sgd|adamw?|rmsprop",
+    unless=rf"{_SETTINGS}|sched\w*|ema|level|steps?",
+)
+# `opt` and `opts` are as often the parsed options.
+options = _words(r"^opts?$")
+scheduler = _words(
+    r"[a-z]*(?:schedulers?|scheds?|schedule)|lr_policy|lr_decay",
+    unless=r"noise|temp\w*|tau|ddpm|ddim|diffusion|sampl\w+|wd|weight|momentum|beta|kl|eps\w*"
+    r"|drop\w*|prun\w+|spars\w+|mask\w*|ema|task|aug\w*|loss|batch",
+)
+scaler = _words(r"[a-z]*scaler")
+model = _words(
+    r"[a-z]*(?:models?|net|network)[a-z]?|module|agent|student|learner", unless=_SETTINGS
+)
+loss = _words(r"[a-z]*loss(?:es)?|nll|cost|objective")
+loss_function = _words(r"[a-z]*loss(?:es)?|criteri(?:on|a)|crit|objective|cross_entropy|kl_div")
+loader = _words(r"[a-z]*loader|dl", unless=r"iter|iterator|it|len|num|size|dict|list|cycle")
+loaders = _words(r"[a-z]*loaders|dls")
+dataset = _words(r"[a-z]*(?:datasets?|data)|ds|trainset|set|examples|features|samples")
+batches = _words(r"[a-z]*batch(?:es)?|chunks?")
+fetch = _words(r"(?:get|next|sample|load|fetch)_(?:[a-z]+_)?[a-z]*batch$")
+endless = _words(r"cycl\w+|infinite|inf|forever|repeat\w*|endless|iter|iterable|iterator|stream\w*")
+epoch = _words(r"epochs?|ep")
+position = _words(r"idx|index|i|it|itr|iter|iteration|step|nb", unless=r"epochs?|max|total|num")
+window = _words(r"[a-z]*accum\w*|acc|micro\w*|update_freq|iter_size|subdivisions?")
+gradient = _words(r"[a-z]*grad(?:ient)?s?", unless=r"no|requires|enabled?|accum\w*|checkpoint\w*")
+clearing = _words(r"zero|clear|reset|zerograds?|cleargrads?")
+measuring = _words(r"norms?|stats?|log|plot|print|check", unless=r"clip\w*|scale")
+# Calls that take a model or an optimizer and leave its gradients alone.
+harmless = _words(
+    r"lrs?|learning_rate|save\w*|checkpoint\w*|ckpt|log\w*|print|plot|ema|eval\w*|valid\w*|val"
+    r"|test|load|summary|watch|state_dict|warmup|sched\w*|format|info|debug|append|add_scalars?"
+)
+# Attributes that a framework changes from one batch to the next.
+per_batch = _words(
+    r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*|oom|skip\w*|sync_grad\w*|boundary|last|first"
+    r"|should_\w+|end_of_\w+|is_accumulating"
+)
+callback = _words(r"hooks?|callbacks?|cbs?|^(?:on|before|after|pre|post)|fire|trigger|strategy")

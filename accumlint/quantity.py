@@ -1,0 +1,102 @@
+"""Numbers known by their origin, so that `loss / n` can be matched with `i % n`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+_MOST_TERMS = 8
+
+
+@dataclass(frozen=True, order=True)
+class Origin:
+    """A setting, a length, or a sum of other quantities (its `parts`)."""
+
+    key: str
+    default: float | None = field(default=None, compare=False)
+    counts_data: bool = field(default=False, compare=False)
+    parts: tuple[Quantity, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A literal coefficient times powers of origins. Rounding is ignored."""
+
+    coefficient: float = 1
+    powers: tuple[tuple[Origin, int], ...] = ()
+
+    @classmethod
+    def of(cls, origin: Origin) -> Quantity:
+        return cls(1, ((origin, 1),))
+
+    def __mul__(self, other: Quantity) -> Quantity:
+        powers = dict(self.powers)
+        for origin, power in other.powers:
+            powers[origin] = powers.get(origin, 0) + power
+        remaining = sorted(pair for pair in powers.items() if pair[1])
+        return Quantity(self.coefficient * other.coefficient, tuple(remaining))
+
+    def __truediv__(self, other: Quantity) -> Quantity:
+        inverse = tuple((origin, -power) for origin, power in other.powers)
+        product = self * Quantity(1, inverse)
+        return Quantity(product.coefficient / (other.coefficient or 1), product.powers)
+
+    def __add__(self, other: Quantity) -> Quantity:
+        if self.powers == other.powers:
+            return Quantity(self.coefficient + other.coefficient, self.powers)
+        parts = (*self.terms(), *other.terms())[:_MOST_TERMS]
+        return Quantity.of(Origin(shortened(f"({self}+{other})"), parts=parts))
+
+    def __neg__(self) -> Quantity:
+        return Quantity(-self.coefficient, self.powers)
+
+    def __str__(self) -> str:
+        factors = [o.key if power == 1 else f"{o.key}^{power}" for o, power in self.powers]
+        if self.coefficient != 1 or not factors:
+            factors.insert(0, f"{self.coefficient:g}")
+        return "*".join(factors)
+
+    @property
+    def is_literal(self) -> bool:
+        return not self.powers
+
+    @property
+    def counts_data(self) -> bool:
+        """Whether it grows with the length of a loader or a dataset."""
+        return any(
+            power > 0 and (origin.counts_data or any(part.counts_data for part in origin.parts))
+            for origin, power in self.powers
+        )
+
+    @property
+    def default(self) -> float | None:
+        """The value that the source gives, if it gives one for every origin."""
+        value = self.coefficient
+        for origin, power in self.powers:
+            if not origin.default or abs(power) > 8:
+                return None
+            value *= origin.default**power
+        return value
+
+    def terms(self) -> Iterator[Quantity]:
+        """The products that this quantity is a sum of, with one sum in a numerator multiplied out."""
+        for origin, power in self.powers:
+            if origin.parts and power == 1:
+                rest = self / Quantity.of(origin)
+                yield from (part * rest for part in origin.parts)
+                return
+        yield self
+
+    def power_of(self, factor: Quantity) -> int:
+        """1 if this visibly has `factor` as a multiplier, -1 as a divisor, and otherwise 0."""
+        for power, scaled in ((1, factor), (-1, Quantity() / factor)):
+            if factor.powers and set(scaled.powers) <= set(self.powers):
+                return power
+            if self.powers and self.coefficient == scaled.default != 1:
+                return power
+        return 0
+
+
+def shortened(key: str) -> str:
+    """Keys are built from other keys, and would otherwise grow with every operation."""
+    return key if len(key) < 160 else f"{key[:40]}~{hash(key):x}~{key[-40:]}"

@@ -1,0 +1,128 @@
+"""Starting a replay: at the top of the module, or in a function whose caller is out of sight."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from accumlint import names
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.replay import functions, loops
+from accumlint.replay.interpreter import Interpreter, Raised
+from accumlint.replay.state import Plan, Run
+from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Number, Value
+from accumlint.timeline import LoopRun, May, Timeline, Unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A replay: the flags it was given, those it ended with, and those that guard an event."""
+
+    timeline: Timeline
+    presets: Mapping[str, bool]
+    flags: Mapping[str, bool]
+    deciding: tuple[str, ...]
+
+
+def replay(
+    effects: Effects, entry: nodes.Def | None, plan: Plan, flags: Mapping[str, bool]
+) -> Variant:
+    run = Interpreter(effects, plan, flags)
+    run.module.variables["__name__"] = Constant("__main__" if entry is None else "module")
+    with suppress(Raised, functions.Returned, loops.BreakLoop, loops.ContinueLoop):
+        if entry is None:
+            run.execute(effects.body)
+        else:
+            _call_from_outside(run, entry)
+    sizes = {window: run.size_of(window) for window in plan.sizes}
+    timeline = Timeline(tuple(run.events), sizes, run.bounds)
+    return Variant(timeline, flags, run.flags, tuple(run.deciding_flags))
+
+
+def _call_from_outside(run: Run, entry: nodes.Def) -> None:
+    _set_up(run, run.effects.body)
+    function, variables = _reach(run, entry)
+    run.events.clear()
+    if not run.effects.of_call(entry) & Effect.OPEN_STEP:
+        functions.enter(run, function, variables)
+        return
+
+    caller = LoopRun(None)
+
+    def one_call(index: int) -> None:
+        arguments = dict(variables)
+        for parameter in entry.parameters:
+            if names.position(parameter.name):
+                arguments[parameter.name] = Number(index, loop=caller, exact=False, since=run.now)
+        functions.enter(run, function, arguments)
+        run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
+
+    loops.repeat(run, caller, loops.usual_passes(run, None), one_call)
+
+
+def _reach(run: Run, definition: nodes.Def) -> tuple[Function, dict[str, Value]]:
+    """Set up the scopes around a function, and make arguments for it."""
+    if outer := definition.function:
+        function, variables = _reach(run, outer)
+        run.frame = Frame(variables, function.frame, function)
+        _set_up(run, outer.body)
+    variables = _unknown_arguments(definition)
+    owner = definition.parent
+    if not isinstance(owner, nodes.ClassDef):
+        return Function(definition, run.frame), variables
+    _set_up(run, [owner])
+    defined = run.frame.variables.get(owner.name)
+    if not isinstance(defined, Class):
+        return Function(definition, run.frame), variables
+    if definition.parameters and "staticmethod" not in definition.decorators:
+        variables[definition.parameters[0].name] = _ready_instance(run, defined, definition)
+    return Function(definition, run.frame, defined), variables
+
+
+def _ready_instance(run: Run, of: Class, entry: nodes.Def) -> Instance:
+    """An instance after `__init__` and the methods that fill in what it leaves unset."""
+    instance = Instance("self", of)
+    initialiser = of.find("__init__")
+    methods = [m for c in of.ancestry() if isinstance(c, Class) for m in c.members.values()]
+    for method in (initialiser, *methods):
+        if not isinstance(method, Function) or method.definition is entry:
+            continue
+        definition = method.definition
+        unset = {
+            name for name in _fields(definition) if instance.attributes.get(name, NONE) == NONE
+        }
+        is_set_up = unset and not run.effects.of_call(definition) & (Effect.BACKWARD | Effect.STEP)
+        if definition.parameters and (
+            is_set_up or (method is initialiser and not instance.attributes)
+        ):
+            kept = {name: value for name, value in instance.attributes.items() if value != NONE}
+            variables = {**_unknown_arguments(definition), definition.parameters[0].name: instance}
+            with suppress(Raised):
+                functions.enter(run, method, variables)
+            instance.attributes.update(kept)
+    # What is still None is set from outside, or the code that uses it would be dead.
+    instance.attributes = {k: value for k, value in instance.attributes.items() if value != NONE}
+    return instance
+
+
+def _fields(method: nodes.Def) -> set[str]:
+    """The attributes that a method sets to the result of a call."""
+    return {
+        target.name
+        for statement in nodes.walk(method.body)
+        if isinstance(statement, nodes.Assign) and isinstance(statement.value, nodes.Call)
+        for target in statement.targets
+        if isinstance(target, nodes.Attribute)
+    }
+
+
+def _unknown_arguments(definition: nodes.Def) -> dict[str, Value]:
+    return {p.name: functions.unknown_argument(definition, p) for p in definition.parameters}
+
+
+def _set_up(run: Run, block: list[nodes.Statement]) -> None:
+    """Run the statements that do not train, for the definitions and settings that they make."""
+    for statement in block:
+        if not run.effects.of([statement]) & (Effect.BACKWARD | Effect.STEP):
+            with suppress(Raised, functions.Returned):
+                run.execute([statement])

@@ -1,0 +1,100 @@
+"""Choosing what to replay: the entry points of a file, and the flags worth turning."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.replay.entries import Variant, replay
+from accumlint.replay.state import OutOfFuel, Plan, Replan
+from accumlint.timeline import NewIterator, Step
+
+_MOST_PLANS = 24
+_MOST_VARIANTS = 80
+
+
+@dataclass(eq=False)
+class Exploration:
+    """The replays of one entry point: a first one, and one more for each deciding flag."""
+
+    effects: Effects
+    entry: nodes.Def | None
+    variants: list[Variant] = field(default_factory=list)
+    ran_out_of_fuel: bool = False
+    _plan: Plan = field(default_factory=Plan)
+    _replayed: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
+
+    def explore(self) -> None:
+        for attempt in range(_MOST_PLANS + 1):
+            self._plan.is_final = attempt == _MOST_PLANS
+            self._replayed.clear()
+            try:
+                self.variants = self._turn_each_flag()
+                break
+            except Replan:
+                continue
+        self._plan.is_final = True
+
+    def under(self, flags: Mapping[str, bool]) -> Variant | None:
+        """The replay with these flags, or None if it runs out of fuel."""
+        key = frozenset(flags.items())
+        if key not in self._replayed:
+            try:
+                self._replayed[key] = replay(self.effects, self.entry, self._plan, flags)
+            except OutOfFuel:
+                self._replayed[key], self.ran_out_of_fuel = None, True
+        return self._replayed[key]
+
+    def neighbours(self, variant: Variant) -> Iterator[Variant]:
+        """The replays that differ from this one in one deciding flag."""
+        for flag in variant.deciding:
+            if neighbour := self._turned(variant, flag):
+                yield neighbour
+
+    def _turn_each_flag(self) -> list[Variant]:
+        first = self.under({})
+        variants = [first] if first else []
+        turned: set[str] = set()
+        for variant in variants:  # grows as an arm reveals flags of its own
+            for flag in variant.deciding:
+                if flag not in turned and len(turned) < _MOST_VARIANTS and not self.ran_out_of_fuel:
+                    turned.add(flag)
+                    variants += filter(None, [self._turned(variant, flag)])
+        return variants
+
+    def _turned(self, variant: Variant, flag: str) -> Variant | None:
+        return self.under({**variant.presets, flag: not variant.flags.get(flag, False)})
+
+
+def explore_file(effects: Effects) -> list[Exploration]:
+    """Replay from the top of the module, then from each function that this has not reached."""
+    called = {callee for callees in effects.callees.values() for callee in callees}
+    entries: list[nodes.Def | None] = [None, *sorted(effects.functions, key=called.__contains__)]
+    reached: set[nodes.Def | None] = set()
+    explorations = []
+    for entry in entries:
+        if entry in reached or not _is_worth_replaying(effects, entry):
+            continue
+        exploration = Exploration(effects, entry)
+        exploration.explore()
+        explorations.append(exploration)
+        paths = {
+            event.at.path
+            for variant in exploration.variants
+            for event in variant.timeline.events
+            if isinstance(event, Step | NewIterator)
+        }
+        reached.update(statement.function for path in paths for statement in path)
+    return explorations
+
+
+def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:
+    body = entry.body if entry else effects.body
+    if effects.of(body) & (Effect.STEP | Effect.BACKWARD):
+        return True
+    return any(
+        isinstance(statement, nodes.Loop)
+        and statement.function is entry
+        and effects.of([statement]) & Effect.ITERATE
+        for statement in nodes.walk(body)
+    )

@@ -1,0 +1,211 @@
+"""Evaluating expressions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from accumlint.frameworks import pytorch
+from accumlint.program import nodes
+from accumlint.program.effects import is_increment
+from accumlint.replay import branches, conditions, losses, numbers, storage, streams
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    Constant,
+    Entries,
+    Frame,
+    Function,
+    Invocation,
+    Items,
+    Number,
+    Symbol,
+    Truth,
+    Value,
+)
+from accumlint.timeline import Fetch, LoopRun
+
+
+def evaluate(run: Run, expression: nodes.Expression) -> Value:
+    return _EVALUATORS[type(expression)](run, expression)
+
+
+def _literal(run: Run, expression: nodes.Literal) -> Value:
+    value = expression.value
+    return (
+        Constant(value) if value is None or isinstance(value, str | bool) else Number.literal(value)
+    )
+
+
+def _attribute(run: Run, expression: nodes.Attribute) -> Value:
+    owner = evaluate(run, expression.owner)
+    if expression.name == "grad":
+        return pytorch.gradient(run)
+    return storage.attribute(run, owner, expression.name)
+
+
+def _subscript(run: Run, expression: nodes.Subscript) -> Value:
+    owner, index = evaluate(run, expression.owner), evaluate(run, expression.index)
+    if not isinstance(expression.index, nodes.Slice):
+        return storage.item(run, owner, index)
+    if run.varies(index):  # a new stretch of rows on each pass
+        run.emit(Fetch(run.here(expression)))
+    if isinstance(owner, Items):
+        return Items(list(owner.items), complete=False)
+    return storage.item(run, owner, index)
+
+
+def _opaque(run: Run, parts: list[nodes.Expression]) -> Value:
+    born = max((evaluate(run, part).born for part in parts), default=0)
+    return Symbol("?", born=born)
+
+
+def _call(run: Run, expression: nodes.Call) -> Value:
+    callee, arguments = evaluate(run, expression.callee), _items(run, expression.arguments)
+    call = Invocation(callee, arguments.items, {}, not arguments.complete)
+    for name, argument in expression.keywords:
+        value = evaluate(run, argument)
+        if name is None and isinstance(value, Entries):
+            call.keywords.update((key.strip("'"), item) for key, (_, item) in value.entries.items())
+        if name or not (isinstance(value, Entries) and value.complete):
+            call.keywords[name or "**"] = value
+    run.calls.append(expression)
+    try:
+        return run.invoke(call)
+    finally:
+        run.calls.pop()
+
+
+def _binary(run: Run, expression: nodes.Binary) -> Value:
+    left, right = evaluate(run, expression.left), evaluate(run, expression.right)
+    operator = expression.operator
+    if losses.graph_of(left) or losses.graph_of(right):
+        return losses.calculate(run, operator, left, right)
+    if isinstance(left, Truth) and isinstance(right, Truth) and operator in "&|":
+        return conditions.join("and" if operator == "&" else "or", left, right)
+    if isinstance(left, Items) or isinstance(right, Items):
+        sides = [
+            side if isinstance(side, Items) else Items([side], False) for side in (left, right)
+        ]
+        complete = operator == "+" and all(side.complete for side in sides)
+        return Items((sides[0].items + sides[1].items)[:32], complete)
+    if _is_text(left) or _is_text(right):
+        return Symbol("?", born=max(left.born, right.born))
+    statement = run.statement
+    if run.loop and is_increment(statement) and expression is getattr(statement, "value", None):
+        return numbers.increment(run, expression, left, right)
+    return numbers.calculate(run, expression, left, right)
+
+
+def _is_text(value: Value) -> bool:
+    return isinstance(value, Constant) and isinstance(value.value, str)
+
+
+def _comparison(run: Run, expression: nodes.Comparison) -> Value:
+    left, right = evaluate(run, expression.left), evaluate(run, expression.right)
+    return conditions.compare(run, expression, left, right)
+
+
+def _logical(run: Run, expression: nodes.Logical) -> Value:
+    left = evaluate(run, expression.left)
+    first = conditions.truth_of(run, left)
+    is_or = expression.operator == "or"
+    if first.value is is_or:
+        return left
+    right = evaluate(run, expression.right)
+    second = conditions.truth_of(run, right)
+    if isinstance(left, Truth) or isinstance(right, Truth) or first.periods or second.periods:
+        return conditions.join(expression.operator, first, second)
+    return left if is_or and first.value is None else right  # `setting or default`
+
+
+def _unary(run: Run, expression: nodes.Unary) -> Value:
+    if expression.operator == "not":
+        return conditions.test(run, expression)
+    operand = evaluate(run, expression.operand)
+    if losses.graph_of(operand) or expression.operator != "-":
+        return operand
+    return numbers.combine(run, "*", Number.literal(-1), numbers.as_number(run, operand))
+
+
+def _conditional(run: Run, expression: nodes.Conditional) -> Value:
+    arms = expression.then, expression.otherwise
+    if [getattr(arm, "value", None) for arm in arms] == [True, False]:
+        return conditions.test(run, expression.test)
+    return evaluate(run, arms[not branches.choose(run, expression.test)])
+
+
+def _items(run: Run, expressions: list[nodes.Expression]) -> Items:
+    result = Items([])
+    for expression in expressions:
+        value = evaluate(run, expression)
+        if isinstance(expression, nodes.Starred):
+            result.items += value.items[:32] if isinstance(value, Items) else [value]
+            result.complete &= isinstance(value, Items) and value.complete
+        else:
+            result.items.append(value)
+    return result
+
+
+def _dict(run: Run, expression: nodes.DictDisplay) -> Value:
+    result = Entries({})
+    for key_expression, value_expression in expression.entries:
+        value = evaluate(run, value_expression)
+        if key_expression:
+            key = evaluate(run, key_expression)
+            result.entries[key.key] = key, storage.labelled(run, key.key.strip("'"), value)
+        else:
+            result.entries.update(value.entries if isinstance(value, Entries) else {})
+            result.complete = False
+    return result
+
+
+def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
+    """Short lists in sight are gone through; any other iterable gives one sample item."""
+    results: list[tuple[Value | None, Value]] = []
+    complete = len(expression.clauses) == 1
+    outer, run.frame = run.frame, Frame({}, run.frame, run.frame.function)
+    try:
+        target, iterable = expression.clauses[0]
+        stream = streams.stream_of(run, evaluate(run, iterable))
+        complete &= stream.count is not None
+        for index in range(1 if stream.count is None else stream.count):
+            storage.assign(run, target, stream.item(index, LoopRun(run.statement)))
+            for inner_target, inner_iterable in expression.clauses[1:]:
+                inner = streams.stream_of(run, evaluate(run, inner_iterable))
+                sample = (
+                    run.unknown() if inner.count == 0 else inner.item(0, LoopRun(run.statement))
+                )
+                storage.assign(run, inner_target, sample)
+            key = evaluate(run, expression.key) if expression.key else None
+            results.append((key, evaluate(run, expression.element)))
+    finally:
+        run.frame = outer
+    if expression.key:
+        return Entries({key.key: (key, value) for key, value in results if key}, complete)
+    return Items([value for _, value in results], complete)
+
+
+def _walrus(run: Run, expression: nodes.Walrus) -> Value:
+    value = evaluate(run, expression.value)
+    storage.assign(run, expression.target, value)
+    return value
+
+
+_EVALUATORS: dict[type[nodes.Expression], Callable[[Run, Any], Value]] = {
+    nodes.Name: lambda run, expression: storage.load(run, expression.name),
+    nodes.Literal: _literal,
+    nodes.Attribute: _attribute,
+    nodes.Subscript: _subscript,
+    nodes.Slice: lambda run, expression: _opaque(run, expression.bounds),
+    nodes.Starred: lambda run, expression: evaluate(run, expression.value),
+    nodes.Call: _call,
+    nodes.Binary: _binary,
+    nodes.Comparison: _comparison,
+    nodes.Logical: _logical,
+    nodes.Unary: _unary,
+    nodes.Conditional: _conditional,
+    nodes.Display: lambda run, expression: _items(run, expression.items),
+    nodes.DictDisplay: _dict,
+    nodes.Comprehension: _comprehension,
+    nodes.Lambda: lambda run, expression: Function(expression.function, run.frame),
+    nodes.Walrus: _walrus,
+    nodes.Other: lambda run, expression: _opaque(run, expression.parts),
+}

@@ -1,0 +1,146 @@
+"""Executing statements, and sending each call to the code that knows its meaning."""
+
+from accumlint import frameworks
+from accumlint.frameworks import pytorch
+from accumlint.program import nodes
+from accumlint.program.effects import cleared_by_hand
+from accumlint.replay import branches, expressions, functions, loops, storage, unreadable
+from accumlint.replay.state import OutOfFuel, Run
+from accumlint.replay.values import NONE, Class, Frame, Function, Instance, Invocation, Value
+from accumlint.timeline import UncalledClear, Unknown
+
+FUEL = 100_000
+
+
+class Raised(Exception):
+    """The replayed code raised, or exited."""
+
+
+class Interpreter(Run):
+    _fuel = FUEL
+
+    def evaluate(self, expression: nodes.Expression) -> Value:
+        return expressions.evaluate(self, expression)
+
+    def execute(self, block: list[nodes.Statement]) -> None:
+        for statement in block:
+            self._fuel -= 1
+            if self._fuel < 0:
+                raise OutOfFuel
+            self.path.append(statement)
+            try:
+                self._execute(statement)
+            finally:
+                self.path.pop()
+
+    def invoke(self, call: Invocation) -> Value:
+        callee = call.callee
+        if isinstance(callee, Class):
+            return functions.instantiate(self, callee, call)
+        if isinstance(callee, Instance):
+            method = callee.of.find("__call__") or callee.of.find("forward")
+            if isinstance(method, Function):
+                callee = storage.attribute(self, callee, method.definition.name)
+        if isinstance(callee, Function):
+            if method := pytorch.overridden_method(self, callee):
+                return self.invoke(Invocation(method, call.arguments, call.keywords))
+            if functions.can_follow(self, callee):
+                return functions.follow(self, callee, call)
+        return frameworks.interpret(self, call) or unreadable.call(self, call)
+
+    def _execute(self, statement: nodes.Statement) -> None:
+        if owner := cleared_by_hand(statement):
+            pytorch.clear_by_hand(self, self.evaluate(owner))
+            return
+        match statement:
+            case nodes.Assign():
+                value = self.evaluate(statement.value)
+                functions.annotate(value, statement.annotation)
+                for target in statement.destinations:
+                    storage.assign(self, target, value)
+            case nodes.Evaluate(value=nodes.Attribute(name="zero_grad") as method):
+                self.emit(UncalledClear(self.here(method)))
+            case nodes.Evaluate():
+                self.evaluate(statement.value)
+            case nodes.If():
+                branches.branch(self, statement)
+            case nodes.AugmentedAssign():
+                storage.assign(self, statement.value.left, self.evaluate(statement.value))
+            case nodes.For():
+                loops.run_for(self, statement)
+            case nodes.While():
+                loops.run_while(self, statement)
+            case nodes.With():
+                self._with(statement)
+            case nodes.Try():
+                self._try(statement)
+            case nodes.Return():
+                raise functions.Returned(
+                    self.evaluate(statement.value) if statement.value else NONE
+                )
+            case nodes.Break() if self.passes:
+                raise loops.BreakLoop
+            case nodes.Continue() if self.passes:
+                raise loops.ContinueLoop
+            case nodes.Raise():
+                raise Raised
+            case _:
+                self._declare(statement)
+
+    def _declare(self, statement: nodes.Statement) -> None:
+        variables = self.frame.variables
+        match statement:
+            case nodes.Import():
+                variables.update((n, self.imported(path)) for n, path in statement.bindings.items())
+            case nodes.Outer():
+                self.frame.outer_names.update(statement.names)
+            case nodes.Def() if "setter" not in statement.decorators:
+                variables[statement.name] = Function(statement, self.frame)
+            case nodes.ClassDef():
+                variables[statement.name] = self._class(statement)
+
+    def _class(self, statement: nodes.ClassDef) -> Class:
+        defined = Class(statement, [self.evaluate(base) for base in statement.bases], {})
+        outer, self.frame = self.frame, Frame(defined.members, self.frame)
+        try:
+            self.execute(statement.body)
+        finally:
+            self.frame = outer
+        for name, member in defined.members.items():
+            if isinstance(member, Function) and member.definition.parent is statement:
+                defined.members[name] = Function(member.definition, outer, defined)
+        return defined
+
+    def _with(self, statement: nodes.With) -> None:
+        first_event = len(self.events)
+        managers = [self.evaluate(manager) for manager, _ in statement.items]
+        for manager, (_, target) in zip(managers, statement.items, strict=True):
+            self._call_method(manager, "__enter__")
+            if target:
+                storage.assign(self, target, manager)
+        unknown = [event for event in self.events[first_event:] if isinstance(event, Unknown)]
+        try:
+            self.execute(statement.body)
+        finally:
+            for event in unknown:  # an unreadable manager may as well act on the way out
+                self.emit_unknown(event.may)
+        for manager in managers:
+            self._call_method(manager, "__exit__")
+
+    def _call_method(self, owner: Value, name: str) -> None:
+        if isinstance(owner, Instance) and owner.of.find(name):
+            self.invoke(Invocation(storage.attribute(self, owner, name), [], {}))
+
+    def _try(self, statement: nodes.Try) -> None:
+        """Nothing fails in a replay, so a handler runs only after an explicit `raise`."""
+        try:
+            self.execute(statement.body)
+            self.execute(statement.otherwise)
+        except Raised:
+            if not statement.handlers:
+                raise
+            self.execute(statement.handlers[0])
+        except (functions.Returned, loops.BreakLoop, loops.ContinueLoop):
+            self.execute(statement.final)
+            raise
+        self.execute(statement.final)

@@ -1,0 +1,244 @@
+"""What an object is to training. Evidence in order: constructor, annotation, use, name."""
+
+from collections.abc import Iterator
+
+from accumlint import names
+from accumlint.program import nodes
+from accumlint.quantity import Quantity
+from accumlint.replay.numbers import as_number
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    NONE,
+    Constant,
+    Entries,
+    Function,
+    Instance,
+    Invocation,
+    Items,
+    Number,
+    Symbol,
+    Value,
+    symbols_in,
+)
+from accumlint.timeline import Loader, LoaderChange, Optimizer, Parameters, Scheduler
+
+_PARAMETER_GETTERS = ("parameters", "named_parameters")
+_SCHEDULER_USES = {"get_last_lr", "get_lr", "last_epoch"}
+
+
+def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimizer | None:
+    """The object's role as an optimizer. `certain` says that its present use proves it one."""
+    if symbol.role is None and (certain or _is_optimizer(run, symbol)):
+        maker = symbol.made_by
+        rate = maker and maker.argument(1, "lr")
+        symbol.role = Optimizer(
+            parameters_in(maker.inputs if maker else []),
+            maker.name if maker and maker.path.startswith("torch.") else "",
+            as_number(run, rate).quantity if rate else None,
+        )
+    return symbol.role if isinstance(symbol.role, Optimizer) else None
+
+
+def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
+    if symbol.role is None and _is_scheduler(run, symbol):
+        maker = maker_of(symbol)
+        inputs = maker.inputs if maker else []
+        symbol.role = Scheduler(next(optimizers_in(run, inputs), None), tuple(_sizes(run, inputs)))
+    return symbol.role if isinstance(symbol.role, Scheduler) else None
+
+
+def loader_of(symbol: Symbol) -> Loader | None:
+    if symbol.role is None and _is_loader(symbol):
+        maker = symbol.made_by
+        symbol.role = Loader(is_unshuffled=maker is not None and _is_unshuffled(maker))
+    return symbol.role if isinstance(symbol.role, Loader) else None
+
+
+def is_scaler(run: Run, symbol: Symbol) -> bool:
+    evidence = [*_class_names(symbol), symbol.annotation, *symbol.names]
+    return any(map(names.scaler, evidence)) or {"scale", "update"} <= _uses(run, symbol)
+
+
+def is_model(run: Run, symbol: Symbol) -> bool:
+    if symbol.path or symbol.graph:
+        return False
+    maker = symbol.made_by
+    if (maker and maker.path.startswith("torch.nn.")) or "Module" in _class_names(symbol):
+        return True
+    return symbol.is_named(names.model) or "parameters" in _uses(run, symbol)
+
+
+def optimizers_in(run: Run, values: list[Value]) -> Iterator[Optimizer]:
+    return (role for symbol in symbols_in(values) if (role := optimizer_of(run, symbol)))
+
+
+def parameters_of(modules: list[Symbol]) -> Parameters:
+    members: dict[str, Symbol] = {}
+    pending = list(modules)
+    while pending:
+        module = pending.pop()
+        if members.setdefault(module.key, module) is module and len(members) < 200:
+            held = [*module.attributes.values(), *(module.made_by.inputs if module.made_by else ())]
+            pending += (s for s in symbols_in(held) if _is_made(s) and s.key not in members)
+    return Parameters(frozenset(module.key for module in modules), frozenset(members))
+
+
+def parameters_in(values: list[Value]) -> Parameters:
+    """The modules whose `parameters()` these values were made from."""
+    return parameters_of(list(_owners(values, depth=5)))
+
+
+def note_change(run: Run, changed: Symbol) -> None:
+    """Record a change to a loader, or to a sampler or dataset that a loader was given."""
+    if not run.passes:
+        return
+    for symbol in changed.lineage():
+        for holder in (symbol, *symbol.held_by):
+            if loader := loader_of(holder):
+                run.emit(LoaderChange(run.here(), loader))
+
+
+def _is_optimizer(run: Run, symbol: Symbol) -> bool:
+    if symbol.path or symbol.graph:
+        return False
+    classes = _class_names(symbol)
+    if any(map(_is_scheduler_class, classes)):
+        return False
+    if symbol.made_by and symbol.made_by.path.startswith("torch."):
+        return symbol.made_by.path.startswith("torch.optim.") and "Averaged" not in classes[0]
+    if isinstance(symbol, Instance):
+        return any(map(names.optimizer, classes[1:]))
+    if any(map(names.optimizer, [*classes, symbol.annotation])):
+        return True
+    uses = _uses(run, symbol)
+    if uses & {"()", "backward", "parameters"}:
+        return False
+    if "param_groups" in uses or {"step", "zero_grad"} <= uses:
+        return True
+    if symbol.is_named(names.options):
+        return "step" in uses
+    is_member = not symbol.name and symbol.parent and symbol.parent.is_named(names.optimizer)
+    return symbol.is_named(names.optimizer) or bool(is_member and not symbol.names)
+
+
+def _is_scheduler(run: Run, symbol: Symbol) -> bool:
+    maker = maker_of(symbol)
+    if maker and maker.name[:1].isupper() and not any(optimizers_in(run, maker.inputs)):
+        return False  # a schedule of something else than the learning rate
+    if any(map(_is_scheduler_class, [*_class_names(symbol), symbol.annotation])):
+        return True
+    holder = symbol.parent if symbol.parent and not symbol.name else symbol
+    is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
+    return is_named or bool(_uses(run, symbol) & _SCHEDULER_USES)
+
+
+def _is_scheduler_class(name: str) -> bool:
+    return name.endswith(("LR", "WarmRestarts", "OnPlateau")) or names.scheduler(name)
+
+
+def _is_loader(symbol: Symbol) -> bool:
+    maker = symbol.made_by
+    if symbol.path or symbol.graph or isinstance(symbol, Instance):
+        return False
+    if maker and maker.name.endswith("DataLoader") and not names.endless(maker.name):
+        return not _streams(maker.argument(0, "dataset"))
+    if maker and (names.endless(maker.name) or isinstance(maker.callee, Function)):
+        return False
+    if symbol.annotation.endswith("DataLoader") or symbol.is_named(names.loader):
+        return True
+    return symbol.parent is not None and symbol.is_item and symbol.parent.is_named(_holds_loaders)
+
+
+def _holds_loaders(name: str) -> bool:
+    return names.loaders(name) or name.endswith(("loader_dict", "loader_list"))
+
+
+def _streams(dataset: Value | None) -> bool:
+    """Whether a new iterator over the dataset may carry on where the last one stopped."""
+    if isinstance(dataset, Instance) and dataset.of.find("__iter__"):
+        return True
+    return isinstance(dataset, Symbol) and any(map(names.endless, _class_names(dataset)))
+
+
+def _is_unshuffled(maker: Invocation) -> bool:
+    if not maker.path.startswith("torch.") or "**" in maker.keywords:
+        return False
+    orders = (
+        maker.argument(2, "shuffle"),
+        maker.argument(3, "sampler"),
+        maker.argument(4, "batch_sampler"),
+    )
+    return all(order in (None, NONE, Constant(False)) for order in orders)
+
+
+def maker_of(symbol: Symbol) -> Invocation | None:
+    """The call that made the object, alone or as one of several results."""
+    unpacked = symbol.parent if symbol.is_item and not symbol.name else None
+    return symbol.made_by or (unpacked.made_by if unpacked else None)
+
+
+def _class_names(symbol: Symbol) -> list[str]:
+    if isinstance(symbol, Instance):
+        return [a.name if isinstance(a, Symbol) else a.key for a in symbol.of.ancestry()]
+    maker = symbol.made_by
+    return [maker.name] if maker and maker.name[:1].isupper() else []
+
+
+def _uses(run: Run, symbol: Symbol) -> set[str]:
+    return set().union(*(run.effects.uses.get(name, ()) for name in symbol.names))
+
+
+def _is_made(symbol: Symbol) -> bool:
+    return symbol.made_by is not None and not symbol.graph
+
+
+def _owners(values: list[Value], depth: int) -> Iterator[Symbol]:
+    for symbol in symbols_in(values) if depth else ():
+        maker = symbol.made_by
+        if maker and maker.receiver and maker.name in _PARAMETER_GETTERS:
+            yield maker.receiver
+        elif maker:
+            yield from _owners(maker.inputs, depth - 1)
+        elif symbol.parent and symbol.is_item:
+            yield from _owners([symbol.parent], depth - 1)
+
+
+def _sizes(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quantity]:
+    """The numbers that a schedule was given: directly, in containers, or through closures."""
+    for value in values if depth else ():
+        match value:
+            case Items():
+                yield from _sizes(run, value.items, depth - 1)
+            case Entries():
+                yield from _sizes(run, [item for _, item in value.entries.values()], depth - 1)
+            case Function():
+                yield from _sizes(run, list(_captured(run, value)), depth - 1)
+            case Symbol() if optimizer_of(run, value):
+                pass
+            case Symbol() | Number():
+                if quantity := as_number(run, value).quantity:
+                    yield quantity
+                if isinstance(value, Symbol) and value.made_by:
+                    yield from _sizes(run, value.made_by.inputs, depth - 1)
+
+
+def _captured(run: Run, function: Function) -> Iterator[Value]:
+    """The values of the variables and attributes that a function reads from around it."""
+    own = {parameter.name for parameter in function.definition.parameters}
+    outer, run.frame = run.frame, function.frame
+    try:
+        values = [
+            run.evaluate(expression)
+            for statement in nodes.walk(function.definition.body)
+            for expression in statement.expressions
+            if _root_name(expression) not in (None, *own)
+        ]
+    finally:
+        run.frame = outer
+    return iter(values)
+
+
+def _root_name(expression: nodes.Expression) -> str | None:
+    while isinstance(expression, nodes.Attribute):
+        expression = expression.owner
+    return expression.name if isinstance(expression, nodes.Name) else None

@@ -1,0 +1,184 @@
+"""The state of one replay, and the plan that all replays of an entry point share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
+from accumlint.quantity import Quantity
+from accumlint.replay.values import Frame, Invocation, Symbol, Value
+from accumlint.timeline import Backward, Event, Guard, LoopRun, May, Moment, Pass, Unknown
+
+WINDOW = 4
+LARGEST_REAL_WINDOW = 6
+WINDOWS_PER_EPOCH = 3  # two whole windows remain when a guard is off by one
+# The flag that replays every window with a length of 1, for code that branches on `n > 1`.
+NO_ACCUMULATION = "<no accumulation>"
+# The flag that leaves a short window at the end of each epoch, for code that flushes it.
+SHORT_TAIL = "<short tail>"
+
+
+class Replan(Exception):
+    """The plan has changed, so the replay must start again."""
+
+
+class OutOfFuel(Exception):
+    pass
+
+
+@dataclass
+class Plan:
+    """The small numbers that stand in for window lengths, and the loops that span windows."""
+
+    sizes: dict[Quantity, int] = field(default_factory=dict)
+    long_loops: set[Statement | None] = field(default_factory=set)
+    is_final: bool = False
+
+    def adopt(self, window: Quantity | None, loop: LoopRun | None = None) -> None:
+        """Take a quantity as the length of a window, and a loop as the one that spans windows."""
+        is_new_window = window is not None and window not in self.sizes and not window.counts_data
+        is_new_loop = loop is not None and loop.statement not in self.long_loops
+        if self.is_final or not (is_new_window or is_new_loop):
+            return
+        if window and is_new_window:
+            self.sizes[window] = self._size_for(window)
+        if loop:
+            self.long_loops.add(loop.statement)
+        raise Replan
+
+    def _size_for(self, window: Quantity) -> int:
+        if (window.default or 0) in range(2, LARGEST_REAL_WINDOW + 1):
+            return int(window.default or 0)
+        # Two settings may be two names for one window, so they must not drift apart.
+        return next(iter(self.sizes.values()), WINDOW)
+
+
+class Run(ABC):
+    """One replay in progress. The interpreter's parts reach each other through this."""
+
+    def __init__(self, effects: Effects, plan: Plan, flags: Mapping[str, bool]) -> None:
+        self.effects, self.plan = effects, plan
+        self.flags = dict(flags)
+        self.deciding_flags: dict[str, None] = {}  # an ordered set
+        self.module = self.frame = Frame({})
+        self.path: list[Statement] = []
+        self.calls: list[Call] = []
+        self.passes: list[Pass] = []
+        self.guards: list[Guard] = []
+        self.events: list[Event] = []
+        self.bounds: dict[Statement | None, set[Quantity]] = defaultdict(set)
+        self.has_gradient_hooks = False
+        self._micro_batch = 0
+        self._last_backward: Backward | None = None  # within the present micro-batch
+        self._serial = 0
+        self._imports: dict[str, Symbol] = {}
+        self._makers: dict[str, list[Node]] = defaultdict(list)
+
+    @abstractmethod
+    def evaluate(self, expression: Expression) -> Value: ...
+
+    @abstractmethod
+    def execute(self, block: list[Statement]) -> None: ...
+
+    @abstractmethod
+    def invoke(self, call: Invocation) -> Value: ...
+
+    @property
+    def statement(self) -> Statement:
+        return self.path[-1]
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether the call being made is a statement of its own."""
+        return self._is_whole(Evaluate)
+
+    @property
+    def is_assigned(self) -> bool:
+        return self._is_whole(Assign)
+
+    def _is_whole(self, kind: type[Assign | Evaluate]) -> bool:
+        statement = self.statement if self.calls else None
+        return isinstance(statement, kind) and statement.value is self.calls[-1]
+
+    def spelling(self, index: int) -> Expression | None:
+        """The source of a positional argument of the call being made, or of its receiver at -1."""
+        call = self.calls[-1] if self.calls else None
+        if call and index < 0:
+            return call.callee.owner if isinstance(call.callee, Attribute) else None
+        return call.arguments[index] if call and index < len(call.arguments) else None
+
+    @property
+    def loop(self) -> LoopRun | None:
+        return self.passes[-1].loop if self.passes else None
+
+    @property
+    def now(self) -> int:
+        """The `born` of a value made in the current pass."""
+        return self.passes[-1].serial if self.passes else 0
+
+    @property
+    def epoch_length(self) -> int:
+        whole = WINDOWS_PER_EPOCH * max(self.plan.sizes.values(), default=WINDOW)
+        return whole + self.flags.get(SHORT_TAIL, False)
+
+    def varies(self, value: Value) -> bool:
+        """Whether the value may differ on the next pass of the innermost loop."""
+        return bool(self.passes) and value.born >= self.now
+
+    def size_of(self, window: Quantity | None) -> int | None:
+        if window is None or window not in self.plan.sizes:
+            return None
+        single = self.flags.get(NO_ACCUMULATION) and not window.is_literal
+        return 1 if single else self.plan.sizes[window]
+
+    def begin_pass(self, loop: LoopRun, index: int) -> None:
+        self._serial += 1
+        self.passes.append(Pass(loop, index, self._serial))
+        backward = self._last_backward
+        trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
+        if backward and (trains or any(p.loop is loop for p in backward.at.passes)):
+            self.begin_micro_batch()
+        elif index and loop.statement in self.plan.long_loops:
+            self.begin_micro_batch()
+
+    def begin_micro_batch(self) -> None:
+        self._micro_batch += 1
+        self._last_backward = None
+
+    def here(self, node: Node | None = None) -> Moment:
+        """The present moment, at `node` or else at the call being made."""
+        node = node or (self.calls[-1] if self.calls else self.statement)
+        return Moment(
+            node, tuple(self.path), self._micro_batch, tuple(self.passes), tuple(self.guards)
+        )
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+        if isinstance(event, Backward):
+            self._last_backward = event
+
+    def emit_unknown(self, may: May) -> None:
+        if may and self.path:
+            self.emit(Unknown(self.here(), may))
+
+    def imported(self, path: str) -> Symbol:
+        if path not in self._imports:
+            self._imports[path] = Symbol(path, name=path.rpartition(".")[2], path=path)
+        return self._imports[path]
+
+    def distinct_key(self, key: str) -> str:
+        """Tells apart the objects that equal calls in different statements make."""
+        if not self.path:
+            return key
+        makers = self._makers[key]
+        if self.statement not in makers:
+            makers.append(self.statement)
+        number = makers.index(self.statement)
+        return f"{key}#{number}" if number else key
+
+    def unknown(self, key: str = "?") -> Symbol:
+        return Symbol(key, born=self.now)

@@ -1,0 +1,261 @@
+"""What the replay knows about a value.
+
+`born` is the serial of the loop pass that a value depends on, and 0 for a setting. Keys are built
+from names alone, so that they stay the same when a fix moves a statement.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from accumlint.program.nodes import ClassDef, Def
+from accumlint.quantity import Quantity, shortened
+from accumlint.timeline import Loader, LoopRun, NewIterator, Optimizer, Period, Scheduler, Term
+
+
+class Value:
+    @property
+    def key(self) -> str:
+        return "?"
+
+    @property
+    def born(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Constant(Value):
+    value: str | bool | None
+
+    @property
+    def key(self) -> str:
+        return shortened(repr(self.value))
+
+
+NONE = Constant(None)
+
+
+@dataclass(frozen=True)
+class Number(Value):
+    """A setting has a `quantity`; a counter has the `loop` that drives it."""
+
+    value: float | None
+    quantity: Quantity | None = None
+    loop: LoopRun | None = None
+    periods: tuple[Period, ...] = ()
+    exact: bool = True
+    counts_updates: bool = False
+    is_total: bool = False  # a running sum of unknown amounts
+    since: int = 0
+
+    @classmethod
+    def literal(cls, value: float) -> Number:
+        return cls(value, Quantity(value))
+
+    @property
+    def key(self) -> str:
+        return str(self.quantity or "?")
+
+    @property
+    def born(self) -> int:
+        return self.since
+
+
+@dataclass(frozen=True)
+class Truth(Value):
+    """A condition: known, a flag, all of some `operands`, or else a condition on data."""
+
+    value: bool | None = None
+    flag: str = ""
+    operands: tuple[Truth, ...] = ()
+    negated: bool = False
+    periods: tuple[Period, ...] = ()
+
+
+@dataclass(frozen=True)
+class Graph:
+    """What a backward call on a tensor would do."""
+
+    terms: tuple[Term, ...]
+    models: frozenset[Symbol] = frozenset()
+    settings: frozenset[str] = frozenset()
+
+
+class Symbol(Value):
+    """An object whose class is out of sight, known by where it came from and what it is called."""
+
+    def __init__(
+        self,
+        key: str,
+        *,
+        name: str = "",
+        born: int = 0,
+        parent: Symbol | None = None,
+        path: str = "",
+        made_by: Invocation | None = None,
+        graph: Graph | None = None,
+    ) -> None:
+        self._key, self._born = shortened(key), born
+        self.name = name
+        self.names = [name] if name else []
+        self.parent = parent  # the object that it is an attribute or an item of
+        self.path = path  # dotted, if it was imported
+        self.made_by = made_by
+        self.graph = graph
+        self.annotation = ""
+        self.position: Number | None = None  # what it counts, if it turns out to be an index
+        self.attributes: dict[str, Value] = {}
+        self.held_by: list[Symbol] = []  # the objects that were constructed from it
+        self.role: Optimizer | Scheduler | Loader | None = None
+
+    @property
+    def key(self) -> str:
+        return self._key
+
+    @property
+    def born(self) -> int:
+        return self._born
+
+    @property
+    def is_item(self) -> bool:
+        return self._key.endswith("]")
+
+    def is_named(self, matches: Callable[[str], bool]) -> bool:
+        return any(map(matches, self.names))
+
+    def lineage(self) -> Iterator[Symbol]:
+        symbol: Symbol | None = self
+        while symbol:
+            yield symbol
+            symbol = symbol.parent
+
+
+class Instance(Symbol):
+    """An object of a class that the file defines."""
+
+    def __init__(self, key: str, of: Class, made_by: Invocation | None = None) -> None:
+        super().__init__(key, made_by=made_by)
+        self.of = of
+
+
+@dataclass(eq=False)
+class Frame:
+    variables: dict[str, Value]
+    enclosing: Frame | None = None
+    function: Function | None = None
+    outer_names: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Value):
+    definition: Def
+    frame: Frame
+    owner: Class | None = None
+    receiver: Value | None = None
+
+    @property
+    def key(self) -> str:
+        return self.definition.name
+
+
+@dataclass(frozen=True, eq=False)
+class Class(Value):
+    definition: ClassDef
+    bases: list[Value]
+    members: dict[str, Value]
+
+    @property
+    def key(self) -> str:
+        return self.definition.name
+
+    def ancestry(self) -> Iterator[Value]:
+        yield self
+        for base in self.bases:
+            yield from base.ancestry() if isinstance(base, Class) else [base]
+
+    def find(self, name: str, *, inherited_only: bool = False) -> Value | None:
+        for ancestor in list(self.ancestry())[inherited_only:]:
+            if isinstance(ancestor, Class) and name in ancestor.members:
+                return ancestor.members[name]
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Super(Value):
+    instance: Instance
+    of: Class
+
+
+@dataclass(eq=False)
+class Items(Value):
+    """A list, tuple or set. Unless `complete`, the items are only a sample of the real ones."""
+
+    items: list[Value]
+    complete: bool = True
+    grown_in: LoopRun | None = None
+
+
+@dataclass(eq=False)
+class Entries(Value):
+    """A dict, with the entries that are in sight, by the key of their key."""
+
+    entries: dict[str, tuple[Value, Value]]
+    complete: bool = True
+
+
+@dataclass(eq=False)
+class Stream(Value):
+    """Something iterable. `item` gives the item at an index, within a pass of a loop."""
+
+    item: Callable[[int, LoopRun], Value]
+    count: int | None = None
+    length: Number | None = None
+    length_code: str = ""
+    loaders: tuple[Loader, ...] = ()  # iterated afresh by each loop over the stream
+    iterators: tuple[NewIterator, ...] = ()  # already running
+    is_data: bool = False
+    taken: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Invocation:
+    """A call with its arguments evaluated. `**mapping` of unknown content has the name "**"."""
+
+    callee: Value
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    has_unknown_arguments: bool = False
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.callee, Symbol):
+            return self.callee.path.rpartition(".")[2] or self.callee.name
+        return self.callee.key
+
+    @property
+    def path(self) -> str:
+        return self.callee.path if isinstance(self.callee, Symbol) else ""
+
+    @property
+    def receiver(self) -> Symbol | None:
+        is_method = isinstance(self.callee, Symbol) and not self.path
+        return self.callee.parent if isinstance(self.callee, Symbol) and is_method else None
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [*self.arguments, *self.keywords.values()]
+
+    def argument(self, index: int, keyword: str) -> Value | None:
+        return self.arguments[index] if index < len(self.arguments) else self.keywords.get(keyword)
+
+
+def symbols_in(values: list[Value], depth: int = 3) -> Iterator[Symbol]:
+    """The symbols among the values, also inside containers."""
+    for value in values:
+        if isinstance(value, Symbol):
+            yield value
+        elif depth and isinstance(value, Items):
+            yield from symbols_in(value.items, depth - 1)
+        elif depth and isinstance(value, Entries):
+            yield from symbols_in([item for _, item in value.entries.values()], depth - 1)

@@ -1,0 +1,150 @@
+"""A loop makes a new iterator over its loader for each batch that it takes.
+
+## Why it matters
+
+A new iterator starts from the beginning. An unshuffled loader then gives the same batch for ever.
+A shuffled one samples with replacement, so an epoch's draws see about 64% of the data, and with
+worker processes each batch also pays for starting them.
+
+## Example
+
+```python
+for step in range(steps):
+    x, y = next(iter(loader))
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+```
+
+Use instead:
+
+```python
+batches = iter(loader)
+for step in range(steps):
+    try:
+        x, y = next(batches)
+    except StopIteration:
+        batches = iter(loader)
+        x, y = next(batches)
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+```
+
+## When it stays silent
+
+- The iterator is restarted when it runs out, or once an epoch.
+- It is a single peek, or a preview now and then.
+- Each pass uses another loader, or the dataset is a stream.
+- The object is not a loader: a dict, a set, `parameters()`.
+
+## Fix
+
+Safe: the iterator is made before the loop and restarted when it runs out. `itertools.cycle` would
+keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so later
+random numbers change. There is no fix if the loop is in another function than the fetch.
+
+The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
+changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+
+from accumlint import names
+from accumlint.faults import Fault, Repair, quoted
+from accumlint.findings import Evidence, Row, Severity
+from accumlint.fixing.moves import Moves
+from accumlint.program.nodes import assigned_names
+from accumlint.timeline import (
+    Backward,
+    Event,
+    Fetch,
+    LoaderChange,
+    May,
+    NewIterator,
+    Timeline,
+    may_happen,
+    only,
+)
+
+CODE = "ACC501"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    fetches = only(Fetch, timeline.events)
+    batches_taken = Counter(iterator for fetch in fetches for iterator in fetch.iterators)
+    lone: dict[object, list[tuple[NewIterator, Fetch]]] = defaultdict(list)
+    for fetch in fetches:
+        for iterator in fetch.iterators:
+            if batches_taken[iterator] == 1 and _is_all_that_is_taken(iterator, fetch):
+                lone[iterator.at.site, iterator.loader].append((iterator, fetch))
+    for series in lone.values():
+        for (iterator, fetch), (following, _) in pairwise(series):
+            this, then = iterator.at.passes[-1], following.at.passes[-1]
+            if this.loop is then.loop and this.index + 1 == then.index:
+                events = [event for event in timeline.events if this in event.at.passes]
+                if not _is_preview(iterator, events, batches_taken):
+                    yield _fault(iterator, fetch, events)
+                break
+
+
+def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
+    """A `for` that the replay cut short is not one that breaks after its first batch."""
+    made = iterator.at
+    if not made.passes or made.passes[-1].loop.statement is None or made.guards:
+        return False
+    return fetch.at.passes == made.passes or fetch.is_last
+
+
+def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterator]) -> bool:
+    """Whether the pass is a whole epoch, in which one batch is shown or validated."""
+    depth = len(made.at.passes)
+    nested = [
+        fetch
+        for fetch in only(Fetch, events)
+        if any(taken[iterator] > 1 for iterator in fetch.iterators) and len(fetch.at.passes) > depth
+    ]
+    backwards = only(Backward, events)
+    if any(len(backward.at.passes) == depth for backward in backwards):
+        return False
+    loop = made.at.passes[-1].loop.statement
+    counts_epochs = loop is not None and any(map(names.epoch, assigned_names(loop)))
+    trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
+    if nested or trained_before:
+        return True
+    return counts_epochs or (not backwards and may_happen(May.STEP, events))
+
+
+def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
+    changes = [c for c in only(LoaderChange, events) if c.loader is iterator.loader]
+    related = [(change.at.node, "the loop changes the loader") for change in changes[:1]]
+    if iterator.at.statement is not fetch.at.statement:
+        related.append((iterator.at.node, "a new iterator on every pass"))
+    if changes:
+        severity, outcome = Severity.NOTE, "which starts its workers anew each time"
+    elif iterator.loader.is_unshuffled:
+        severity, outcome = Severity.ERROR, "and it is not shuffled, so every batch is the first"
+    else:
+        severity, outcome = Severity.WARNING, "so batches repeat before all the data has been seen"
+    every_pass = (True,) * 4
+    rows = Row("new iterator", every_pass, True), Row("take a batch", every_pass, False)
+    return Fault(
+        severity,
+        f"{quoted(fetch)} restarts the loader for every batch, {outcome}",
+        fetch,
+        "takes the first batch of a new iterator",
+        "give the loader a sampler that yields all the batches"
+        if changes
+        else "make the iterator once, before the loop, and restart it when it runs out",
+        related=tuple(related),
+        evidence=Evidence("pass", (len(every_pass),), rows),
+        repairs=None if changes else partial(_repairs, fetch),
+    )
+
+
+def _repairs(fetch: Fetch, moves: Moves) -> Iterator[Repair]:
+    for edits in moves.hoist_iterator(fetch):
+        yield Repair("Make the iterator once, and restart it when it runs out", True, edits)

@@ -1,0 +1,125 @@
+"""Gradients that a step has applied are still there at the next backward.
+
+## Why it matters
+
+PyTorch adds each backward to `.grad`. Without clearing, every update repeats all earlier ones, and
+the steps grow without bound. The usual causes are a clear that is missing, runs once an epoch, runs
+in one branch only, names the wrong optimizer, or lacks its parentheses.
+
+## Example
+
+```python
+for x, y in loader:
+    loss = criterion(model(x), y)
+    loss.backward()
+    optimizer.step()
+```
+
+Use instead:
+
+```python
+for x, y in loader:
+    loss = criterion(model(x), y)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+```
+
+## When it stays silent
+
+- Gradients are cleared by hand, as with `p.grad = None`.
+- A caller, a callback or a helper that cannot be read may clear them.
+- The clearing is on a window guard and the step is not: there the step is misplaced.
+
+## Fix
+
+Safe: a clear goes before the backward, or after the step if the loop accumulates. It is offered
+only where each step then gets exactly its own window's gradients.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.faults import Fault, Repair, evidence, quoted
+from accumlint.findings import Severity
+from accumlint.fixing.moves import Moves
+from accumlint.timeline import Clear, May, Timeline, UncalledClear, may_happen, only
+from accumlint.windows import Certainty, Training, Update, Window, training_in
+
+CODE = "ACC102"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        stale = [window for window in update.windows if _is_stale(training, window)]
+        if stale and not _clears_once_per_window(training, update):
+            yield _fault(timeline, update, stale[-1])
+
+
+def _is_stale(training: Training, window: Window) -> bool:
+    previous = window.previous
+    if not (previous and previous.backwards and window.backwards):
+        return False
+    # A clear just before the last step has left nothing to repeat.
+    since = previous.events[previous.events.index(previous.backwards[-1]) :]
+    clears = only(Clear, (*since, *window.events))
+    return not may_happen(May.CLEAR, window.events) and all(
+        training.clears(clear, window.step.optimizer) is Certainty.NO for clear in clears
+    )
+
+
+def _clears_once_per_window(training: Training, update: Update) -> bool:
+    return update.length == 1 and any(
+        clear.at.guards and clear.at.passes[-1:] and clear.at.guards != update.step.at.guards
+        for clear in only(Clear, training.events)
+        if training.clears(clear, update.step.optimizer) is not Certainty.NO
+        and [p.loop.statement for p in clear.at.passes]
+        == [p.loop.statement for p in update.step.at.passes]
+    )
+
+
+def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:
+    assert window.previous
+    backward, step = window.backwards[0], window.previous.step
+    related = [(step.at.node, "nothing clears the gradients after this step")]
+    related += [
+        (typo.at.node, "this is never called") for typo in only(UncalledClear, window.events)[:1]
+    ]
+    clear = f"{step.spelling.code if step.spelling else 'optimizer'}.zero_grad()"
+    return Fault(
+        Severity.ERROR,
+        f"{quoted(backward)} adds to gradients that {quoted(step)} has already applied",
+        backward,
+        "starts from the last update's gradients",
+        f"call `{clear}` once per update",
+        step,
+        tuple(related),
+        evidence(timeline, update, backward, (window.previous, window)),
+        partial(_repairs, timeline, update, window, clear),
+    )
+
+
+def _repairs(
+    timeline: Timeline, update: Update, window: Window, clear: str, moves: Moves
+) -> Iterator[Repair]:
+    assert window.previous
+    goal = partial(_starts_clean, window)
+    for typo in only(UncalledClear, window.events)[:1]:
+        yield Repair("Add the missing parentheses", True, moves.append(typo.at.node, "()"), goal)
+    first = window.backwards[0].at
+    around = [s for s in first.path if s not in window.step.at.path] or [first.statement]
+    before = [e for s in (around[0], first.statement) for e in moves.insert_before(s, clear)]
+    after = list(moves.insert_after_update(timeline, window.previous, clear))
+    for edits in after + before if update.length > 1 else before + after:
+        yield Repair(f"Insert `{clear}`", True, edits, goal)
+
+
+def _starts_clean(window: Window, before: Timeline, after: Timeline) -> bool:
+    """In a GAN the other network's backward must not reach this step either."""
+    training = training_in(after)
+    return all(
+        set(training.gradients_at(new)) <= set(new.backwards)
+        for old, new in zip(training_in(before).windows, training.windows, strict=True)
+        if old is window
+    )

@@ -1,0 +1,133 @@
+"""Gradients are cleared before any step has used them.
+
+## Why it matters
+
+Cleared on every micro-batch, only the last micro-batch of each window reaches the update: the run
+costs N backward passes per step and learns from one. Cleared between `backward` and `step`, nothing
+is learned at all. Neither raises an error.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    optimizer.zero_grad()
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- A batch is skipped for a NaN, an overflow or a lack of memory.
+- A GAN clears what one network's loss left on the other.
+- The gradients were read first, as in sharpness-aware training or for input gradients.
+- A reset at the start of an epoch drops only a short last window.
+
+## Fix
+
+Safe: the call moves after the step, or is deleted if one already stands there. There is none if
+later code reads the gradients, or if a `continue` between backward and step relies on the clearing.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.faults import Fault, Repair, evidence, pace_label, quoted
+from accumlint.findings import Severity
+from accumlint.fixing.moves import Moves
+from accumlint.timeline import Backward, Clear, Event, May, Step, Timeline, Unknown
+from accumlint.windows import Certainty, Training, Update, Window, training_in
+
+CODE = "ACC101"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        wipes = [_wipes(training, update, window) for window in update.windows]
+        for site, (clear, backward) in wipes[-1].items():
+            if all(site in found for found in wipes) and not _drifts(clear, update):
+                if fault := _fault(timeline, update, clear, backward):
+                    yield fault
+
+
+def _wipes(
+    training: Training, update: Update, window: Window
+) -> dict[object, tuple[Clear, Backward]]:
+    """The clears that meet gradients which nothing has used, each with the last of those."""
+    uses = May.READ | May.STEP | (May(0) if update.accumulates else May.GLANCE)
+    wipes: dict[object, tuple[Clear, Backward]] = {}
+    unused = None
+    for event in window.events:
+        if isinstance(event, Backward) and event in window.backwards:
+            unused = event
+        elif isinstance(event, Unknown) and event.may & uses:
+            unused = None
+        elif isinstance(event, Clear) and unused:
+            if training.clears(event, window.step.optimizer) is Certainty.YES:
+                wipes[event.at.site] = event, unused
+    return wipes
+
+
+def _drifts(clear: Clear, update: Update) -> bool:
+    """Whether the clear keeps a pace that the replay can only guess relative to the step's."""
+    paces = {guard.period.quantity for guard in update.step.at.guards}
+    tests = {guard.test for guard in update.step.at.guards}
+    return any(
+        guard.test not in tests and not (guard.period.exact and guard.period.quantity in paces)
+        for guard in clear.at.guards
+    )
+
+
+def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward) -> Fault | None:
+    training, window = training_in(timeline), update.windows[-1]
+    survivors = [b for b in training.gradients_at(window) if b in window.backwards]
+    related = (
+        (backward.at.node, "these gradients are discarded"),
+        (update.step.at.node, "the update"),
+    )
+    if not survivors:
+        message = "discards the gradients before the step uses them, so nothing is learned"
+        label = "runs between backward and step"
+    elif update.accumulates:
+        kept = len({b.at.micro_batch for b in survivors})
+        lost = "all but the last micro-batch" if kept == 1 else "some micro-batches"
+        message = f"discards {lost} of each update"
+        label = "runs inside the window" if clear.at.guards else "runs on every micro-batch"
+        related = (related[0], pace_label(update))
+    elif len(training.optimizers) == 1:
+        message, label = "discards gradients that no step has used", "runs between two backwards"
+    else:
+        return None
+    return Fault(
+        Severity.ERROR,
+        f"{quoted(clear)} {message}",
+        clear,
+        label,
+        f"clear the gradients after {quoted(update.step)}",
+        update.step,
+        related,
+        evidence(timeline, update, clear),
+        partial(_repairs, clear),
+    )
+
+
+def _repairs(clear: Clear, moves: Moves) -> Iterator[Repair]:
+    for edits in moves.delete(clear):
+        yield Repair(f"Delete the duplicate {quoted(clear)}", True, edits)
+    for edits in moves.beside_the_step([clear], _concerns, after=True):
+        yield Repair(f"Move {quoted(clear)} after the step", True, edits)
+
+
+def _concerns(training: Training, clear: Event, step: Step) -> bool:
+    return isinstance(clear, Clear) and training.clears(clear, step.optimizer) is Certainty.YES
