@@ -1,0 +1,36 @@
+"""`accumlint explain`."""
+
+from collections.abc import Sequence
+
+import click
+
+from accumlint.catalogue import Rule, rules
+from accumlint.cli.terminal import show
+from accumlint.reports.text import Style, paint
+from accumlint.selection import UnknownRuleError, find_rule
+
+
+@click.command()
+@click.argument("code", required=False)
+def explain(code: str | None) -> None:
+    """Print a rule's page, or list the rules.
+
+    CODE is a rule's code (ACC101) or its name (zero-grad-in-window).
+    """
+    if code is None:
+        show(_listing(rules()))
+        return
+    try:
+        rule = find_rule(code, rules())
+    except UnknownRuleError as error:
+        raise click.UsageError(str(error)) from error
+    show(rule.page.strip() + "\n")
+
+
+def _listing(listed: Sequence[Rule]) -> str:
+    name_width = max(len(rule.name) for rule in listed)
+    return "".join(
+        f"{paint(rule.code, Style.BOLD)}  {rule.name:{name_width}}  {rule.summary}"
+        f"{'' if rule.default else ' (opt-in)'}\n"
+        for rule in listed
+    )
