@@ -1,6 +1,7 @@
 """Choosing the device, and keeping a run on it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from unittest.mock import patch
 
 import torch
@@ -24,3 +25,14 @@ def confined_to(device: torch.device) -> AbstractContextManager[object]:
     if device.type == "cpu":
         return patch.object(torch.cuda, "is_available", lambda: False)
     return nullcontext()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """On tiny tensors and a busy machine, PyTorch's threads mostly wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from accumlint.runtime.devices import confined_to
+from accumlint.runtime.devices import confined_to, single_threaded
 from accumlint.runtime.history import History
 from accumlint.runtime.recipe import Batches, Recipe, optimizer_recipe
 from accumlint.runtime.recorder import record
@@ -47,6 +47,7 @@ def read_fixture(name: str, source: Source) -> Fixture:
     return Fixture(name, source, codes, Recipe(batches, optimizers))
 
 
+@single_threaded()
 def run_loop(name: str, source: Source, device: torch.device) -> History:
     """Record the `train(model, dataset, device)` of a fixture's source, fixed or not."""
     model, dataset = make_model(device), make_dataset()

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
+from accumlint.runtime.devices import single_threaded
 from accumlint.runtime.history import History, Update, values_of, weights_of
 from accumlint.runtime.recipe import Batches, OptimizerRecipe, Recipe
 from accumlint.runtime.task import SAMPLES, make_dataset, make_model, seeded
@@ -23,6 +24,7 @@ from accumlint.runtime.task import SAMPLES, make_dataset, make_model, seeded
 NORM_EPSILON = 1e-6
 
 
+@single_threaded()
 def train_reference(recipe: Recipe, device: torch.device) -> History:
     model = make_model(device)
     inputs, targets = (tensor.to(device) for tensor in make_dataset().tensors)
