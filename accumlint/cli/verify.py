@@ -1,0 +1,131 @@
+"""`accumlint verify`: prove the fixes by running the fixtures in PyTorch."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import click
+
+from accumlint.cli.terminal import ExitStatus, show
+from accumlint.reports.text import Style, paint
+
+if TYPE_CHECKING:
+    from accumlint.runtime.comparison import Comparison
+    from accumlint.runtime.fixture import Fixture
+    from accumlint.runtime.verdict import Verdict
+
+NO_TORCH = (
+    "`accumlint verify` needs PyTorch, which comes with the `verify` extra. Run "
+    "`pip install '.[verify]'` in a checkout of accumlint, or `pip install torch` in the "
+    "environment where accumlint is installed."
+)
+HEADINGS = ("fixture", "findings", "original", "fixed", "result")
+# "gradients weights rates batches" is the longest usual cell; an exception's text is cut to it.
+ORIGINAL_WIDTH = 31
+FIXED_WIDTH = len("match 1e-16")
+
+
+class CannotVerifyError(click.ClickException):
+    exit_code = ExitStatus.ERROR
+
+
+@click.command()
+@click.option(
+    "--device",
+    "device_name",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    show_default=True,
+    help="Where to train. auto takes a CUDA GPU if there is one.",
+)
+def verify(device_name: str) -> None:
+    """Prove the fixes by running them in PyTorch.
+
+    Lints and fixes each training loop that ships with accumlint, runs it before and after, and
+    compares its gradients, weights, learning rates and batches with a large-batch trainer's. A
+    fixed or correct loop must match, and a faulty one must not.
+
+    Exits with 1 if a fixture fails, and with 2 if PyTorch or the device is missing.
+    """
+    torch_version = _import_torch()
+    from accumlint.runtime.comparison import TOLERANCE
+    from accumlint.runtime.devices import DeviceUnavailableError, choose_device
+    from accumlint.runtime.fixture import shipped_fixtures
+    from accumlint.runtime.verdict import verify_fixture
+
+    try:
+        device = choose_device(device_name)
+    except DeviceUnavailableError as error:
+        raise CannotVerifyError(f"--device {device_name}: {error}. Use --device cpu.") from error
+    fixtures = shipped_fixtures()
+    if not fixtures:
+        raise CannotVerifyError("this installation has no fixtures; reinstall accumlint")
+
+    show(
+        f"Comparing {len(fixtures)} fixtures with a large-batch trainer on {device} "
+        f"(PyTorch {torch_version}, float64, tolerance {TOLERANCE:g})\n\n"
+    )
+    progress = [f"{done + 1}/{len(fixtures)}" for done in range(len(fixtures))]
+    widths = (
+        len(progress[-1]),
+        max(len(HEADINGS[0]), *(len(fixture.name) for fixture in fixtures)),
+        max(len(HEADINGS[1]), *(len(_findings_cell(fixture)) for fixture in fixtures)),
+        ORIGINAL_WIDTH,
+        FIXED_WIDTH,
+    )
+    show(_row(("", *HEADINGS), widths))
+    failed = 0
+    for position, fixture in zip(progress, fixtures, strict=True):
+        verdict = verify_fixture(fixture, device)
+        show(_row((position.rjust(widths[0]), *_cells(fixture, verdict)), widths))
+        for failure in verdict.failures:
+            show(f"{'':{widths[0]}}    {paint(failure, Style.RED)}\n")
+        failed += bool(verdict.failures)
+
+    if failed:
+        show(f"\n{failed} of {len(fixtures)} fixtures failed on {device}.\n")
+        raise SystemExit(ExitStatus.FINDINGS)
+    faulty = sum(bool(fixture.expected_codes) for fixture in fixtures)
+    show(
+        f"\nAll {len(fixtures)} fixtures passed on {device}: {faulty} faulty loops match only "
+        f"once fixed, and {len(fixtures) - faulty} correct loops match as written.\n"
+    )
+
+
+def _import_torch() -> str:
+    """Import PyTorch, which is optional and takes seconds, and return its version."""
+    try:
+        with warnings.catch_warnings():
+            # PyTorch does not depend on NumPy, yet warns when it is absent.
+            warnings.filterwarnings("ignore", "Failed to initialize NumPy")
+            import torch
+    except (ImportError, OSError) as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
+        message = NO_TORCH if absent else f"PyTorch is installed but cannot be imported: {error}"
+        raise CannotVerifyError(message) from error
+    return str(torch.__version__)
+
+
+def _row(cells: tuple[str, ...], widths: tuple[int, ...]) -> str:
+    padded = (cell.ljust(width) for cell, width in zip(cells[:-1], widths, strict=True))
+    return "  ".join((*padded, cells[-1])) + "\n"
+
+
+def _cells(fixture: "Fixture", verdict: "Verdict") -> tuple[str, ...]:
+    if verdict.fixed is None:
+        fixed = "-"
+    else:
+        fixed = _comparison_cell(verdict.fixed) if verdict.fixed.matches else "differs"
+    result = paint("FAILED", Style.RED) if verdict.failures else paint("ok", Style.GREEN)
+    return fixture.name, _findings_cell(fixture), _comparison_cell(verdict.original), fixed, result
+
+
+def _findings_cell(fixture: "Fixture") -> str:
+    # "ACC101,201,301" keeps a loop with many faults from widening the whole table.
+    return ",".join(fixture.expected_codes).replace(",ACC", ",") or "-"
+
+
+def _comparison_cell(comparison: "Comparison") -> str:
+    if comparison.matches:
+        return f"match {comparison.largest_error:.0e}"
+    text = " ".join(" ".join(comparison.differences).split())
+    return text if len(text) <= ORIGINAL_WIDTH else f"{text[: ORIGINAL_WIDTH - 3]}..."
