@@ -1,6 +1,8 @@
 """`accumlint verify`: prove the fixes by running the fixtures in PyTorch."""
 
 import warnings
+from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -42,7 +44,8 @@ def verify(device_name: str) -> None:
 
     Lints and fixes each training loop that ships with accumlint, runs it before and after, and
     compares its gradients, weights, learning rates and batches with a large-batch trainer's. A
-    fixed or correct loop must match, and a faulty one must not.
+    fixed or correct loop must match, and a faulty one must not. A loop that only wastes memory
+    must match both times, and hold less once fixed.
 
     Exits with 1 if a fixture fails, and with 2 if PyTorch or the device is missing.
     """
@@ -77,18 +80,16 @@ def verify(device_name: str) -> None:
     for position, fixture in zip(progress, fixtures, strict=True):
         verdict = verify_fixture(fixture, device)
         show(_row((position.rjust(widths[0]), *_cells(fixture, verdict)), widths))
-        for failure in verdict.failures:
-            show(f"{'':{widths[0]}}    {paint(failure, Style.RED)}\n")
+        for remark in _remarks(fixture, verdict):
+            show(f"{'':{widths[0]}}    {remark}\n")
         failed += bool(verdict.failures)
 
     if failed:
         show(f"\n{failed} of {len(fixtures)} fixtures failed on {device}.\n")
         raise SystemExit(ExitStatus.FINDINGS)
-    faulty = sum(bool(fixture.expected_codes) for fixture in fixtures)
-    show(
-        f"\nAll {len(fixtures)} fixtures passed on {device}: {faulty} faulty loops match only "
-        f"once fixed, and {len(fixtures) - faulty} correct loops match as written.\n"
-    )
+    show(f"\nAll {len(fixtures)} fixtures passed on {device}:\n")
+    for claim, count in Counter(map(_claim, fixtures)).most_common():
+        show(f"{count:{widths[0]}}  {claim}\n")
 
 
 def _import_torch() -> str:
@@ -117,6 +118,29 @@ def _cells(fixture: "Fixture", verdict: "Verdict") -> tuple[str, ...]:
         fixed = _comparison_cell(verdict.fixed) if verdict.fixed.matches else "differs"
     result = paint("FAILED", Style.RED) if verdict.failures else paint("ok", Style.GREEN)
     return fixture.name, _findings_cell(fixture), _comparison_cell(verdict.original), fixed, result
+
+
+def _remarks(fixture: "Fixture", verdict: "Verdict") -> Iterator[str]:
+    from accumlint.runtime.memory import UNITS
+
+    if fixture.sibling:
+        yield f"no fix: the second run is {fixture.sibling}"
+    if fixture.saving and verdict.peaks:
+        before, after = verdict.peaks
+        yield f"peak {UNITS[fixture.saving.of]}: {before:,} as written, {after:,} once fixed"
+    for failure in verdict.failures:
+        yield paint(failure, Style.RED)
+
+
+def _claim(fixture: "Fixture") -> str:
+    """What it shows that the fixture passed."""
+    if not fixture.expected_codes:
+        return "correct, and matching as written"
+    if fixture.sibling:
+        return "faulty with no fix, beside a correct sibling that matches"
+    if fixture.saving:
+        return "wasteful, and holding less memory once fixed"
+    return "faulty, and matching only once fixed"
 
 
 def _findings_cell(fixture: "Fixture") -> str:

@@ -19,18 +19,24 @@ class Comparison:
     gradients: float
     weights: float
     rates: float
+    average: float
     same_batches: bool
     incomplete: str | None
 
     @property
     def largest_error(self) -> float:
-        return max(self.gradients, self.weights, self.rates)
+        return max(self.gradients, self.weights, self.rates, self.average)
 
     @property
     def differences(self) -> tuple[str, ...]:
         if self.incomplete:
             return (self.incomplete,)
-        errors = {"gradients": self.gradients, "weights": self.weights, "rates": self.rates}
+        errors = {
+            "gradients": self.gradients,
+            "weights": self.weights,
+            "rates": self.rates,
+            "average": self.average,
+        }
         names = [name for name, error in errors.items() if error > TOLERANCE]
         return (*names, *(() if self.same_batches else ("batches",)))
 
@@ -51,6 +57,7 @@ def compare(run: History, reference: History) -> Comparison:
         gradients=_largest_error((seen.gradient, expected.gradient) for seen, expected in pairs),
         weights=_largest_error(weights),
         rates=_largest_error(((seen.rate,), (expected.rate,)) for seen, expected in pairs),
+        average=_average_error(run, reference),
         same_batches=all(seen.samples == expected.samples for seen, expected in pairs),
         incomplete=_why_incomplete(run, reference),
     )
@@ -66,6 +73,12 @@ def _why_incomplete(run: History, reference: History) -> str | None:
         if made != expected:
             return f"{made} updates of {name}, not {expected}"
     return None
+
+
+def _average_error(run: History, reference: History) -> float:
+    if run.average.keys() != reference.average.keys():
+        return math.inf
+    return _largest_error((run.average[name], end) for name, end in reference.average.items())
 
 
 def _largest_error(pairs: Iterable[tuple[Values, Values]]) -> float:

@@ -11,49 +11,90 @@ import torch
 
 from accumlint.runtime.devices import confined_to, single_threaded
 from accumlint.runtime.history import History
-from accumlint.runtime.recipe import Batches, Recipe, optimizer_recipe
+from accumlint.runtime.memory import Saving, peak_memory
+from accumlint.runtime.recipe import Average, Batches, Recipe, optimizer_recipe
 from accumlint.runtime.recorder import record
 from accumlint.runtime.task import make_dataset, make_model, seeded
 from accumlint.source import Source
 
+_PACKAGE = "accumlint_fixtures"
+
 
 @dataclass(frozen=True)
 class Fixture:
-    """`expected_codes` is sorted and has one entry for each finding; none for a correct loop."""
+    """`expected_codes` is sorted and has one entry for each finding; none for a correct loop.
+
+    `opt_in_codes` are selected besides those and the default rules. A fault that has no fix names
+    the `sibling` fixture that does the same training correctly. One that only wastes memory
+    declares the `saving` that its fix must bring.
+    """
 
     name: str
     source: Source
     expected_codes: tuple[str, ...]
     recipe: Recipe
+    opt_in_codes: tuple[str, ...] = ()
+    sibling: str | None = None
+    saving: Saving | None = None
 
 
 def shipped_fixtures() -> list[Fixture]:
-    paths = sorted(files("accumlint_fixtures").iterdir(), key=lambda path: path.name)
+    names = sorted(path.name for path in files(_PACKAGE).iterdir())
     return [
-        read_fixture(path.name.removesuffix(".py"), Source.decode(path.read_bytes()))
-        for path in paths
-        if path.name.endswith(".py") and not path.name.startswith("_")
+        shipped_fixture(name.removesuffix(".py"))
+        for name in names
+        if name.endswith(".py") and not name.startswith("_")
     ]
+
+
+def shipped_fixture(name: str) -> Fixture:
+    return read_fixture(name, Source.decode((files(_PACKAGE) / f"{name}.py").read_bytes()))
 
 
 def read_fixture(name: str, source: Source) -> Fixture:
     declared = _execute(name, source)
     try:
-        codes = tuple(sorted(declared["EXPECTED_FINDINGS"]))
-        batches = Batches(**declared["REFERENCE_BATCHES"])
-        optimizers = tuple(optimizer_recipe(**entry) for entry in declared["REFERENCE_OPTIMIZERS"])
-    except (KeyError, TypeError) as error:
+        saving = declared.get("EXPECTED_SAVING")
+        return Fixture(
+            name,
+            source,
+            expected_codes=tuple(sorted(declared["EXPECTED_FINDINGS"])),
+            recipe=_read_recipe(declared),
+            opt_in_codes=tuple(declared.get("OPT_IN_RULES", ())),
+            sibling=declared.get("CORRECT_SIBLING"),
+            saving=Saving(**saving) if saving else None,
+        )
+    except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"fixture {name} has a missing or wrong declaration: {error}") from error
-    return Fixture(name, source, codes, Recipe(batches, optimizers))
+
+
+def _read_recipe(declared: dict[str, Any]) -> Recipe:
+    average = declared.get("REFERENCE_AVERAGE")
+    return Recipe(
+        Batches(**declared["REFERENCE_BATCHES"]),
+        tuple(optimizer_recipe(**entry) for entry in declared["REFERENCE_OPTIMIZERS"]),
+        average=Average(**average) if average else None,
+        padding=declared.get("REFERENCE_PADDING"),
+    )
+
+
+def run_loop(name: str, source: Source, device: torch.device) -> History:
+    """Record the `train(model, dataset, device)` of a fixture's source, fixed or not."""
+    return _run_on(make_model(device), name, source, device)
+
+
+def measure_loop(name: str, source: Source, device: torch.device) -> dict[str, int]:
+    """Run it for its peak memory alone."""
+    model = make_model(device)
+    return peak_memory(lambda: _run_on(model, name, source, device), model)
 
 
 @single_threaded()
-def run_loop(name: str, source: Source, device: torch.device) -> History:
-    """Record the `train(model, dataset, device)` of a fixture's source, fixed or not."""
-    model, dataset = make_model(device), make_dataset()
+def _run_on(model: torch.nn.Module, name: str, source: Source, device: torch.device) -> History:
+    dataset = make_dataset()
 
-    def train() -> None:
-        _execute(name, source)["train"](model, dataset, device)
+    def train() -> object:
+        return _execute(name, source)["train"](model, dataset, device)
 
     # Fixtures log as real loops do, and PyTorch warns about some of their faults.
     with seeded(), confined_to(device), redirect_stdout(io.StringIO()), warnings.catch_warnings():
@@ -62,6 +103,6 @@ def run_loop(name: str, source: Source, device: torch.device) -> History:
 
 
 def _execute(name: str, source: Source) -> dict[str, Any]:
-    namespace: dict[str, Any] = {"__name__": f"accumlint_fixtures.{name}"}
+    namespace: dict[str, Any] = {"__name__": f"{_PACKAGE}.{name}"}
     exec(compile(source.text, f"{name}.py", "exec"), namespace)
     return namespace

@@ -1,7 +1,7 @@
 """What a training run did, as plain data that the recorder and the reference both produce."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
@@ -25,12 +25,14 @@ class Update:
 class History:
     """Keyed by parameter name, so that it does not matter how optimizers share out the model.
 
-    `error` describes the exception that ended the run, if one did.
+    `error` describes the exception that ended the run, if one did. `average` is the weight average
+    at the end of a run that keeps one.
     """
 
     updates: Mapping[str, tuple[Update, ...]]
     final_weights: Mapping[str, Values]
     error: str | None = None
+    average: Mapping[str, Values] = field(default_factory=dict)
 
 
 def values_of(tensor: Tensor) -> Values:

@@ -29,9 +29,24 @@ class OptimizerRecipe:
 
 
 @dataclass(frozen=True)
+class Average:
+    """An exponential moving average of the weights, which moves once after each update.
+
+    It starts from the initial weights, or as `AveragedModel` does, from the first update's.
+    """
+
+    decay: float
+    from_first_update: bool = False
+
+
+@dataclass(frozen=True)
 class Recipe:
+    """Samples of the class `padding` count neither in the loss nor in its mean."""
+
     batches: Batches
     optimizers: tuple[OptimizerRecipe, ...]
+    average: Average | None = None
+    padding: int | None = None
 
 
 def optimizer_recipe(

@@ -26,21 +26,26 @@ def record(train: Callable[[], object], model: nn.Module, inputs: Tensor) -> His
     """Call `train` and return what it did to `model`. No hook outlives the call.
 
     `inputs` holds the dataset's rows, by which samples are recognised at the model's first layer.
+    A loop that keeps a weight average returns it from `train`, as a copy of the model.
     """
     watcher = _Watcher(model, inputs)
-    first_layer = next(module for module in model.modules() if not list(module.children()))
-    error = None
+    returned = error = None
     with ExitStack() as hooks:
-        hooks.enter_context(first_layer.register_forward_pre_hook(watcher.before_forward))
+        hooks.enter_context(first_layer(model).register_forward_pre_hook(watcher.before_forward))
         hooks.enter_context(register_optimizer_step_pre_hook(watcher.before_step))
         hooks.enter_context(register_optimizer_step_post_hook(watcher.after_step))
         try:
-            train()
+            returned = train()
         except _Runaway:
             error = f"still running after {MAX_FORWARDS} forward passes"
         except Exception as exception:
             error = f"{type(exception).__name__}: {exception}".removesuffix(": ")
-    return History(watcher.updates, weights_of(model), error)
+    average = weights_of(returned) if isinstance(returned, nn.Module) else {}
+    return History(watcher.updates, weights_of(model), error, average)
+
+
+def first_layer(model: nn.Module) -> nn.Module:
+    return next(module for module in model.modules() if not list(module.children()))
 
 
 class _Watcher:
@@ -57,7 +62,8 @@ class _Watcher:
         if self._forwards > MAX_FORWARDS:
             raise _Runaway
         if layer.training and torch.is_grad_enabled():
-            rows = arguments[0].tolist()
+            # A batch of sequences has one sample for each token.
+            rows = arguments[0].flatten(end_dim=-2).tolist()
             samples = [self._sample_of_row.get(tuple(row), UNKNOWN_SAMPLE) for row in rows]
             for seen in self._samples_since_step.values():
                 seen.extend(samples)

@@ -7,7 +7,7 @@ so a mistake in the recorder shows as a mismatch instead of cancelling out.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import torch
@@ -16,8 +16,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from accumlint.runtime.devices import single_threaded
-from accumlint.runtime.history import History, Update, values_of, weights_of
-from accumlint.runtime.recipe import Batches, OptimizerRecipe, Recipe
+from accumlint.runtime.history import History, Update, Values, values_of, weights_of
+from accumlint.runtime.recipe import Average, Batches, OptimizerRecipe, Recipe
 from accumlint.runtime.task import SAMPLES, make_dataset, make_model, seeded
 
 # What `clip_grad_norm_` adds to the norm before it divides.
@@ -27,7 +27,9 @@ NORM_EPSILON = 1e-6
 @single_threaded()
 def train_reference(recipe: Recipe, device: torch.device) -> History:
     model = make_model(device)
+    initial_weights = weights_of(model)
     inputs, targets = (tensor.to(device) for tensor in make_dataset().tensors)
+    labels = targets.tolist()
     parts = [
         dict(model.get_submodule(spec.part).named_parameters(prefix=spec.part))
         for spec in recipe.optimizers
@@ -39,7 +41,8 @@ def train_reference(recipe: Recipe, device: torch.device) -> History:
     updates: defaultdict[str, tuple[Update, ...]] = defaultdict(tuple)
 
     for number, batch in enumerate(_sample_order(recipe.batches)):
-        loss = cross_entropy(model(inputs[batch]), targets[batch])
+        counted = [sample for sample in batch if labels[sample] != recipe.padding]
+        loss = cross_entropy(model(inputs[counted]), targets[counted])
         # Every gradient is taken before any part moves.
         gradients = [
             torch.autograd.grad(loss, list(part.values()), retain_graph=True) for part in parts
@@ -57,7 +60,22 @@ def train_reference(recipe: Recipe, device: torch.device) -> History:
                 samples = tuple(sorted(batch))
                 updates[name] += (Update(samples, values_of(gradient), rate, values_of(parameter)),)
 
-    return History(dict(updates), weights_of(model))
+    average = _averaged(initial_weights, updates, recipe.average) if recipe.average else {}
+    return History(dict(updates), weights_of(model), average=average)
+
+
+def _averaged(
+    initial_weights: Mapping[str, Values], updates: Mapping[str, Sequence[Update]], spec: Average
+) -> dict[str, Values]:
+    averages = {}
+    for name, initial in initial_weights.items():
+        trajectory = [initial, *(update.weights_after for update in updates.get(name, ()))]
+        average, *later = trajectory[1:] if spec.from_first_update else trajectory
+        for weights in later:
+            pairs = zip(average, weights, strict=True)
+            average = tuple(spec.decay * old + (1 - spec.decay) * new for old, new in pairs)
+        averages[name] = average
+    return averages
 
 
 def _sample_order(batches: Batches) -> list[list[int]]:

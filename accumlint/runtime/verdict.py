@@ -9,22 +9,28 @@ from accumlint.catalogue import rules
 from accumlint.findings import Report
 from accumlint.linter import check_source, fix_source
 from accumlint.runtime.comparison import Comparison, compare
-from accumlint.runtime.fixture import Fixture, run_loop
+from accumlint.runtime.fixture import Fixture, measure_loop, run_loop, shipped_fixture
 from accumlint.runtime.reference import train_reference
 from accumlint.source import Source
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`fixed` is `None` for a correct fixture. The fixture passes if there are no `failures`."""
+    """The fixture passes if there are no `failures`.
+
+    `fixed` is `None` for a correct fixture, and the sibling's run for a fault that has no fix.
+    `peaks` is the memory held before and after the fix, for a fixture that declares a saving.
+    """
 
     original: Comparison
     fixed: Comparison | None
     failures: tuple[str, ...]
+    peaks: tuple[int, int] | None = None
 
 
 def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
-    codes = frozenset(rule.code for rule in rules() if rule.default) | set(fixture.expected_codes)
+    defaults = (rule.code for rule in rules() if rule.default)
+    codes = frozenset((*defaults, *fixture.expected_codes, *fixture.opt_in_codes))
     reference = train_reference(fixture.recipe, device)
 
     def against_reference(source: Source) -> Comparison:
@@ -33,18 +39,31 @@ def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
     report = check_source(fixture.source, codes)
     failures = list(_lint_failures("original", report, fixture.expected_codes))
     original = against_reference(fixture.source)
-    if not fixture.expected_codes:
+    if not fixture.expected_codes or fixture.saving:
         failures += _training_failures("original", original)
+    elif original.matches:
+        failures.append("the original loop is declared faulty, but trains like the reference")
+    if not fixture.expected_codes:
         return Verdict(original, None, tuple(failures))
 
-    if original.matches:
-        failures.append("the original loop is declared faulty, but trains like the reference")
-    fixed_source = fix_source(fixture.source, codes, unsafe=True).source
+    which, repaired = "fixed", fix_source(fixture.source, codes, unsafe=True).source
+    if fixture.sibling:
+        if repaired.text != fixture.source.text:
+            failures.append("the loop is declared to have no fix, but the fixer changed it")
+        which, repaired = "sibling", shipped_fixture(fixture.sibling).source
     # Checked afresh: the fixer's own account of what remains is part of what is on trial.
-    failures += _lint_failures("fixed", check_source(fixed_source, codes), ())
-    fixed = against_reference(fixed_source)
-    failures += _training_failures("fixed", fixed)
-    return Verdict(original, fixed, tuple(failures))
+    failures += _lint_failures(which, check_source(repaired, codes), ())
+    fixed = against_reference(repaired)
+    failures += _training_failures(which, fixed)
+    if not fixture.saving:
+        return Verdict(original, fixed, tuple(failures))
+
+    before = measure_loop(fixture.name, fixture.source, device)[fixture.saving.of]
+    after = measure_loop(fixture.name, repaired, device)[fixture.saving.of]
+    # Training always holds something, so zero means that nothing was measured.
+    if not 0 < after * fixture.saving.factor <= before:
+        failures.append(f"the {which} loop does not hold {fixture.saving.factor:g} times less")
+    return Verdict(original, fixed, tuple(failures), (before, after))
 
 
 def _lint_failures(which: str, report: Report, expected: tuple[str, ...]) -> Iterator[str]:
