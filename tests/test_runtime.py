@@ -9,10 +9,11 @@ from torch.optim import optimizer as optimizer_module
 
 from accumlint.runtime.comparison import compare
 from accumlint.runtime.devices import DeviceUnavailableError, choose_device
-from accumlint.runtime.fixture import read_fixture, run_loop, shipped_fixtures
+from accumlint.runtime.fixture import measure_loop, read_fixture, run_loop, shipped_fixtures
+from accumlint.runtime.memory import peak_memory
 from accumlint.runtime.recorder import record
 from accumlint.runtime.reference import train_reference
-from accumlint.runtime.task import make_dataset, make_model
+from accumlint.runtime.task import FEATURES, HIDDEN, make_dataset, make_model
 from accumlint.source import Source
 
 CPU = torch.device("cpu")
@@ -23,16 +24,25 @@ CLIPPING = [
     if any(spec.max_norm or spec.max_value for spec in fixture.recipe.optimizers)
 ]
 STEP = "optimizer.step()"
+AVERAGE = "ema_model.update_parameters(model)"
 
 
-def run_edited(name, *replacements):
-    """Compare a fixture with its reference after replacing (old, new) pieces of its text."""
-    fixture = FIXTURES[name]
-    text = fixture.source.text
+def edited(name, *replacements):
+    """A fixture's source, with (old, new) pieces of its text replaced."""
+    text = FIXTURES[name].source.text
     for old, new in replacements:
         assert text.count(old) == 1
         text = text.replace(old, new)
-    return compare(run_loop(name, Source(text), CPU), train_reference(fixture.recipe, CPU))
+    return Source(text)
+
+
+def run_edited(name, *replacements):
+    run = run_loop(name, edited(name, *replacements), CPU)
+    return compare(run, train_reference(FIXTURES[name].recipe, CPU))
+
+
+def measure_edited(name, *replacements):
+    return measure_loop(name, edited(name, *replacements), CPU)
 
 
 def in_guard(*statements):
@@ -40,8 +50,9 @@ def in_guard(*statements):
 
 
 @pytest.mark.parametrize("name", FIXTURES)
-def test_only_correct_fixtures_match_as_written(name):
-    assert run_edited(name).matches == (not FIXTURES[name].expected_codes)
+def test_only_correct_and_wasteful_fixtures_match_as_written(name):
+    fixture = FIXTURES[name]
+    assert run_edited(name).matches == bool(not fixture.expected_codes or fixture.saving)
 
 
 @pytest.mark.parametrize("name", CLIPPING)
@@ -84,16 +95,95 @@ def test_a_scheduler_moved_before_the_step_is_caught():
 
 
 def test_cycle_in_place_of_a_restart_is_caught_because_it_never_reshuffles():
-    hoist = ("    def get_batch", "    batches = itertools.cycle(loader)\n    def get_batch")
-    fetch = ("next(iter(loader))", "next(batches)")
-    imports = ("import torch\n", "import itertools, torch\n")
-    assert "batches" in run_edited("iterator_in_closure", imports, hoist, fetch).differences
+    cycle = ("def cycle(", "from itertools import cycle\ndef unused(")
+    assert "batches" in run_edited("correct_own_cycle", cycle).differences
 
 
 def test_an_iterator_that_is_hoisted_but_never_restarted_is_caught():
     hoist = ("iteration = 0", "iteration, batches = 0, iter(loader)")
     fetch = ("= next(iter(loader))", "= next(batches)")
     assert run_edited("iterator_each_step", hoist, fetch).differences == ("StopIteration",)
+
+
+def test_a_short_last_window_matches_only_when_flushed_and_divided_by_its_true_size():
+    name = "tail_leaks_into_next_epoch"
+    flush = ("== 0:", "== 0 or i + 1 == len(loader):")
+    true_size = ("loss / accum_steps", "loss / (accum_steps if i < 20 else 4)")
+    assert run_edited(name).differences == ("8 updates of body.0.weight, not 10",)
+    assert run_edited(name, flush).differences == ("gradients", "weights")
+    assert run_edited(name, flush, true_size).matches
+
+
+def test_a_schedule_length_that_is_rounded_down_is_caught():
+    def with_length(length):
+        return run_edited("long_schedule_one_cycle", ("epoch=len(loader)", f"epoch={length}"))
+
+    assert with_length("-(-len(loader) // accum_steps)").matches
+    assert with_length("len(loader) // accum_steps").differences[0].startswith("ValueError")
+
+
+@pytest.mark.parametrize(
+    ("step", "differences"),
+    [
+        pytest.param(in_guard(STEP, AVERAGE), (), id="after the step"),
+        pytest.param(in_guard(AVERAGE, STEP), ("average",), id="before the step"),
+        pytest.param(in_guard(STEP, AVERAGE, AVERAGE), ("average",), id="twice"),
+        pytest.param(STEP, ("average",), id="lost"),
+    ],
+)
+def test_the_average_must_follow_each_step(step, differences):
+    moved = run_edited("average_outside_guard", (AVERAGE, "pass"), (STEP, step))
+    assert moved.differences == differences
+
+
+@pytest.mark.parametrize("old", ["return ema.module", "REFERENCE_AVERAGE"])
+def test_an_average_on_one_side_only_is_no_match(old):
+    fixture = read_fixture("mine", edited("correct_average_with_interval", (old, f"# {old}")))
+    run = run_loop(fixture.name, fixture.source, CPU)
+    assert compare(run, train_reference(fixture.recipe, CPU)).differences == ("average",)
+
+
+@pytest.mark.parametrize("name", ["token_means_ignore_index", "token_means_masked"])
+def test_token_means_are_wrong_only_because_of_the_padding(name):
+    assert run_edited(name).differences == ("gradients", "weights")
+    unpadded = read_fixture(name, edited(name, ("PAD = 0", "PAD = -100")))
+    run = run_loop(name, unpadded.source, CPU)
+    assert compare(run, train_reference(unpadded.recipe, CPU)).matches
+
+
+@pytest.mark.parametrize("name", ["stale_graph_deferred_step", "stale_graph_second_optimizer"])
+def test_a_stale_graph_still_raises_after_memory_was_measured(name):
+    measure_edited(name)
+    (difference,) = run_edited(name).differences
+    assert "modified by an inplace operation" in difference
+
+
+def test_saved_activations_are_counted_to_the_byte_and_without_weights():
+    model, inputs = make_model(CPU), make_dataset().tensors[0][:5]
+
+    def two_passes():
+        for _ in range(2):
+            model(inputs).sum().backward()
+
+    # The body saves its input, and the Tanh and the head each save the hidden layer.
+    saved = 5 * (FEATURES + 2 * HIDDEN) * inputs.element_size()
+    assert peak_memory(two_passes, model) == {"activations": saved, "graphs": 1}
+
+
+def test_one_backward_for_a_window_holds_n_times_the_activations():
+    each = ("window_loss = window_loss + loss / accum_steps", "(loss / accum_steps).backward()")
+    fix = each, ("window_loss.backward()", "pass")
+    held = measure_edited("held_graphs_until_guard")["activations"]
+    assert held == 4 * measure_edited("held_graphs_until_guard", *fix)["activations"] > 0
+    assert run_edited("held_graphs_until_guard", *fix).matches
+
+
+def test_a_total_after_backward_keeps_graphs_but_no_activations():
+    live = measure_edited("running_total_after_backward")
+    detached = measure_edited("running_total_after_backward", ("+= loss", "+= loss.detach()"))
+    # The variable `loss` keeps the last graph until the next one is built.
+    assert (live["graphs"], detached["graphs"]) == (24, 2)
+    assert live["activations"] == detached["activations"]
 
 
 def test_the_grad_scaler_really_scales():
@@ -219,9 +309,14 @@ def test_cuda_does_not_fall_back_to_the_cpu(monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
-    [("EXPECTED_FINDINGS", "FINDINGS", "EXPECTED_FINDINGS"), ('"size"', '"batch"', "batch")],
+    [
+        ("EXPECTED_FINDINGS", "FINDINGS", "EXPECTED_FINDINGS"),
+        ('"size"', '"batch"', "batch"),
+        ('"activations"', '"bytes"', "activations or graphs"),
+        ('"factor": 4', '"factor": 1', "above 1"),
+    ],
 )
 def test_a_wrong_declaration_is_named(old, new, named):
-    text = FIXTURES["four_faults"].source.text.replace(old, new)
+    text = FIXTURES["held_graphs_until_guard"].source.text.replace(old, new)
     with pytest.raises(ValueError, match=f"fixture mine .*{named}"):
         read_fixture("mine", Source(text))
