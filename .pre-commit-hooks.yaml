@@ -3,7 +3,7 @@
   description: Check training loops for gradient accumulation faults.
   entry: accumlint check --force-exclude
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true
 
 - id: accumlint-fix
@@ -11,5 +11,5 @@
   description: Apply the safe fixes for gradient accumulation faults. Fixes change training.
   entry: accumlint check --fix --force-exclude
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true

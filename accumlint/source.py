@@ -15,6 +15,18 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True)
+class Place:
+    """A position as the user knows it: in a notebook, `row` counts from the top of `cell`."""
+
+    cell: int | None
+    row: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{f'cell {self.cell}:' if self.cell else ''}{self.row}:{self.column}"
+
+
+@dataclass(frozen=True)
 class Source:
     """`lossless` is false if encoding `text` would not give back the file, which forbids fixes."""
 
@@ -50,6 +62,14 @@ class Source:
         """The one-based row and column of an offset, counted in code points."""
         row = bisect_right(self.line_starts, offset)
         return row, offset - self.line_starts[row - 1] + 1
+
+    def place(self, offset: int) -> Place:
+        return Place(None, *self.position(offset))
+
+    @property
+    def as_written(self) -> "Source":
+        """The text to show to the user, with the same offsets."""
+        return self
 
     def line(self, row: int) -> str:
         """The text of a one-based row, without its line end."""

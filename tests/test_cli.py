@@ -246,7 +246,7 @@ def test_each_bad_file_gets_one_finding_whatever_is_selected():
     [
         ("dangling.py", "could not read: No such file or directory"),
         ("cookie.py", "could not decode: unknown encoding: klingon"),
-        ("notes.ipynb", "not checked: notebooks are not supported"),
+        ("notes.ipynb", "could not read the notebook: it has no list of `cells`"),
     ],
 )
 def test_a_bad_file_fails_the_run_with_its_cause(name, message):

@@ -33,6 +33,10 @@ def train(model, loader, optimizer, accum):
 FIXED = FAULTY + "            optimizer.zero_grad()\n"
 
 
+def notebook_of(code):
+    return json.dumps({"cells": [{"cell_type": "code", "source": code}]})
+
+
 def run(*command, cwd, status=0, **environment):
     # Inherited, these could lead Python or git back to the checkout.
     leaks = ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
@@ -119,6 +123,8 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     excluded.parent.mkdir(parents=True)
     script.write_text(FAULTY)
     excluded.write_text(FAULTY)
+    notebook = project / "train.ipynb"
+    notebook.write_text(notebook_of(FAULTY))
     revision = git("rev-parse", "HEAD", cwd=repository).stdout.strip()
     hooks = [{"id": "accumlint"}, {"id": "accumlint-fix"}]
     config = {"repos": [{"repo": str(repository), "rev": revision, "hooks": hooks}]}
@@ -129,14 +135,15 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     def last_line_of(hook, status):
         command = (sys.executable, "-m", "pre_commit", "run", "--verbose", hook)
         output = run(*command, cwd=project, status=status, PRE_COMMIT_HOME=home).stdout
-        return output.strip().splitlines()[-1].removeprefix("Checked 1 file and 1 loop. ")
+        return output.strip().splitlines()[-1].removeprefix("Checked 2 files and 2 loops. ")
 
-    assert last_line_of("accumlint", 1) == "Found 1 error. 1 fixable with --fix."
+    assert last_line_of("accumlint", 1) == "Found 2 errors. 2 fixable with --fix."
     assert script.read_text() == FAULTY
 
     # pre-commit fails a hook that changed a file.
-    assert last_line_of("accumlint-fix", 1) == "Fixed 1 fault (changes training), leaving none."
+    assert last_line_of("accumlint-fix", 1) == "Fixed 2 faults (changes training), leaving none."
     assert (script.read_text(), excluded.read_text()) == (FIXED, FAULTY)
+    assert notebook.read_text() == notebook_of(FIXED)
 
     git("add", ".", cwd=project)
     assert last_line_of("accumlint", 0) == last_line_of("accumlint-fix", 0) == "Found no faults."

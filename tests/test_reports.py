@@ -180,6 +180,7 @@ def test_names_and_messages_cannot_steer_the_terminal():
 def test_json_has_ruffs_keys():
     def place(row, column, end_row, end_column):
         return {
+            "cell": None,
             "location": {"row": row, "column": column},
             "end_location": {"row": end_row, "column": end_column},
         }
@@ -190,7 +191,6 @@ def test_json_has_ruffs_keys():
             "severity": "error",
             "message": "gradients are lost",
             "filename": str(Path.cwd() / "train.py"),
-            "cell": None,
             **place(9, 5, 9, 26),
             "related": [{"message": "once per `accum`", **place(11, 8, 11, 28)}],
             "fix": {

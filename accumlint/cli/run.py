@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accumlint import linter
+from accumlint.cli.reading import read_source, with_skipped_cells
 from accumlint.files import replace_content
 from accumlint.reports.results import FileResult
 from accumlint.source import Source
-from accumlint.triggers import may_train
 
 
 @dataclass(frozen=True)
@@ -63,21 +63,15 @@ def run_on_bytes(path: Path, data: bytes, settings: Settings) -> Outcome:
 
 
 def _result(path: Path, data: bytes, settings: Settings) -> FileResult:
-    # A notebook's JSON would parse as a Python dictionary and pass for clean.
-    if path.suffix.lower() == ".ipynb":
-        return FileResult(path, linter.unreadable("not checked: notebooks are not supported"))
-    if not may_train(data):
-        return FileResult(path)
-    try:
-        source = Source.decode(data)
-    except SyntaxError as error:
-        return FileResult(path, linter.unreadable(f"could not decode: {error.msg}"))
-
+    source = read_source(path, data)
+    if not isinstance(source, Source):
+        return FileResult(path, source)
     if not settings.fix:
-        return FileResult(path, linter.check_source(source, settings.codes), source)
+        report = linter.check_source(source, settings.codes)
+        return FileResult(path, with_skipped_cells(source, report), source)
     fixed = linter.fix_source(source, settings.codes, unsafe=settings.unsafe)
-    unfixed = source if fixed.applied else None
-    return FileResult(path, fixed.report, fixed.source, fixed.applied, unfixed)
+    report = with_skipped_cells(fixed.source, fixed.report)
+    return FileResult(path, report, fixed.source, fixed.applied, source if fixed.applied else None)
 
 
 def _cause(error: OSError) -> str:

@@ -24,12 +24,18 @@ class _Underline:
 
 def excerpt_lines(source: Source, finding: Finding) -> Iterator[tuple[str, str]]:
     """Pairs of a line number, which is empty beside an underline, and the text to its right."""
-    underlines = list(_underlines(source, finding.primary, "^", SEVERITY_STYLES[finding.severity]))
+    written = source.as_written
+    underlines = list(_underlines(written, finding.primary, "^", SEVERITY_STYLES[finding.severity]))
     for label in finding.related:
-        underlines += _underlines(source, label, "-", Style.BLUE)
+        underlines += _underlines(written, label, "-", Style.BLUE)
     underlines.sort(key=lambda underline: (underline.row, underline.indent))
+    cell = source.place(finding.primary.span.start).cell
     for (row, line), group in groupby(underlines, lambda each: (each.row, each.line)):
-        yield str(row), line
+        place = source.place(source.line_starts[row - 1])
+        if place.cell != cell:
+            cell = place.cell
+            yield "", paint(f"cell {cell}", Style.BLUE)
+        yield str(place.row), line
         yield from (("", " " * underline.indent + underline.marks) for underline in group)
 
 

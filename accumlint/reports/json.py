@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from accumlint.findings import Finding, Fix, Span
 from accumlint.reports.results import FileResult
-from accumlint.source import Source
+from accumlint.source import Place, Source
 
 
 def render(results: Sequence[FileResult]) -> str:
@@ -20,7 +20,6 @@ def _item(result: FileResult, finding: Finding) -> dict[str, object]:
         "severity": str(finding.severity),
         "message": finding.message,
         "filename": str(path.absolute()),
-        "cell": None,
         **_range(source, finding.primary.span),
         "related": [
             {"message": label.text, **_range(source, label.span)} for label in finding.related
@@ -38,9 +37,9 @@ def _fix(source: Source, fix: Fix) -> dict[str, object]:
 
 
 def _range(source: Source, span: Span) -> dict[str, object]:
-    return {"location": _point(source, span.start), "end_location": _point(source, span.end)}
+    start, end = source.place(span.start), source.place(span.end)
+    return {"cell": start.cell, "location": _point(start), "end_location": _point(end)}
 
 
-def _point(source: Source, offset: int) -> dict[str, int]:
-    row, column = source.position(offset)
-    return {"row": row, "column": column}
+def _point(place: Place) -> dict[str, int]:
+    return {"row": place.row, "column": place.column}

@@ -26,8 +26,7 @@ class FileResult:
         return shown_path(self.path)
 
     def place(self, offset: int) -> str:
-        row, column = self.source.position(offset)
-        return f"{self.name}:{row}:{column}"
+        return f"{self.name}:{self.source.place(offset)}"
 
 
 def shown_path(path: Path) -> str:
