@@ -4,34 +4,41 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from accumlint import catalogue
+from accumlint.context import Context
+from accumlint.events import Backward, Event, only
 from accumlint.faults import Fault
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.parsed import Program
+from accumlint.program.project import Project
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration, explore_file
 from accumlint.source import Source
-from accumlint.timeline import Backward, Event, Timeline, only
+from accumlint.timeline import Timeline
 from accumlint.windows import training_in
 
-Faults = dict[tuple[str, nodes.Node], Fault]
+Key = tuple[str, nodes.Node]
 
 
 class Analysis:
-    def __init__(self, source: Source) -> None:
-        self.program = Program(source)
-        self.effects = Effects(self.program.body)
-        self.explorations = explore_file(self.effects)
-        self._judged: dict[Variant, Faults] = {}
+    def __init__(self, source: Source, context: Context) -> None:
+        self.context, self.program = context, Program(source)
+        self.project = Project(self.program.body, context.path)
+        self.effects = Effects(self.program.body, self.project.modules, context.roles)
+        # The default rules always run, because fixes are checked against them.
+        self._rules = [r for r in catalogue.rules() if r.default or r.code in context.codes]
+        with_short_tails = any(rule.needs_short_tails for rule in self._rules)
+        self.explorations = explore_file(self.effects, with_short_tails=with_short_tails)
+        self._judged: dict[Variant, dict[Key, Fault]] = {}
 
     @cached_property
     def timelines(self) -> list[Timeline]:
         return [variant.timeline for found in self.explorations for variant in found.variants]
 
     @cached_property
-    def faults(self) -> Faults:
-        """By rule code and the call at fault."""
-        confirmed: Faults = {}
+    def faults(self) -> dict[Key, Fault]:
+        """By rule code and the place of the finding."""
+        confirmed: dict[Key, Fault] = {}
         for exploration in self.explorations:
             for variant in exploration.variants:
                 for key, fault in self._judge(variant).items():
@@ -41,33 +48,39 @@ class Analysis:
 
     @cached_property
     def understood_loops(self) -> set[nodes.Statement]:
-        """The loops that were seen to train, or to take batches one by one."""
+        """The loops that were seen to train, or that hold a fault."""
         trained = [
-            event
+            backward
             for timeline in self.timelines
             for window in training_in(timeline).windows
-            for event in window.backwards
-            if not event.is_delegated
+            for backward in window.backwards
         ]
         at_fault = [fault.event for fault in self.faults.values()]
-        return {loop for event in (*trained, *at_fault) if (loop := _loop_of(event))}
+        return {loop for event in (*trained, *at_fault) if (loop := self.loop_of(event))}
+
+    def loop_of(self, event: Event) -> nodes.Statement | None:
+        """The file's innermost loop around an event, or the function that an unseen loop calls."""
+        for current in reversed(event.at.passes):
+            if current.loop.statement not in self.effects.foreign:
+                return current.loop.statement or event.at.path[0].function
+        return None
 
     def unread_loops(self) -> Iterator[tuple[nodes.Statement, str]]:
         """The loops that call backward but were not understood, each with the reason."""
         backwards = [b for timeline in self.timelines for b in only(Backward, timeline.events)]
-        seen = {_loop_of(backward): backward for backward in backwards}
         ran = {statement for backward in backwards for statement in backward.at.path}
-        for loop, backward in seen.items():
+        for loop in dict.fromkeys(map(self.loop_of, backwards)):
             if loop and loop not in self.understood_loops:
-                delegated = "its backward is made by a framework that is not supported"
-                yield loop, delegated if backward.is_delegated else "no optimizer step is in sight"
+                yield loop, "no optimizer step is in sight"
         is_exhausted = any(exploration.ran_out_of_fuel for exploration in self.explorations)
+        reason = "it is too large to replay" if is_exhausted else "no replay reached its backward"
         for statement in self.effects.statements:
             if statement not in ran and self._is_innermost_training_loop(statement):
-                yield (
-                    statement,
-                    "it is too large to replay" if is_exhausted else "no replay reached it",
-                )
+                yield statement, reason
+
+    def own_statement(self, event: Event) -> nodes.Statement | None:
+        """The innermost statement of this file on the way to an event."""
+        return next((s for s in reversed(event.at.path) if s not in self.effects.foreign), None)
 
     def _is_innermost_training_loop(self, statement: nodes.Statement) -> bool:
         def trains(candidate: nodes.Statement) -> bool:
@@ -76,23 +89,42 @@ class Analysis:
 
         return trains(statement) and sum(map(trains, nodes.walk([statement]))) == 1
 
-    def _judge(self, variant: Variant) -> Faults:
+    def _judge(self, variant: Variant) -> dict[Key, Fault]:
         if variant not in self._judged:
+            found = [(rule, f) for rule in self._rules for f in rule.check(variant.timeline)]
+            # A mere consequence of another fault is not reported.
+            explained = {(code, _scene(fault)) for rule, fault in found for code in rule.explains}
             faults = self._judged[variant] = {}
-            for rule in catalogue.rules():
-                for fault in rule.check(variant.timeline):
-                    faults.setdefault((rule.code, fault.event.at.node), fault)
+            for rule, fault in found:
+                place = self._place_of(fault.event)
+                if place and (rule.code, _scene(fault)) not in explained:
+                    faults.setdefault((rule.code, place), fault)
         return self._judged[variant]
 
-    def _is_refuted(
-        self, exploration: Exploration, variant: Variant, key: tuple[str, nodes.Node]
-    ) -> bool:
+    def _place_of(self, event: Event) -> nodes.Node | None:
+        """A call in an imported file is reported where this file's loop leads to it."""
+        if event.at.statement not in self.effects.foreign:
+            return event.at.node
+        is_own_loop = event.at.loop and event.at.loop.statement not in self.effects.foreign
+        return self.own_statement(event) if is_own_loop else None
+
+    def _is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
         """Two flags may be two names for one setting, so a fault must survive turning any one."""
         fault = self._judge(variant)[key]
-        return any(
-            key not in self._judge(other) and _runs_alike(fault, variant.timeline, other.timeline)
+        return not fault.stands_alone and any(
+            other is None
+            or (
+                key not in self._judge(other)
+                and _runs_alike(fault, variant.timeline, other.timeline)
+            )
             for other in exploration.neighbours(variant)
         )
+
+
+def _scene(fault: Fault) -> nodes.Statement | None:
+    """The loop in which a fault's update stands."""
+    loop = (fault.step or fault.event).at.loop
+    return loop.statement if loop else None
 
 
 def _runs_alike(fault: Fault, timeline: Timeline, other: Timeline) -> bool:
@@ -100,12 +132,9 @@ def _runs_alike(fault: Fault, timeline: Timeline, other: Timeline) -> bool:
         site = fault.step.at.site if fault.step else None
         return {u.length > 1 for u in training_in(within).updates if u.step.at.site == site}
 
+    is_like = (other.has_single_windows, other.has_short_tails) == (
+        timeline.has_single_windows,
+        timeline.has_short_tails,
+    )
     runs = any(event.at.site == fault.event.at.site for event in other.events)
-    return runs and accumulates(timeline) == accumulates(other)
-
-
-def _loop_of(event: Event) -> nodes.Statement | None:
-    """The innermost loop around an event, or the function that an unseen loop calls."""
-    if not event.at.passes:
-        return None
-    return event.at.passes[-1].loop.statement or event.at.path[0].function
+    return is_like and runs and accumulates(timeline) == accumulates(other)

@@ -15,11 +15,15 @@ _PACKAGE = "accumlint_rules"
 
 @dataclass(frozen=True)
 class Rule:
+    """`explains` has the rules whose faults are mere consequences of this one's."""
+
     code: str
     name: str
     page: str
     check: Callable[[Timeline], Iterable[Fault]]
     default: bool = True
+    explains: tuple[str, ...] = ()
+    needs_short_tails: bool = False
 
     @property
     def summary(self) -> str:
@@ -36,4 +40,12 @@ def _load(module_name: str) -> Rule:
     module = import_module(f"{_PACKAGE}.{module_name}")
     name = module_name.replace("_", "-")
     page = f"# {name} ({module.CODE})\n\n{inspect.cleandoc(module.__doc__ or '')}\n"
-    return Rule(module.CODE, name, page, getattr(module, "check", lambda timeline: ()))
+    return Rule(
+        module.CODE,
+        name,
+        page,
+        getattr(module, "check", lambda timeline: ()),
+        default=not getattr(module, "OPT_IN", False),
+        explains=getattr(module, "EXPLAINS", ()),
+        needs_short_tails=getattr(module, "NEEDS_SHORT_TAILS", False),
+    )

@@ -75,7 +75,7 @@ def _walk(root: Path) -> Iterator[Path]:
     for parent, directories, names in os.walk(root, onerror=errors.append):
         directories[:] = [d for d in directories if not _is_excluded_directory(Path(parent, d))]
         for name in names:
-            if name.endswith(".py") and not name.startswith(EMACS_LOCK_PREFIX):
+            if name.endswith((".py", ".ipynb")) and not name.startswith(EMACS_LOCK_PREFIX):
                 path = Path(parent, name)
                 # Reading a pipe or a device could block for ever.
                 if os.path.isfile(path) or not os.path.exists(path):

@@ -1,40 +1,44 @@
 """What a rule returns, and the labels and evidence that rules share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from accumlint.findings import Edit, Evidence, Row, Severity
+from accumlint.events import Backward, Event, Step
+from accumlint.findings import Evidence, Row, Severity
+from accumlint.fixing.workbench import Edits, Workbench
 from accumlint.program.nodes import Call, Node, last_name
-from accumlint.timeline import Event, Step, Timeline
+from accumlint.timeline import Timeline
 from accumlint.windows import Update, Window
 
-if TYPE_CHECKING:
-    from accumlint.fixing.moves import Moves
-
 _WIDEST_EVIDENCE = 12
+_LONGEST_QUOTE = 40
 
 
 @dataclass(frozen=True)
 class Repair:
     """A candidate fix. It is offered only if the edited source replays as it should.
 
-    `goal` is a further test of each timeline of the edited source, given its counterpart.
+    `goal` is a further test of each timeline of the edited source, given its counterpart. A
+    repair that `reshapes` the windows has no other. `adds` has the kinds of event that it may add,
+    and `leads_to` the rules whose own fixes then complete it.
     """
 
     title: str
     safe: bool
-    edits: tuple[Edit, ...]
+    edits: Edits
     goal: Callable[[Timeline, Timeline], bool] | None = None
+    reshapes: bool = False
+    adds: tuple[type[Event], ...] = ()
+    leads_to: tuple[str, ...] = ()
+    changes_training: bool = True
 
 
 @dataclass(frozen=True)
 class Fault:
     """A fault in one timeline, at `event`.
 
-    Another replay refutes it if that runs `event` and `step` in the same way without the fault.
+    Another replay refutes it if that runs `event` and `step` in the same way without the fault,
+    unless it `stands_alone`: a fault of a fresh run is not refuted by a resumed one.
     """
 
     severity: Severity
@@ -45,14 +49,18 @@ class Fault:
     step: Step | None = None
     related: tuple[tuple[Node, str], ...] = ()
     evidence: Evidence | None = None
-    repairs: Callable[[Moves], Iterable[Repair]] | None = None
+    repairs: Callable[[Workbench], Iterable[Repair]] | None = None
+    stands_alone: bool = False
 
 
 def quoted(event: Event) -> str:
     """The call as a message names it, with long arguments left out."""
     node = event.at.node
-    is_long = isinstance(node, Call) and len(node.code) > 40
-    return f"`{node.callee.code}(...)`" if isinstance(node, Call) and is_long else f"`{node.code}`"
+    if len(node.code) <= _LONGEST_QUOTE:
+        return f"`{node.code}`"
+    if isinstance(node, Call) and len(node.callee.code) <= _LONGEST_QUOTE:
+        return f"`{node.callee.code}(...)`"
+    return f"`{node.code[:_LONGEST_QUOTE]}...`"
 
 
 def pace_label(update: Update) -> tuple[Node, str]:
@@ -66,31 +74,36 @@ def evidence(
 ) -> Evidence:
     """When the culprit, the backward and the step run, over the update's first windows."""
     shown: list[Window] = []
-    for window in windows or update.windows:
-        width = sum(len(w.micro_batches) for w in (*shown, window))
-        if len(shown) < (2 if update.length > 1 else 4) and (
-            not shown or width <= _WIDEST_EVIDENCE
-        ):
+    for window in windows or update.windows[: 2 if update.length > 1 else 4]:
+        if not shown or sum(len(w.micro_batches) for w in (*shown, window)) <= _WIDEST_EVIDENCE:
             shown.append(window)
-    columns = [micro_batch for window in shown for micro_batch in window.micro_batches]
-    calls = {culprit.at.node, update.step.at.node}
-    calls.update(backward.at.node for window in shown for backward in window.backwards)
-    runs: dict[Node, set[int]] = {}
-    # Rows follow the order of the calls in the closing micro-batch.
-    for event in sorted(timeline.events, key=lambda e: e.at.micro_batch not in columns[-1:]):
-        if event.at.node in calls:
-            runs.setdefault(event.at.node, set()).add(event.at.micro_batch)
-    rows = tuple(
-        Row(_row_name(node, update), tuple(c in ran for c in columns), node is culprit.at.node)
-        for node, ran in runs.items()
-    )
-    is_named = update.spelling and not update.spelling.isdigit()
+    calls = [culprit, update.step, *(b for window in shown for b in window.backwards)]
+    is_named = update.spelling and not update.spelling.isdigit() and not update.is_inverted
     caption = f"with {update.spelling} = {update.length}" if is_named else "micro-batch"
-    return Evidence(caption, tuple(len(window.micro_batches) for window in shown), rows)
+    return grid(timeline, caption, [window.micro_batches for window in shown], calls)
 
 
-def _row_name(node: Node, update: Update) -> str:
-    if not isinstance(node, Call):
-        return "clear"
-    is_other_step = last_name(node) == "step" and node is not update.step.at.node
-    return node.callee.code if is_other_step else last_name(node)
+def grid(
+    timeline: Timeline, caption: str, groups: list[tuple[int, ...]], calls: list[Event]
+) -> Evidence:
+    """When some calls run, on some groups of micro-batches. The first call is at fault."""
+    columns = [micro_batch for group in groups for micro_batch in group]
+    shown = {(type(call), call.at.node) for call in calls}
+    runs: dict[tuple[type[Event], Node], set[int]] = {}
+    # Rows follow the order of the calls in the last micro-batch.
+    for event in sorted(timeline.events, key=lambda e: e.at.micro_batch not in columns[-1:]):
+        if (key := (type(event), event.at.node)) in shown:
+            runs.setdefault(key, set()).add(event.at.micro_batch)
+    culprit = type(calls[0]), calls[0].at.node
+    rows = [
+        Row(_row_name(*key), tuple(c in ran for c in columns), key == culprit)
+        for key, ran in runs.items()
+    ]
+    return Evidence(caption, tuple(len(group) for group in groups if group), tuple(rows))
+
+
+def _row_name(kind: type[Event], node: Node) -> str:
+    if kind in (Backward, Step) or not isinstance(node, Call):
+        return kind.__name__.lower()
+    is_ambiguous = last_name(node) in ("step", "update")
+    return node.callee.code if is_ambiguous else last_name(node)

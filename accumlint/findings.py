@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 
 
 class Severity(IntEnum):
@@ -40,6 +41,7 @@ class Fix:
     title: str
     safe: bool
     edits: tuple[Edit, ...]
+    changes_training: bool = True
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,11 @@ class Report:
     """The result for one file.
 
     `loops` counts the training loops that were replayed. `unread` has one label, with the
-    reason, for each loop that could not be.
+    reason, for each loop that could not be. `consulted` has every other path that the result
+    depends on: imported files, and the places where one was looked for in vain.
     """
 
     findings: tuple[Finding, ...] = ()
     loops: int = 0
     unread: tuple[Label, ...] = ()
+    consulted: tuple[Path, ...] = ()

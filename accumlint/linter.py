@@ -9,13 +9,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from accumlint.context import Context
 from accumlint.findings import Finding, Label, Report, Severity, Span
 from accumlint.source import Source
 
 if TYPE_CHECKING:
-    from accumlint.reporting import Reporter
+    from accumlint.analysis import Analysis
 
-LARGEST_SOURCE = 1_000_000
+_MOST_FIXES = 500
 _STACK_BYTES = 255 * 1024 * 1024
 _RECURSION_LIMIT = 20_000
 _Result = TypeVar("_Result")
@@ -30,44 +31,45 @@ class Fixed:
     report: Report
 
 
-def check_source(source: Source, codes: frozenset[str]) -> Report:
-    return _with_deep_stack(lambda: _read(source, codes, lambda reporter: reporter.report()))
-
-
-def fix_source(source: Source, codes: frozenset[str], *, unsafe: bool) -> Fixed:
-    """Apply one fix at a time, so that each is proved on the text that the last one left."""
-
-    def fix_all(reporter: Reporter) -> Report:
-        nonlocal source
-        while mended := reporter.first_fix(unsafe=unsafe):
-            finding, reporter = mended
-            applied.append(finding)
-            source = reporter.source
-        return reporter.report()
-
-    applied: list[Finding] = []
-    report = _with_deep_stack(lambda: _read(source, codes, fix_all))
-    return Fixed(source, tuple(applied), report)
-
-
-def unreadable(cause: str, span: Span | None = None) -> Report:
-    label = Label(span or Span(0, 0), "")
-    return Report((Finding("ACC001", Severity.ERROR, cause, label),))
-
-
-def _read(source: Source, codes: frozenset[str], use: Callable[[Reporter], Report]) -> Report:
-    from accumlint.analysis import Analysis
-    from accumlint.program.parsed import ParseError
+def check_source(source: Source, context: Context) -> Report:
     from accumlint.reporting import Reporter
 
-    if len(source.text) > LARGEST_SOURCE:
-        return unreadable(f"not checked: it has more than {LARGEST_SOURCE:,} characters")
+    return inspect_source(source, context, lambda analysis: Reporter(analysis).report())
+
+
+def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:
+    """Apply one fix at a time, so that each is proved on the text that the last one left."""
+    from accumlint.reporting import Reporter
+
+    def fix_all(analysis: Analysis) -> Fixed:
+        reporter = Reporter(analysis)
+        applied: list[Finding] = []
+        while len(applied) < _MOST_FIXES and (mended := reporter.first_fix(unsafe=unsafe)):
+            finding, reporter = mended
+            applied.append(finding)
+        return Fixed(reporter.source, tuple(applied), reporter.report())
+
+    outcome = inspect_source(source, context, fix_all)
+    return outcome if isinstance(outcome, Fixed) else Fixed(source, (), outcome)
+
+
+def inspect_source(
+    source: Source, context: Context, use: Callable[[Analysis], _Result]
+) -> _Result | Report:
+    """What `use` makes of the source's analysis, or the report of why there is none."""
+    from accumlint.analysis import Analysis
+    from accumlint.program.parsed import ParseError
+
     try:
-        return use(Reporter(Analysis(source), codes))
+        return _with_deep_stack(lambda: use(Analysis(source, context)))
     except ParseError as error:
-        return unreadable(f"could not parse: {error}", error.span)
+        return unreadable(str(error), error.span)
     except RecursionError:
         return unreadable("not checked: its code is nested too deeply")
+
+
+def unreadable(message: str, span: Span | None = None) -> Report:
+    return Report((Finding("ACC001", Severity.ERROR, message, Label(span or Span(0, 0), "")),))
 
 
 def _with_deep_stack(work: Callable[[], _Result]) -> _Result:

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 from accumlint import linter
+from accumlint.context import Context
 from accumlint.findings import Edit, Finding, Label, Report, Severity, Span
 from accumlint.source import LINE_END, Place, Source
 from accumlint.triggers import may_train
@@ -226,7 +227,9 @@ def _overlap(first: Span, second: Span) -> bool:
 
 
 def _blank_if_broken(cell: Cell) -> Cell:
-    for finding in linter.check_source(Source(cell.opening + cell.code), frozenset()).findings:
+    for finding in linter.check_source(
+        Source(cell.opening + cell.code), Context(frozenset())
+    ).findings:
         offset = min(max(finding.primary.span.start - len(cell.opening), 0), len(cell.code) - 1)
         # Notebooks collect scratch cells, and those should not block a commit.
         return cell.skip(

@@ -15,6 +15,7 @@ class Origin:
     key: str
     default: float | None = field(default=None, compare=False)
     counts_data: bool = field(default=False, compare=False)
+    counts_batches: bool = field(default=False, compare=False)
     parts: tuple[Quantity, ...] = field(default=(), compare=False)
 
 
@@ -79,7 +80,7 @@ class Quantity:
         return value
 
     def terms(self) -> Iterator[Quantity]:
-        """The products that this quantity is a sum of, with one sum in a numerator multiplied out."""
+        """The products that this is a sum of, with one sum in a numerator multiplied out."""
         for origin, power in self.powers:
             if origin.parts and power == 1:
                 rest = self / Quantity.of(origin)

@@ -3,53 +3,87 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
 from accumlint import catalogue
 from accumlint.analysis import Analysis
-from accumlint.faults import Fault
-from accumlint.findings import Finding, Fix, Label, Report, Span
+from accumlint.faults import Fault, Repair
+from accumlint.findings import Finding, Fix, Label, Report, Severity, Span
 from accumlint.fixing import proof
-from accumlint.fixing.moves import Moves
+from accumlint.fixing.layout import Layout, Unfixable
+from accumlint.fixing.workbench import Workbench
 from accumlint.program import nodes
 from accumlint.program.parsed import ParseError
-from accumlint.suppression import is_suppressed
+from accumlint.suppression import Suppression, suppressions_in
+
+_UNUSED_SUPPRESSION = "ACC002"
 
 
 class Reporter:
-    def __init__(self, analysis: Analysis, codes: frozenset[str]) -> None:
-        self._analysis, self._codes = analysis, codes
-        self._program = analysis.program
-        self.source = analysis.program.source
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._program = analysis, analysis.program
+        self.source, self._codes = analysis.program.source, analysis.context.codes
+        self._suppressions = suppressions_in(self.source)
+        self._names = {rule.code: rule.name for rule in catalogue.rules()}
 
     def report(self) -> Report:
-        findings = []
+        findings = list(self._unused_suppressions())
         for finding, fault in self._findings():
             proved = self._proved_fix(finding.code, fault, unsafe=True)
             findings.append(replace(finding, fix=proved[0] if proved else None))
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
         unread = [Label(self._span(loop), why) for loop, why in self._analysis.unread_loops()]
-        return Report(tuple(findings), len(self._analysis.understood_loops), tuple(unread))
+        loops, consulted = len(self._analysis.understood_loops), self._analysis.project.consulted
+        return Report(tuple(findings), loops, tuple(unread), tuple(consulted))
 
     def first_fix(self, *, unsafe: bool) -> tuple[Finding, Reporter] | None:
         """A finding that can be fixed, and the reporter for the source after that fix."""
         for finding, fault in self._findings():
             if proved := self._proved_fix(finding.code, fault, unsafe=unsafe):
-                return replace(finding, fix=proved[0]), Reporter(proved[1], self._codes)
+                return replace(finding, fix=proved[0]), Reporter(proved[1])
         return None
 
     def _findings(self) -> Iterator[tuple[Finding, Fault]]:
-        names = {rule.code: rule.name for rule in catalogue.rules()}
         for (code, node), fault in sorted(self._analysis.faults.items(), key=lambda f: f[0][0]):
-            statement = fault.event.at.statement
-            if code in self._codes and not is_suppressed(
-                self.source, self._span(statement), code, names[code]
-            ):
+            if code in self._codes and not self._suppressing(code, fault):
                 primary = Label(self._span(node), fault.label)
-                related = tuple(Label(self._span(other), text) for other, text in fault.related)
-                details = related, fault.help, fault.evidence
+                related = (pair for pair in fault.related if self._program.holds(pair[0]))
+                labels = tuple(Label(self._span(other), text) for other, text in related)
+                details = labels, fault.help, fault.evidence
                 yield Finding(code, fault.severity, fault.message, primary, *details), fault
+
+    def _suppressing(self, code: str, fault: Fault) -> list[Suppression]:
+        """The comments for this rule on any line of the flagged statement or test."""
+        statement = self._analysis.own_statement(fault.event)
+        if not (statement and self._suppressions):
+            return []
+        spans = [self._span(statement)]
+        if self._program.holds(fault.event.at.node):
+            spans.append(self._span(fault.event.at.node))
+        rows = [
+            self.source.position(offset)[0] for span in spans for offset in (span.start, span.end)
+        ]
+        lines = range(min(rows), max(rows) + 1)
+        return [s for s in self._suppressions if s.covers(lines, code, self._names[code])]
+
+    def _unused_suppressions(self) -> Iterator[Finding]:
+        if _UNUSED_SUPPRESSION not in self._codes:
+            return
+        faults = self._analysis.faults.items()
+        used = {found for (code, _), fault in faults for found in self._suppressing(code, fault)}
+        # A rule that did not run may well have needed its comment.
+        idle = [r for r in catalogue.rules() if not (r.default or r.code in self._codes)]
+        not_judged = {word for rule in idle for word in (rule.code.lower(), rule.name)}
+        for unused in self._suppressions:
+            if unused not in used and unused.rule not in not_judged:
+                subject = unused.rule.upper() if unused.rule[-1:].isdigit() else unused.rule
+                message = f"this comment suppresses no {f'{subject} ' if subject else ''}finding"
+                label = Label(unused.span, "suppresses nothing")
+                yield Finding(
+                    _UNUSED_SUPPRESSION, Severity.WARNING, message, label, help="remove it"
+                )
 
     def _span(self, node: nodes.Node) -> Span:
         """A compound statement is shown by its first line."""
@@ -60,21 +94,31 @@ class Reporter:
         return span
 
     def _proved_fix(self, code: str, fault: Fault, *, unsafe: bool) -> tuple[Fix, Analysis] | None:
-        if not (fault.repairs and self.source.lossless):
-            return None
-        tried = set()
-        for repair in fault.repairs(
-            Moves(self._program, self._analysis.effects, self._analysis.timelines)
-        ):
-            edits = tuple(sorted(repair.edits))
-            overlap = any(a.span.end > b.span.start for a, b in pairwise(edits))
-            if edits in tried or overlap or not (repair.safe or unsafe):
-                continue
-            tried.add(edits)
-            try:
-                after = Analysis(self.source.edited(edits))
-            except ParseError:
-                continue
-            if proof.holds(self._analysis, after, code, repair):
-                return Fix(repair.title, repair.safe, edits), after
+        before = self._analysis
+        for repair in self._candidates(fault):
+            if repair.safe or unsafe:
+                with suppress(ParseError):
+                    after = Analysis(self.source.edited(repair.edits), before.context)
+                    if proof.holds(before, after, code, repair):
+                        return Fix(
+                            repair.title, repair.safe, repair.edits, repair.changes_training
+                        ), after
         return None
+
+    def _candidates(self, fault: Fault) -> Iterator[Repair]:
+        effects = self._analysis.effects
+        if (
+            not (fault.repairs and self.source.lossless)
+            or fault.event.at.statement in effects.foreign
+        ):
+            return
+        tried = set()
+        with suppress(Unfixable):
+            bench = Workbench(Layout(self._program), effects, self._analysis.timelines)
+            for repair in fault.repairs(bench):
+                edits = tuple(sorted(repair.edits))
+                if edits not in tried and all(
+                    a.span.end <= b.span.start for a, b in pairwise(edits)
+                ):
+                    tried.add(edits)
+                    yield replace(repair, edits=edits)

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from accumlint import names
-from accumlint.program.nodes import Node, last_name
-from accumlint.quantity import Quantity
-from accumlint.timeline import (
+from accumlint.events import (
+    AnyEvent,
     Backward,
     Clear,
+    Clip,
     Event,
     Fetch,
-    Guard,
-    LoopRun,
     May,
-    Optimizer,
-    Parameters,
+    SchedulerStep,
     Step,
-    Timeline,
+    Unscale,
     may_happen,
     only,
 )
+from accumlint.moments import Guard, LoopRun
+from accumlint.program.nodes import Node, assigned_names
+from accumlint.quantity import Quantity
+from accumlint.subjects import Optimizer, Parameters
+from accumlint.timeline import Timeline
 
 
 class Certainty(Enum):
@@ -52,21 +55,33 @@ class Window:
         index = self.events.index
         return self.events[index(self.backwards[0]) : index(self.backwards[-1])]
 
+    def passes_of(self, loop: LoopRun) -> set[int]:
+        """The passes of a loop statement that contribute to the window."""
+        passes = (current for backward in self.backwards for current in backward.at.passes)
+        return {current.serial for current in passes if current.loop.statement is loop.statement}
+
 
 @dataclass(frozen=True, eq=False)
 class Update:
     """One call of `step`, with its typical windows: without short tails and first windows.
 
     The window is paced by a `guard` or by an inner `loop`. `quantity` is N and `spelling` its
-    source, where they are known.
+    source, where they are known. A guard `is_inverted` if it steps on all but every Nth.
     """
 
     windows: tuple[Window, ...]
+    all_windows: tuple[Window, ...]
     accumulates: bool = False
     guard: Guard | None = None
     loop: LoopRun | None = None
     quantity: Quantity | None = None
     spelling: str = ""
+    is_inverted: bool = False
+
+    @property
+    def times(self) -> str:
+        """N, for a message."""
+        return f"`{self.spelling}`" if self.spelling else "N"
 
     @property
     def step(self) -> Step:
@@ -91,16 +106,18 @@ class Training:
         self.windows = list(self._cut())
         by_site: dict[tuple[object, ...], list[Window]] = defaultdict(list)
         for window in self.windows:
-            by_site[window.step.optimizer, *window.step.at.site].append(window)
+            by_site[window.step.optimizer, window.step.at.site].append(window)
         self.updates = [self._update(windows) for windows in by_site.values()]
 
     def reaches(self, backward: Backward, optimizer: Optimizer) -> bool:
         """Whether the backward may leave gradients on the optimizer's parameters."""
-        return len(self.optimizers) == 1 or not _are_disjoint(backward.models, optimizer.parameters)
+        return len(self.optimizers) == 1 or not _are_disjoint(
+            backward.loss.models, optimizer.parameters
+        )
 
     def clears(self, clear: Clear, optimizer: Optimizer) -> Certainty:
         target = clear.target
-        if target is optimizer:
+        if target is optimizer or clear.is_total:
             return Certainty.YES
         if isinstance(target, Optimizer):
             is_rival = target in self.optimizers and not target.parameters.overlaps(
@@ -123,17 +140,56 @@ class Training:
                 given.append(event)
         return given[::-1]
 
-    def covers(self, target: Optimizer | Parameters | None, optimizer: Optimizer) -> bool:
-        """Whether a clip's or a scheduler's subject may be this optimizer's."""
-        if isinstance(target, Optimizer):
-            return target is optimizer
-        return target is None or not _are_disjoint(target, optimizer.parameters)
+    def serves(self, event: Event, optimizer: Optimizer) -> bool:
+        """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
+        match event:
+            case Clear():
+                return self.clears(event, optimizer) is Certainty.YES
+            case Clip(target=Parameters() as parameters):
+                return not _are_disjoint(parameters, optimizer.parameters)
+            case Clip(target=owner) | Unscale(optimizer=owner):
+                return owner in (None, optimizer)
+            case SchedulerStep():
+                return event.scheduler.optimizer in (None, optimizer)
+        return True
+
+    def on_every_micro_batch(self, kind: type[AnyEvent], update: Update) -> list[AnyEvent]:
+        """The calls of a kind that run on each micro-batch of an accumulating update."""
+        needed = {micro_batch for window in update.windows for micro_batch in window.micro_batches}
+        runs: dict[tuple[Node, ...], list[AnyEvent]] = defaultdict(list)
+        for event in only(kind, self.events) if update.accumulates else ():
+            if event.at.micro_batch in needed and self.serves(event, update.step.optimizer):
+                runs[event.at.site].append(event)
+        return [calls[-1] for calls in runs.values() if {c.at.micro_batch for c in calls} == needed]
+
+    def inside_window(self, kind: type[AnyEvent], update: Update) -> list[AnyEvent]:
+        """The calls of a kind that run while each window's sum is still incomplete."""
+
+        def early(window: Window) -> list[AnyEvent]:
+            # Beside another optimizer's step, a call is that one's unless it names its subject.
+            stepped = {step.at.micro_batch for step in only(Step, window.filling)}
+            return [
+                event
+                for event in only(kind, window.filling)
+                if self.serves(event, update.step.optimizer)
+                if event.at.micro_batch not in stepped or _names_its_subject(event)
+            ]
+
+        found = [early(window) for window in update.windows] if update.accumulates else [[]]
+        sites = [{event.at.site for event in events} for events in found]
+        return [event for event in found[-1] if all(event.at.site in each for each in sites)]
+
+    def clipping_beside(self, event: Event, update: Update) -> list[Event]:
+        """The early clips and `unscale_` calls of a micro-batch, which only move together."""
+        early = {*self.inside_window(Clip, update), *self.inside_window(Unscale, update)}
+        events = update.windows[-1].events
+        return [e for e in events if e in early and e.at.micro_batch == event.at.micro_batch]
 
     def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
         """With the optimizer's constructor out of sight, the only model must be what it trains."""
         if len(self.optimizers) > 1 or optimizer.parameters or optimizer.algorithm:
             return False
-        models = {key for backward in self._backwards for key in backward.models.modules}
+        models = {key for backward in self._backwards for key in backward.loss.models.modules}
         return bool(models) and all(module.overlaps(Parameters(frozenset([m]))) for m in models)
 
     def _find_takers(self) -> dict[Backward, set[Optimizer]]:
@@ -178,32 +234,46 @@ class Training:
     def _update(self, windows: list[Window]) -> Update:
         lengths = Counter(len(window.micro_batches) for window in reversed(windows))
         length, count = lengths.most_common(1)[0]
+        is_inverted = self._is_inverted(windows, lengths)
+        length = 2 if is_inverted else length
         typical = tuple(window for window in windows if len(window.micro_batches) == length)
+        update = Update(typical, tuple(windows), is_inverted=is_inverted)
         is_regular = count > 1 or len(windows) == 1
-        is_readable = not any(may_happen(May.STEP, window.filling) for window in typical)
-        if length < 2 or not is_regular or (self._backwards and not is_readable):
-            return Update(typical)
-        window = typical[-1]
-        if guard := _pacing_guard(typical):
+        is_unreadable = any(may_happen(May.STEP, window.filling) for window in typical)
+        return self._paced(update) if length > 1 and is_regular and not is_unreadable else update
+
+    def _is_inverted(self, windows: list[Window], lengths: Counter[int]) -> bool:
+        """Whether a remainder keeps the step from running on every Nth micro-batch only."""
+        pairs = tuple(window for window in windows if len(window.micro_batches) == 2)
+        guard = _pacing_guard(pairs) if len(pairs) > 1 and set(lengths) == {1, 2} else None
+        if not (guard and guard.is_sole and guard.period.is_remainder):
+            return False
+        size = self._sizes.get(guard.period.quantity) or 0
+        return size > 2 and abs(lengths[1] - lengths[2] * (size - 2)) <= 2 * size and lengths[1] > 2
+
+    def _paced(self, update: Update) -> Update:
+        window = update.windows[-1]
+        if guard := _pacing_guard(update.windows):
             period = guard.period
-            passes = len(_passes_of(period.loop, window)) or length
+            passes = len(window.passes_of(period.loop)) or update.length
             is_n = period.quantity.counts_data or self._sizes.get(period.quantity) == passes
-            spelling = period.length.code if period.length and is_n else ""
-            accumulates = "len(" not in str(period.quantity) or _takes_new_data(window)
-            return Update(typical, accumulates, guard, None, period.quantity, spelling)
-        if loop := _inner_loop(window):
-            counter = (
-                last_name(loop.statement.targets[0])
-                if loop.statement and loop.statement.targets
-                else ""
+            return replace(
+                update,
+                accumulates="len(" not in str(period.quantity) or _takes_new_data(window),
+                guard=guard,
+                quantity=period.quantity,
+                spelling=period.spelling if is_n or update.is_inverted else "",
             )
-            is_named = any(map(names.window, [counter, *loop.length_code.split(".")]))
-            accumulates = is_named or _takes_new_data(window)
-            return Update(typical, accumulates, None, loop, loop.length, loop.length_code)
-        is_unrolled = len({backward.at.passes for backward in window.backwards}) == 1
-        if is_unrolled:
-            return Update(typical, True, quantity=Quantity(length), spelling=str(length))
-        return Update(typical, count > 1 and _takes_new_data(window))
+        if loop := _inner_loop(window):
+            accumulates = is_window_loop(loop) or _takes_new_data(window)
+            length, code = loop.length, loop.length_code
+            return replace(
+                update, accumulates=accumulates, loop=loop, quantity=length, spelling=code
+            )
+        if len({backward.at.passes for backward in window.backwards}) == 1:  # written out in full
+            length, code = Quantity(update.length), str(update.length)
+            return replace(update, accumulates=True, quantity=length, spelling=code)
+        return replace(update, accumulates=len(update.windows) > 1 and _takes_new_data(window))
 
 
 _TRAININGS: WeakKeyDictionary[Timeline, Training] = WeakKeyDictionary()
@@ -215,14 +285,18 @@ def training_in(timeline: Timeline) -> Training:
     return _TRAININGS[timeline]
 
 
+def is_window_loop(loop: LoopRun) -> bool:
+    """Whether the names in a loop's header say that it goes over micro-batches."""
+    counters = assigned_names(loop.statement) if loop.statement else ()
+    return any(map(names.window, [*counters, *re.findall(r"\w+", loop.length_code)]))
+
+
+def _names_its_subject(event: Event) -> bool:
+    return bool(event.target if isinstance(event, Clip) else getattr(event, "optimizer", None))
+
+
 def _are_disjoint(first: Parameters, second: Parameters) -> bool:
     return bool(first and second) and not first.overlaps(second)
-
-
-def _passes_of(loop: LoopRun, window: Window) -> set[int]:
-    """The passes of a loop statement that contribute to a window."""
-    passes = (current for backward in window.backwards for current in backward.at.passes)
-    return {current.serial for current in passes if current.loop.statement is loop.statement}
 
 
 def _pacing_guard(windows: tuple[Window, ...]) -> Guard | None:
@@ -230,7 +304,7 @@ def _pacing_guard(windows: tuple[Window, ...]) -> Guard | None:
         guard
         for window in windows
         for guard in window.step.at.guards
-        if not window.backwards or len(_passes_of(guard.period.loop, window)) > 1
+        if not window.backwards or len(window.passes_of(guard.period.loop)) > 1
     ]
     return max(guards, key=lambda guard: guard.period.is_remainder, default=None)
 
@@ -239,7 +313,7 @@ def _inner_loop(window: Window) -> LoopRun | None:
     for backward in window.backwards:
         for current in backward.at.passes:
             encloses_step = any(p.loop is current.loop for p in window.step.at.passes)
-            if not encloses_step and len(_passes_of(current.loop, window)) > 1:
+            if not encloses_step and len(window.passes_of(current.loop)) > 1:
                 return current.loop
     return None
 

@@ -41,8 +41,8 @@ for step in range(steps):
 ## Fix
 
 Safe: the iterator is made before the loop and restarted when it runs out. `itertools.cycle` would
-keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so later
-random numbers change. There is no fix if the loop is in another function than the fetch.
+keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
+later random numbers change. There is no fix if the loop is in another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
@@ -53,21 +53,28 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
-from accumlint import names
-from accumlint.faults import Fault, Repair, quoted
-from accumlint.findings import Evidence, Row, Severity
-from accumlint.fixing.moves import Moves
-from accumlint.program.nodes import assigned_names
-from accumlint.timeline import (
+from accumlint.events import (
     Backward,
     Event,
     Fetch,
     LoaderChange,
     May,
     NewIterator,
-    Timeline,
     may_happen,
     only,
+)
+from accumlint.rule_api import (
+    Evidence,
+    Fault,
+    Repair,
+    Row,
+    Severity,
+    Timeline,
+    Workbench,
+    hoisting,
+    names,
+    nodes,
+    quoted,
 )
 
 CODE = "ACC501"
@@ -111,7 +118,7 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     if any(len(backward.at.passes) == depth for backward in backwards):
         return False
     loop = made.at.passes[-1].loop.statement
-    counts_epochs = loop is not None and any(map(names.epoch, assigned_names(loop)))
+    counts_epochs = loop is not None and any(map(names.epoch, nodes.assigned_names(loop)))
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
     if nested or trained_before:
         return True
@@ -145,6 +152,6 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
     )
 
 
-def _repairs(fetch: Fetch, moves: Moves) -> Iterator[Repair]:
-    for edits in moves.hoist_iterator(fetch):
-        yield Repair("Make the iterator once, and restart it when it runs out", True, edits)
+def _repairs(fetch: Fetch, bench: Workbench) -> Iterator[Repair]:
+    title = "Make the iterator once, and restart it when it runs out"
+    yield Repair(title, True, hoisting.hoist(bench, fetch))

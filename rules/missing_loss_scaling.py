@@ -47,51 +47,36 @@ backpropagated is divided, so logged values stay as they are.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.faults import Fault, Repair, evidence, pace_label, quoted
-from accumlint.findings import Severity
-from accumlint.fixing.moves import Moves
-from accumlint.quantity import Quantity
-from accumlint.timeline import Backward, Clip, May, Reduction, Timeline, may_happen, only
-from accumlint.windows import Update, training_in
+from accumlint.events import Backward, Clip, only
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    evidence,
+    pace_label,
+    quoted,
+    rewriting,
+    scaling,
+    training_in,
+)
 
 CODE = "ACC201"
-_MEANS = (Reduction.MEAN, Reduction.OUTPUT)
-_UNITS = (Quantity(1), Quantity(-1))
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training_in(timeline).updates:
-        window = update.windows[-1]
         replays_cache = update.loop is not None and bool(update.step.at.guards)
-        if not update.accumulates or replays_cache or _is_scaled_elsewhere(update):
-            continue
-        for backward in window.backwards:
-            if _is_undivided_mean(backward, update) and not _is_once_per_window(backward, update):
+        for backward in update.windows[-1].backwards if update.accumulates else ():
+            is_counted = not (replays_cache or backward.overwrites or _is_extra(backward, update))
+            if is_counted and scaling.is_undivided(backward, update):
                 yield _fault(timeline, update, backward)
 
 
-def _is_scaled_elsewhere(update: Update) -> bool:
-    rate = update.step.optimizer.rate
-    rate_is_divided = bool(rate and update.quantity and rate.power_of(update.quantity) < 0)
-    return rate_is_divided or may_happen(May.SCALE, update.windows[-1].events)
-
-
-def _is_undivided_mean(backward: Backward, update: Update) -> bool:
-    length = update.quantity or Quantity()
-    for term in backward.terms:
-        may_divide = any(power < 0 for _, power in term.factor.powers) and term.reduction in _MEANS
-        is_share = term.factor.default == 1 / (length.default or update.length)
-        if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or may_divide or is_share:
-            return False
-    # Unreadable code that was given N, or the settings that hold it, may have divided.
-    holders = tuple(key + joint for key in backward.settings for joint in ".[")
-    if any(o.key in backward.settings or o.key.startswith(holders) for o, _ in length.powers):
-        return False
-    return any(term.reduction in _MEANS and term.factor in _UNITS for term in backward.terms)
-
-
-def _is_once_per_window(backward: Backward, update: Update) -> bool:
-    """An extra term, such as a penalty that is added just before the step."""
+def _is_extra(backward: Backward, update: Update) -> bool:
+    """Whether it runs once per window, as a penalty that is added just before the step does."""
     backwards = update.windows[-1].backwards
     repeats = sum(other.at.node is backward.at.node for other in backwards) > 1
     is_alone = sum(other.at.micro_batch == backward.at.micro_batch for other in backwards) == 1
@@ -99,21 +84,21 @@ def _is_once_per_window(backward: Backward, update: Update) -> bool:
 
 
 def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
-    times = f"`{update.spelling}`" if update.spelling else "N"
-    algorithm = update.step.optimizer.algorithm
-    consequence = f"so the gradient is {times} times too large"
+    algorithm, divisor = update.step.optimizer.algorithm, update.step.divisor
+    consequence = f"so the gradient is {update.times} times too large"
     if only(Clip, update.windows[-1].events):
         consequence += " when it is clipped"
     elif algorithm == "SGD":
-        consequence = f"so each update is {times} times too large"
+        consequence = f"so each update is {update.times} times too large"
     elif "Adam" in algorithm:
         consequence += f", though {algorithm} cancels most of that"
+    remedy = "multiply the step's batch size" if divisor else "divide the loss"
     return Fault(
         Severity.WARNING,
-        f"{quoted(backward)} sums the mean losses of a window, {consequence}",
+        f"{quoted(backward)} sums the losses of a window's micro-batches, {consequence}",
         backward,
         "the loss is not divided",
-        f"divide the loss by {times if update.spelling else 'the number of micro-batches'}",
+        f"{remedy} by {update.times if update.spelling else 'the number of micro-batches'}",
         update.step,
         (pace_label(update),),
         evidence(timeline, update, backward),
@@ -121,20 +106,21 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
     )
 
 
-def _repairs(update: Update, backward: Backward, moves: Moves) -> Iterator[Repair]:
+def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
     if not (update.quantity and update.spelling):
         return
-    for divisor in filter(None, (update.spelling, backward.numbers.get(update.quantity))):
-        for edits in moves.divide(backward, divisor):
-            yield Repair(
-                f"Divide the loss by `{divisor}`", False, edits, partial(_is_right, backward)
-            )
+    if divisor := update.step.divisor:
+        edits = rewriting.scale(bench, divisor.spelling, "*", update.spelling)
+        yield Repair(f"Multiply the step's batch size by {update.times}", False, edits)
+        return
+    for number in filter(None, (update.spelling, backward.numbers.get(update.quantity))):
+        edits = rewriting.scale(bench, backward.spelling, "/", number)
+        yield Repair(f"Divide the loss by `{number}`", False, edits, partial(_is_right, backward))
 
 
 def _is_right(edited: Backward, before: Timeline, after: Timeline) -> bool:
     """Wherever the edited call runs, it is divided by the length of its own window."""
     pairs = zip(only(Backward, before.events), only(Backward, after.events), strict=True)
-    changed = [(old, new) for old, new in pairs if old.at.node is edited.at.node]
     lengths = {
         backward.at.site: update.quantity
         for update in training_in(after).updates
@@ -142,7 +128,9 @@ def _is_right(edited: Backward, before: Timeline, after: Timeline) -> bool:
         for backward in window.backwards
         if update.quantity
     }
-    return 1 in after.sizes.values() or all(
-        new.at.site in lengths and old.terms[0].factor / lengths[new.at.site] == new.terms[0].factor
-        for old, new in changed
+    return after.has_single_windows or all(
+        new.at.site in lengths
+        and old.loss.terms[0].factor / lengths[new.at.site] == new.loss.terms[0].factor
+        for old, new in pairs
+        if old.at.node is edited.at.node
     )

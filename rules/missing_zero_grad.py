@@ -38,13 +38,27 @@ only where each step then gets exactly its own window's gradients.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
-from accumlint.faults import Fault, Repair, evidence, quoted
-from accumlint.findings import Severity
-from accumlint.fixing.moves import Moves
-from accumlint.timeline import Clear, May, Timeline, UncalledClear, may_happen, only
-from accumlint.windows import Certainty, Training, Update, Window, training_in
+from accumlint.events import Clear, May, UncalledClear, may_happen, only
+from accumlint.rule_api import (
+    Certainty,
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Training,
+    Unfixable,
+    Update,
+    Window,
+    Workbench,
+    evidence,
+    quoted,
+    relocation,
+    rewriting,
+    training_in,
+)
 
 CODE = "ACC102"
 
@@ -52,8 +66,8 @@ CODE = "ACC102"
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
-        stale = [window for window in update.windows if _is_stale(training, window)]
-        if stale and not _clears_once_per_window(training, update):
+        stale = [window for window in update.all_windows if _is_stale(training, window)]
+        if stale:
             yield _fault(timeline, update, stale[-1])
 
 
@@ -69,50 +83,45 @@ def _is_stale(training: Training, window: Window) -> bool:
     )
 
 
-def _clears_once_per_window(training: Training, update: Update) -> bool:
-    return update.length == 1 and any(
-        clear.at.guards and clear.at.passes[-1:] and clear.at.guards != update.step.at.guards
-        for clear in only(Clear, training.events)
-        if training.clears(clear, update.step.optimizer) is not Certainty.NO
-        and [p.loop.statement for p in clear.at.passes]
-        == [p.loop.statement for p in update.step.at.passes]
-    )
-
-
 def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:
     assert window.previous
     backward, step = window.backwards[0], window.previous.step
+    typos = only(UncalledClear, window.events)[:1]
     related = [(step.at.node, "nothing clears the gradients after this step")]
-    related += [
-        (typo.at.node, "this is never called") for typo in only(UncalledClear, window.events)[:1]
-    ]
-    clear = f"{step.spelling.code if step.spelling else 'optimizer'}.zero_grad()"
+    related += [(typo.at.node, "this is never called") for typo in typos]
     return Fault(
         Severity.ERROR,
         f"{quoted(backward)} adds to gradients that {quoted(step)} has already applied",
         backward,
         "starts from the last update's gradients",
-        f"call `{clear}` once per update",
+        "clear the gradients once per update",
         step,
         tuple(related),
         evidence(timeline, update, backward, (window.previous, window)),
-        partial(_repairs, timeline, update, window, clear),
+        partial(_repairs, timeline, update, window),
     )
 
 
 def _repairs(
-    timeline: Timeline, update: Update, window: Window, clear: str, moves: Moves
+    timeline: Timeline, update: Update, window: Window, bench: Workbench
 ) -> Iterator[Repair]:
     assert window.previous
     goal = partial(_starts_clean, window)
     for typo in only(UncalledClear, window.events)[:1]:
-        yield Repair("Add the missing parentheses", True, moves.append(typo.at.node, "()"), goal)
+        edits = rewriting.append(bench, typo.at.node, "()")
+        yield Repair("Add the missing parentheses", True, edits, goal)
     first = window.backwards[0].at
-    around = [s for s in first.path if s not in window.step.at.path] or [first.statement]
-    before = [e for s in (around[0], first.statement) for e in moves.insert_before(s, clear)]
-    after = list(moves.insert_after_update(timeline, window.previous, clear))
-    for edits in after + before if update.length > 1 else before + after:
-        yield Repair(f"Insert `{clear}`", True, edits, goal)
+    lines = relocation.clearing(bench, window.previous.step)
+    opening = next((s for s in first.path if s not in window.step.at.path), first.statement)
+    before = []
+    for statement in (opening, first.statement):
+        with suppress(Unfixable):
+            before.append((bench.layout.insert_before(statement, lines),))
+    after = list(relocation.insert_after_update(bench, timeline, window.previous, lines))
+    for edits in (
+        (*after, *before) if update.length > 1 or window.step.divisor else (*before, *after)
+    ):
+        yield Repair("Clear the gradients once per update", True, edits, goal)
 
 
 def _starts_clean(window: Window, before: Timeline, after: Timeline) -> bool:

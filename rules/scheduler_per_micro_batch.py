@@ -47,12 +47,21 @@ and the fix is safe. If its unit is not visible, it is a warning and the fix is 
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.faults import Fault, Repair, evidence, pace_label, quoted
-from accumlint.findings import Severity
-from accumlint.fixing.moves import Moves
-from accumlint.quantity import Quantity
-from accumlint.timeline import Event, SchedulerStep, Step, Timeline, only
-from accumlint.windows import Training, Update, training_in
+from accumlint.events import SchedulerStep, Step, only
+from accumlint.rule_api import (
+    Fault,
+    Quantity,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    evidence,
+    pace_label,
+    quoted,
+    relocation,
+    training_in,
+)
 
 CODE = "ACC401"
 
@@ -60,52 +69,32 @@ CODE = "ACC401"
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
-        for call in _on_every_micro_batch(training, update) if update.accumulates else ():
-            terms = [term for length in call.scheduler.lengths for term in length.terms()]
-            if not any(_counts_micro_batches(term, timeline, update) for term in terms):
+        # A scheduler of unknown owner may be keeping pace with another optimizer.
+        has_rival = (
+            bool(only(Step, update.windows[-1].filling[:-1])) and len(training.optimizers) > 1
+        )
+        for call in training.on_every_micro_batch(SchedulerStep, update):
+            terms = [term for number in call.scheduler.numbers for term in number.terms()]
+            is_consistent = any(_counts_micro_batches(term, timeline, update) for term in terms)
+            if not is_consistent and (call.scheduler.optimizer or not has_rival):
                 in_updates = any(term.power_of(update.quantity or Quantity()) < 0 for term in terms)
                 yield _fault(timeline, update, call, is_certain=in_updates)
 
 
-def _on_every_micro_batch(training: Training, update: Update) -> list[SchedulerStep]:
-    needed = {micro_batch for window in update.windows for micro_batch in window.micro_batches}
-    calls = [c for c in only(SchedulerStep, training.events) if c.at.micro_batch in needed]
-    # A scheduler of unknown owner may be keeping pace with another optimizer.
-    has_rival = any(
-        step.at.micro_batch == update.windows[-1].micro_batches[0]
-        for step in only(Step, update.windows[-1].events)
-    )
-    return [
-        call
-        for site, call in {call.at.site: call for call in calls}.items()
-        if {other.at.micro_batch for other in calls if other.at.site == site} == needed
-        and _concerns(training, call, update.step)
-        and (call.scheduler.optimizer or not has_rival)
-    ]
-
-
 def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) -> bool:
-    power = length.power_of(update.quantity or Quantity())
-    if power:
+    if power := length.power_of(update.quantity or Quantity()):
         return power > 0
     loop = update.guard.period.loop if update.guard else None
     bounds = {*timeline.bounds.get(loop.statement, ()), loop.length} if loop else set()
-    own_bounds = {term for bound in bounds if bound for term in bound.terms()} - {update.quantity}
-    return length.counts_data or (
-        length in own_bounds and length not in (Quantity(1), Quantity(-1))
-    )
+    own_bounds = {term for bound in bounds if bound for term in bound.terms()}
+    return length.counts_data or length in own_bounds - {update.quantity, Quantity(1), Quantity(-1)}
 
 
 def _fault(timeline: Timeline, update: Update, call: SchedulerStep, *, is_certain: bool) -> Fault:
-    times = f"`{update.spelling}`" if update.spelling else "N"
-    unit = (
-        "although its length counts updates"
-        if is_certain
-        else "unless it is sized in micro-batches"
-    )
+    unit = "as its length counts updates" if is_certain else "unless it is sized in micro-batches"
     return Fault(
         Severity.ERROR if is_certain else Severity.WARNING,
-        f"{quoted(call)} runs the schedule {times} times too fast, {unit}",
+        f"{quoted(call)} runs the schedule {update.times} times too fast, {unit}",
         call,
         "runs on every micro-batch",
         f"step the scheduler right after {quoted(update.step)}",
@@ -116,11 +105,6 @@ def _fault(timeline: Timeline, update: Update, call: SchedulerStep, *, is_certai
     )
 
 
-def _repairs(call: SchedulerStep, safe: bool, moves: Moves) -> Iterator[Repair]:
-    for edits in moves.beside_the_step([call], _concerns, after=True):
+def _repairs(call: SchedulerStep, safe: bool, bench: Workbench) -> Iterator[Repair]:
+    for edits in relocation.beside_the_step(bench, [call], after=True):
         yield Repair(f"Move {quoted(call)} after the optimizer's step", safe, edits)
-
-
-def _concerns(training: Training, call: Event, step: Step) -> bool:
-    assert isinstance(call, SchedulerStep)
-    return training.covers(call.scheduler.optimizer, step.optimizer)

@@ -40,13 +40,26 @@ later code reads the gradients, or if a `continue` between backward and step rel
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
-from accumlint.faults import Fault, Repair, evidence, pace_label, quoted
-from accumlint.findings import Severity
-from accumlint.fixing.moves import Moves
-from accumlint.timeline import Backward, Clear, Event, May, Step, Timeline, Unknown
-from accumlint.windows import Certainty, Training, Update, Window, training_in
+from accumlint.events import Backward, Clear, May, Unknown
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Training,
+    Unfixable,
+    Update,
+    Window,
+    Workbench,
+    evidence,
+    pace_label,
+    quoted,
+    relocation,
+    training_in,
+)
 
 CODE = "ACC101"
 
@@ -56,9 +69,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         wipes = [_wipes(training, update, window) for window in update.windows]
         for site, (clear, backward) in wipes[-1].items():
-            if all(site in found for found in wipes) and not _drifts(clear, update):
-                if fault := _fault(timeline, update, clear, backward):
-                    yield fault
+            is_regular = all(site in found for found in wipes) and not _drifts(clear, update)
+            if is_regular and (fault := _fault(timeline, update, clear, backward)):
+                yield fault
 
 
 def _wipes(
@@ -73,9 +86,8 @@ def _wipes(
             unused = event
         elif isinstance(event, Unknown) and event.may & uses:
             unused = None
-        elif isinstance(event, Clear) and unused:
-            if training.clears(event, window.step.optimizer) is Certainty.YES:
-                wipes[event.at.site] = event, unused
+        elif isinstance(event, Clear) and unused and training.serves(event, window.step.optimizer):
+            wipes[event.at.site] = event, unused
     return wipes
 
 
@@ -122,12 +134,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
     )
 
 
-def _repairs(clear: Clear, moves: Moves) -> Iterator[Repair]:
-    for edits in moves.delete(clear):
-        yield Repair(f"Delete the duplicate {quoted(clear)}", True, edits)
-    for edits in moves.beside_the_step([clear], _concerns, after=True):
+def _repairs(clear: Clear, bench: Workbench) -> Iterator[Repair]:
+    with suppress(Unfixable):
+        yield Repair(f"Delete the duplicate {quoted(clear)}", True, relocation.delete(bench, clear))
+    for edits in relocation.beside_the_step(bench, [clear], after=True):
         yield Repair(f"Move {quoted(clear)} after the step", True, edits)
-
-
-def _concerns(training: Training, clear: Event, step: Step) -> bool:
-    return isinstance(clear, Clear) and training.clears(clear, step.optimizer) is Certainty.YES

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from accumlint import linter
 from accumlint.cli.reading import read_source, with_skipped_cells
+from accumlint.context import Context
 from accumlint.files import replace_content
 from accumlint.reports.results import FileResult
 from accumlint.source import Source
@@ -67,9 +68,9 @@ def _result(path: Path, data: bytes, settings: Settings) -> FileResult:
     if not isinstance(source, Source):
         return FileResult(path, source)
     if not settings.fix:
-        report = linter.check_source(source, settings.codes)
+        report = linter.check_source(source, Context(settings.codes, path))
         return FileResult(path, with_skipped_cells(source, report), source)
-    fixed = linter.fix_source(source, settings.codes, unsafe=settings.unsafe)
+    fixed = linter.fix_source(source, Context(settings.codes, path), unsafe=settings.unsafe)
     report = with_skipped_cells(fixed.source, fixed.report)
     return FileResult(path, report, fixed.source, fixed.applied, source if fixed.applied else None)
 

@@ -1,26 +1,26 @@
 """Finding the statements beside which something belongs in order to run once per update."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
+from accumlint.events import Backward, Event, ScalerUpdate, SchedulerStep, Step, Unknown
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
-from accumlint.timeline import Backward, Event, ScalerUpdate, SchedulerStep, Step, Timeline, Unknown
-from accumlint.windows import Training, Window, training_in
-
-Concerns = Callable[[Training, Event, Step], bool]
+from accumlint.timeline import Timeline
+from accumlint.windows import Window, training_in
 
 
 def served_windows(
-    timelines: Iterable[Timeline], event: Event, concerns: Concerns
+    timelines: Iterable[Timeline], event: Event
 ) -> Iterator[tuple[Timeline, Window]]:
     """In every replay, the windows in which the event's call runs for their optimizer."""
     for timeline in timelines:
         training = training_in(timeline)
-        runs = {e.at.micro_batch: e for e in timeline.events if e.at.node is event.at.node}
+        same = (e for e in timeline.events if e.at.node is event.at.node and type(e) is type(event))
+        runs = {call.at.micro_batch: call for call in same}
         for window in training.windows:
             last = runs.get(window.step.at.micro_batch)
-            if last and concerns(training, last, window.step):
+            if last and training.serves(last, window.step.optimizer):
                 yield timeline, window
 
 
@@ -47,7 +47,7 @@ def anchor_of(
 def end_of_update(timeline: Timeline, window: Window, anchor: Statement, moved: Event) -> Statement:
     """The last statement in the anchor's block that still belongs to the update."""
     kinds: tuple[type[Event], ...] = (Step, ScalerUpdate)
-    if not isinstance(moved, SchedulerStep):
+    if not isinstance(moved, SchedulerStep | ScalerUpdate):
         kinds += (SchedulerStep, Unknown)
     later = anchor.following()
     for event in timeline.events[timeline.events.index(window.step) + 1 :]:

@@ -23,6 +23,8 @@ def read_by(statement: Statement) -> set[str]:
 
 def stretch(effects: Effects, first: Statement, second: Statement) -> list[Statement]:
     """The statements that stand between two others in the text."""
+    if first in effects.foreign or second in effects.foreign:
+        return []
     start, end = sorted(map(effects.statements.index, (first, second)))
     return effects.statements[start + 1 : end]
 

@@ -1,19 +1,19 @@
 """Making a loader's iterator once, before the loop, and again whenever it runs out."""
 
 import re
-from itertools import count
 
 from accumlint import names
+from accumlint.events import Fetch
 from accumlint.findings import Edit
 from accumlint.fixing import dependencies
-from accumlint.fixing.layout import Layout, Unfixable
+from accumlint.fixing.layout import Unfixable
+from accumlint.fixing.workbench import Edits, Workbench
 from accumlint.program import nodes
-from accumlint.program.effects import Effects
 from accumlint.program.nodes import Statement
-from accumlint.timeline import Fetch
 
 
-def hoist(layout: Layout, effects: Effects, fetch: Fetch) -> tuple[Edit, ...]:
+def hoist(bench: Workbench, fetch: Fetch) -> Edits:
+    layout = bench.layout
     made, taking = fetch.iterators[0].at.statement, fetch.at.statement
     loader = fetch.iterators[0].operand
     if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
@@ -21,9 +21,9 @@ def hoist(layout: Layout, effects: Effects, fetch: Fetch) -> tuple[Edit, ...]:
     loop, is_conditional = _outermost_loop(made, loader)
     edits = []
     if made is taking:
-        iterator, comments = _fresh_name(effects, _iterator_name(loader)), []
+        iterator, comments = bench.fresh_name(_iterator_name(loader)), []
     else:
-        iterator, comments = _own_variable(effects, made, taking), layout.comments(made)
+        iterator, comments = _own_variable(bench, made, taking), layout.comments(made)
         edits.append(layout.remove(made))
     # Under a condition the loader may not exist, so the first fetch makes the iterator.
     start = f"{iterator} = iter({'()' if is_conditional else loader.code})"
@@ -34,14 +34,14 @@ def hoist(layout: Layout, effects: Effects, fetch: Fetch) -> tuple[Edit, ...]:
     if isinstance(taking, nodes.Assign) and is_whole:
         target = " = ".join(destination.code for destination in taking.destinations)
     else:
-        target = _fresh_name(effects, "batch")
+        target = bench.fresh_name("batch")
     take = f"{step}{target} = next({iterator})"
     lines = ["try:", take, "except StopIteration:", f"{step}{iterator} = iter({loader.code})", take]
     if is_whole:
         if comment := layout.final_comment(taking):
             lines[1] += f"  {comment}"
         return (*edits, layout.replace(taking, lines))
-    in_place = Edit(layout.program.span(fetch.at.node), target)
+    in_place = Edit(layout.span(fetch.at.node), target)
     return (*edits, layout.insert_before(taking, lines), in_place)
 
 
@@ -96,15 +96,11 @@ def _outermost_loop(statement: Statement, loader: nodes.Expression) -> tuple[Sta
     return found, is_conditional or is_guarded
 
 
-def _own_variable(effects: Effects, made: Statement, taking: Statement) -> str:
+def _own_variable(bench: Workbench, made: Statement, taking: Statement) -> str:
     """The iterator's variable, if these two statements are all that use it."""
     match made.targets:
-        case [nodes.Name(name=name)]:
-            others = (s for s in effects.statements if s not in (made, taking))
-            if not any(
-                s.function is made.function and name in nodes.mentioned_names(s) for s in others
-            ):
-                return name
+        case [nodes.Name(name=name)] if set(bench.readers_of(name, made)) == {made, taking}:
+            return name
     raise Unfixable
 
 
@@ -116,12 +112,3 @@ def _iterator_name(loader: nodes.Expression) -> str:
         if stem.isidentifier() and names.loader(name) and stem != name
         else "batches"
     )
-
-
-def _fresh_name(effects: Effects, wanted: str) -> str:
-    taken = {name for statement in effects.statements for name in nodes.mentioned_names(statement)}
-    taken.update(function.name for function in effects.functions)
-    taken.update(p.name for function in effects.functions for p in function.parameters)
-    taken.update(n for s in effects.statements if isinstance(s, nodes.Import) for n in s.bindings)
-    candidates = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
-    return next(name for name in candidates if name not in taken)

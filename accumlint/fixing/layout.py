@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from accumlint.findings import Edit, Span
-from accumlint.program.nodes import If, Statement
+from accumlint.program.nodes import If, Node, Statement
 from accumlint.source import LINE_END
 
 if TYPE_CHECKING:
@@ -23,6 +24,15 @@ class Layout:
     def __init__(self, program: Program) -> None:
         self.program, self.source = program, program.source
 
+    def span(self, node: Node) -> Span:
+        if not self.program.holds(node):
+            raise Unfixable  # only the file that was named is edited
+        return self.program.span(node)
+
+    def text(self, node: Node) -> str:
+        span = self.span(node)
+        return self.source.text[span.start : span.end]
+
     def indent(self, statement: Statement) -> str:
         return self._indent(self._rows(statement)[0])
 
@@ -31,14 +41,14 @@ class Layout:
         parent = statement.parent
         if not parent:
             return "    "
-        outer = self._indent(self.source.position(self.program.span(parent).start)[0])
+        outer = self._indent(self.source.position(self.span(parent).start)[0])
         return self.indent(statement)[len(outer) :] or "    "
 
     def lines(self, statement: Statement) -> list[str]:
         """The statement's lines without their common indent, after the comments above it."""
         first, last = self._rows(statement)
         indent = self.indent(statement)
-        if first != last and re.search(r"'''|\"\"\"|['\"].*\\\r?\n", self.program.text(statement)):
+        if first != last and re.search(r"'''|\"\"\"|['\"].*\\\r?\n", self.text(statement)):
             raise Unfixable  # indenting would change the string
         rows = range(self._first_comment(first), last + 1)
         return [self.source.line(row).removeprefix(indent) for row in rows]
@@ -60,18 +70,37 @@ class Layout:
         end = self._start(last) + len(self.source.line(last))
         return Edit(Span(self._start(first), end), self._render(lines, statement).rstrip("\r\n"))
 
-    def remove(self, statement: Statement) -> Edit:
+    def replace_all(self, neighbours: list[Statement], lines: list[str]) -> Edit:
+        """Replace neighbouring statements with the comments above them."""
+        first, last = (
+            self._first_comment(self._rows(neighbours[0])[0]),
+            self._rows(neighbours[-1])[1],
+        )
+        return Edit(self._whole_rows(first, last), self._render(lines, neighbours[0]))
+
+    def remove_all(self, statements: list[Statement]) -> tuple[Edit, ...]:
+        """Remove statements, and leave `pass` in a block that has lost them all."""
+        edits = [
+            self.remove(s, fills=set(s.siblings) <= set(statements) and s is s.siblings[0])
+            for s in statements
+        ]
+        for earlier, later in pairwise(sorted(edits)):
+            if earlier.span.end > later.span.start:  # both took the blank line between them
+                edits[edits.index(later)] = Edit(Span(earlier.span.end, later.span.end), later.text)
+        return tuple(edits)
+
+    def remove(self, statement: Statement, *, fills: bool = False) -> Edit:
         """Remove the statement with the comments above it."""
         first, last = self._rows(statement)
         first = self._first_comment(first)
-        if len(statement.siblings) == 1:
-            return Edit(self._span(first, last), self._render(["pass"], statement))
+        if fills or len(statement.siblings) == 1:
+            return Edit(self._whole_rows(first, last), self._render(["pass"], statement))
         is_first, is_last = statement is statement.siblings[0], statement is statement.siblings[-1]
         if self._is_blank(last + 1) and is_first and not self._is_blank(first - 1):
             last += 1
         elif self._is_blank(first - 1) and (is_last or self._is_blank(last + 1)):
             first -= 1
-        return Edit(self._span(first, last), "")
+        return Edit(self._whole_rows(first, last), "")
 
     def comments(self, statement: Statement) -> list[str]:
         """The comments above a statement and at its end."""
@@ -83,18 +112,18 @@ class Layout:
         return self._rest_of_line(statement, self._rows(statement)[1]).strip()
 
     def _rows(self, statement: Statement) -> tuple[int, int]:
-        span = self.program.span(statement)
+        span = self.span(statement)
         (first, column), (last, _) = map(self.source.position, (span.start, span.end))
         has_own_lines = column - 1 == len(self._indent(first)) and _COMMENT_OR_NOTHING.fullmatch(
             self._rest_of_line(statement, last)
         )
-        is_clause = isinstance(statement, If) and not self.program.text(statement).startswith("if")
+        is_clause = isinstance(statement, If) and not self.text(statement).startswith("if")
         if is_clause or not has_own_lines:
             raise Unfixable
         return first, last
 
     def _rest_of_line(self, statement: Statement, row: int) -> str:
-        return self.source.line(row)[self.program.span(statement).end - self._start(row) :]
+        return self.source.line(row)[self.span(statement).end - self._start(row) :]
 
     def _first_comment(self, row: int) -> int:
         opening = self._indent(row) + "#"
@@ -109,7 +138,7 @@ class Layout:
 
     def _line_end(self, statement: Statement) -> str:
         text = self.source.text
-        found = LINE_END.search(text, self.program.span(statement).end) or LINE_END.search(text)
+        found = LINE_END.search(text, self.span(statement).end) or LINE_END.search(text)
         return found.group() if found else "\n"
 
     def _indent(self, row: int) -> str:
@@ -123,5 +152,5 @@ class Layout:
         starts = self.source.line_starts
         return starts[row - 1] if row <= len(starts) else len(self.source.text)
 
-    def _span(self, first: int, last: int) -> Span:
+    def _whole_rows(self, first: int, last: int) -> Span:
         return Span(self._start(first), self._start(last + 1))

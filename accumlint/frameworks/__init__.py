@@ -1,10 +1,35 @@
 """What library calls stand for. Each module's `interpret` returns None for a call not its own."""
 
-from accumlint.frameworks import apex, python, pytorch, tensors
+from accumlint.frameworks import (
+    accelerate,
+    apex,
+    deepspeed,
+    distributed,
+    fabric,
+    gluon,
+    lightning,
+    loss_scalers,
+    python,
+    pytorch,
+    tensors,
+)
 from accumlint.replay.state import Run
 from accumlint.replay.values import Invocation, Value
 
-_MODULES = (python.interpret, apex.interpret, pytorch.interpret, tensors.interpret)
+# Frameworks come before PyTorch, whose calls they reinterpret.
+_MODULES = (
+    python.interpret,
+    accelerate.interpret,
+    fabric.interpret,
+    lightning.interpret,
+    deepspeed.interpret,
+    gluon.interpret,
+    apex.interpret,
+    loss_scalers.interpret,
+    distributed.interpret,
+    pytorch.interpret,
+    tensors.interpret,
+)
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
@@ -12,3 +37,11 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         if (result := module(run, call)) is not None:
             return result
     return None
+
+
+def note_store(run: Run, owner: Value, name: str, value: Value) -> None:
+    """The attributes through which a loop steers a framework."""
+    if name == "grad_req":
+        gluon.assign_request(run, owner, value)
+    elif name == "require_backward_grad_sync":
+        distributed.switch_sync(run, value)

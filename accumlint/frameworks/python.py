@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from accumlint.events import Backward, CachedLoader, Fetch
+from accumlint.moments import LoopRun
 from accumlint.replay import conditions, losses, numbers, storage, streams
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
@@ -10,6 +12,7 @@ from accumlint.replay.values import (
     NONE,
     Constant,
     Entries,
+    Function,
     Instance,
     Invocation,
     Items,
@@ -17,9 +20,9 @@ from accumlint.replay.values import (
     Stream,
     Super,
     Symbol,
+    Truth,
     Value,
 )
-from accumlint.timeline import Backward, Fetch, LoopRun
 
 _ONE = Number.literal(1)
 _PROGRESS_BARS = {"tqdm", "tqdm_notebook", "progress_bar", "track", "log_every", "Tqdm"}
@@ -53,6 +56,8 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
     match owner, call.name, call.arguments:
         case Items(), "append" | "add" | "extend", [value]:
             added = value.items if call.name == "extend" and isinstance(value, Items) else [value]
+            if call.name == "append":
+                added = [losses.keep(run, value, owner.items[-1:], run.spelling(0))]
             owner.items += added[:32]
             owner.grown_in = run.loop
             owner.complete &= not run.passes and call.name != "extend"
@@ -84,7 +89,7 @@ def _progress_bar(run: Run, call: Invocation) -> Value | None:
 def _counter(run: Run, start: Number, stride: Number) -> Callable[[int, LoopRun], Number]:
     def at(index: int, loop: LoopRun) -> Number:
         count = Number(
-            index * (stride.value or 1), loop=loop, exact=bool(stride.value), since=run.now
+            index * (stride.value or 1), loop=loop, exact=stride.value == 1, since=run.now
         )
         position = numbers.combine(run, "+", count, replace(start, loop=None, since=0))
         return replace(position, loop=loop)
@@ -153,7 +158,22 @@ def _islice(run: Run, call: Invocation) -> Value:
 
 def _cycle(run: Run, call: Invocation) -> Value:
     inner = streams.stream_of(run, call.arguments[0])
-    return run.unknown() if inner.count == 0 else Stream(inner.item, is_data=inner.is_data)
+    if inner.loaders:
+        run.emit(CachedLoader(run.here()))
+    return _endless(run, inner)
+
+
+def _repeated(run: Run, call: Invocation) -> Value | None:
+    """`chain.from_iterable(repeat(loader))`, which goes over the loader anew each time."""
+    source = call.arguments[0]
+    maker = source.made_by if isinstance(source, Symbol) else None
+    if not (maker and maker.path == "itertools.repeat" and maker.arguments):
+        return None
+    return _endless(run, streams.stream_of(run, maker.arguments[0]))
+
+
+def _endless(run: Run, stream: Stream) -> Value:
+    return run.unknown() if stream.count == 0 else Stream(stream.item, is_data=stream.is_data)
 
 
 def _iter(run: Run, call: Invocation) -> Value:
@@ -209,6 +229,8 @@ def _rounded(run: Run, call: Invocation) -> Value:
     value = call.arguments[0]
     if losses.graph_of(value):
         return run.unknown()
+    if isinstance(value, Truth) and value.value is not None:
+        return Number.literal(value.value)
     if isinstance(value, Number) and value.value is not None:
         return replace(value, value=-(-value.value // 1) if call.name == "ceil" else value.value)
     return value
@@ -241,8 +263,19 @@ def _getattr(run: Run, call: Invocation) -> Value | None:
 
 def _inspection(run: Run, call: Invocation) -> Value:
     """A fact about an object, which stays the same as long as the object does."""
+    subject, asked = call.arguments[0], call.arguments[-1].key
+    asks_for_tensor = call.name == "is_tensor" or asked.endswith(("Tensor", "'item'", "'detach'"))
+    if asks_for_tensor and losses.is_loss(subject):
+        return Constant(True)
     key = f"{call.name}({','.join(value.key for value in call.arguments)})"
     return Symbol(key, born=call.arguments[0].born)
+
+
+def _partial(run: Run, call: Invocation) -> Value | None:
+    function, *arguments = call.arguments
+    if not isinstance(function, Function):
+        return None
+    return replace(function, preset=Invocation(function, arguments, call.keywords))
 
 
 def _super(run: Run, call: Invocation) -> Value | None:
@@ -276,8 +309,11 @@ _FUNCTIONS: dict[str, Callable[[Run, Invocation], Value | None]] = {
     "builtins.isinstance": _inspection,
     "builtins.callable": _inspection,
     "builtins.super": _super,
+    "torch.is_tensor": _inspection,
+    "functools.partial": _partial,
     "itertools.count": _count,
     "itertools.cycle": _cycle,
+    "itertools.chain.from_iterable": _repeated,
     "itertools.islice": _islice,
     "math.ceil": _rounded,
     "math.floor": _rounded,

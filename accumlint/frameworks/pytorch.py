@@ -1,7 +1,22 @@
-"""PyTorch's training calls, as events."""
+"""PyTorch's training calls, as events. The other frameworks build on the public functions here."""
 
-from accumlint.program import nodes
-from accumlint.program.effects import Effect, is_none_test_of_gradient
+from dataclasses import replace
+
+from accumlint import names
+from accumlint.events import (
+    AverageUpdate,
+    Backward,
+    Clear,
+    Clip,
+    Derivative,
+    May,
+    ScalerUpdate,
+    SchedulerStep,
+    Step,
+    Unscale,
+)
+from accumlint.program import idioms, nodes
+from accumlint.program.effects import Effect
 from accumlint.quantity import Quantity
 from accumlint.replay import losses, roles, unreadable
 from accumlint.replay.state import Run
@@ -12,28 +27,17 @@ from accumlint.replay.values import (
     Instance,
     Invocation,
     Items,
+    Manager,
+    Mode,
     Number,
     Symbol,
     Value,
 )
-from accumlint.timeline import (
-    Backward,
-    Clear,
-    Clip,
-    May,
-    Optimizer,
-    Parameters,
-    Reduction,
-    ScalerUpdate,
-    SchedulerStep,
-    Step,
-    Term,
-    Unscale,
-)
+from accumlint.subjects import Optimizer
 
 _BEYOND_ANY_NORM = 1e6
 _CLIPS = {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_"}
-_WRAPPERS = {"DataParallel", "DistributedDataParallel", "convert_sync_batchnorm", "compile"}
+_WRAPPERS = {"DataParallel", "convert_sync_batchnorm", "compile"}
 _HOOKS = {
     "register_hook",
     "register_backward_hook",
@@ -53,9 +57,14 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name in ("backward", "manual_backward"):
         return _backward(run, call)
     if name in _CLIPS and (call.path.startswith("torch.") or _is_unqualified_utility(call)):
-        return _clip(run, call)
+        return clip(run, call.argument(0, "parameters"), call.argument(1, "max_norm"))
     if name in _WRAPPERS and call.path.startswith(("torch.", "apex.")):
         return call.argument(0, "module")
+    if name in ("no_grad", "inference_mode", "set_grad_enabled"):
+        return _grad_mode(run, call)
+    if call.path == "torch.autograd.grad":
+        run.emit(Derivative(run.here(), losses.merged(call.inputs[:1], ())))
+        return losses.transformed(call.inputs) if "create_graph" in call.keywords else run.unknown()
     if name in ("zero_", "_foreach_zero_", "fill_"):
         run.emit_unknown(May.CLEAR)
     if not receiver:
@@ -64,7 +73,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name == "zero_grad":
         return _clear(run, receiver, call)
     if name in ("scale", "unscale_", "step", "update") and roles.is_scaler(run, receiver):
-        return _scaler(run, call)
+        return _scaler(run, receiver, call)
     if name == "step":
         return _step(run, receiver, call)
     if name in ("parameters", "named_parameters"):
@@ -74,21 +83,36 @@ def interpret(run: Run, call: Invocation) -> Value | None:
 
 
 def overridden_method(run: Run, function: Function) -> Symbol | None:
-    """The inherited method that the file's own optimizer class overrides.
+    """The inherited method that the project's own optimizer class overrides.
 
     An optimizer's `step` is an event whatever its arithmetic, so its body is not followed.
     """
     owner, name = function.receiver, function.definition.name
     if name in ("step", "zero_grad") and isinstance(owner, Instance):
-        if roles.optimizer_of(run, owner):
-            return Symbol(f"{owner.key}.{name}", name=name, parent=owner)
+        is_optimizer = roles.optimizer_of(run, owner)
+        return Symbol(f"{owner.key}.{name}", name=name, parent=owner) if is_optimizer else None
     return None
+
+
+def average_update(run: Run, call: Invocation) -> Value | None:
+    """The update of a weight average, whose body, if in sight, tells nothing more."""
+    if not (run.passes and call.node and idioms.updates_an_average(call.node)):
+        return None
+    callee = call.callee
+    average = callee.receiver if isinstance(callee, Function) else call.receiver
+    maker = average.made_by if isinstance(average, Symbol) else None
+    given = [*call.inputs, *(maker.inputs if maker else ())]
+    if not (roles.parameters_in(given) or any(roles.models_in(run, given))):
+        return None
+    if not _has_own_interval(callee, maker, call):
+        run.emit(AverageUpdate(run.here()))
+    return NONE
 
 
 def gradient(run: Run) -> Value:
     """The value of `p.grad`, after noting that the code uses gradients itself."""
     statement = run.statement
-    if is_none_test_of_gradient(statement):
+    if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
     overwrites = any(nodes.last_name(target) in ("grad", "data") for target in statement.targets)
     run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
@@ -106,53 +130,93 @@ def clear_by_hand(run: Run, parameter: Value) -> None:
         run.emit_unknown(May.CLEAR)
 
 
-def _backward(run: Run, call: Invocation) -> Value:
-    is_function = call.path.startswith("torch.autograd")
-    loss = call.argument(0, "tensors") if is_function else call.receiver
-    graph = losses.graph_of(loss) if loss else None
-    weights = call.argument(1, "grad_tensors") if is_function else call.argument(0, "gradient")
-    # `accelerator.backward(loss)` and its kin may divide, step and clear by themselves.
-    is_delegated = not is_function and not graph and bool(call.arguments)
-    spelling = run.spelling(0 if is_function else -1)
+def backward(
+    run: Run,
+    loss: Value | None,
+    spelling: nodes.Expression | None,
+    *,
+    divisor: Quantity | None = None,
+    is_scaled: bool = False,
+    overwrites: bool = False,
+) -> Value:
     match spelling:
         case nodes.Call(callee=nodes.Attribute(name="scale"), arguments=[unscaled]):
             spelling = unscaled
-    is_plain = graph is not None and weights in (None, NONE) and "inputs" not in call.keywords
-    run.emit(
-        Backward(
-            run.here(),
-            spelling,
-            graph.terms if graph and is_plain else (Term(Reduction.HIDDEN),),
-            roles.parameters_of(list(graph.models)) if graph else Parameters(),
-            graph.settings if graph else frozenset(),
-            _numbers_in_reach(run),
-            is_delegated,
-        )
-    )
-    if is_delegated or run.has_gradient_hooks:
+    graph = losses.graph_of(loss) or losses.UNREADABLE
+    graph = replace(graph, is_scaled=True) if is_scaled else graph
+    # DDP decides in the forward pass whether to all-reduce, and FSDP in the backward pass.
+    at_forward = {forward.syncs for forward in graph.forwards}
+    syncs = run.syncs if run.is_sharded else at_forward.pop() if len(at_forward) == 1 else None
+    numbers = _numbers_in_reach(run)
+    run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
+    if run.has_gradient_hooks:
         run.emit_unknown(May.ANYTHING)
     return NONE
 
 
+def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool = False) -> Value:
+    subjects = [subject] if subject else []
+    allows_for_scale = run.calls and "scale" in run.calls[-1].code.partition(",")[2]
+    if not _is_infinite(limit):
+        target = next(roles.optimizers_in(run, subjects), None) or roles.parameters_in(subjects)
+        run.emit(Clip(run.here(), target, unscales or bool(allows_for_scale)))
+    return run.unknown()
+
+
+def update(
+    run: Run,
+    symbol: Symbol,
+    spelling: nodes.Expression | None,
+    scaler: nodes.Expression | None = None,
+) -> None:
+    optimizer = roles.optimizer_of(run, symbol, certain=True)
+    own_step = symbol.of.find("step") if isinstance(symbol, Instance) else None
+    own_effects = run.effects.of_call(own_step.definition) if isinstance(own_step, Function) else 0
+    is_wrapper = _is_wrapper(run, symbol)
+    if is_wrapper or not optimizer:
+        run.emit_unknown(May.SCALE if optimizer else May.ANYTHING)
+    if optimizer:
+        run.emit(Step(run.here(), optimizer, spelling, scaler))
+    if is_wrapper or own_effects & (Effect.CLEAR | Effect.HANDOFF):
+        run.emit_unknown(May.CLEAR)
+
+
+def _backward(run: Run, call: Invocation) -> Value:
+    is_function = call.path.startswith("torch.autograd")
+    loss = call.argument(0, "tensors") if is_function else call.receiver
+    weights = call.argument(1, "grad_tensors") if is_function else call.argument(0, "gradient")
+    if not (is_function or losses.graph_of(loss)) and call.arguments:
+        # Some engine's `backward(loss)`, which may divide, step and clear by itself.
+        loss = call.arguments[0]
+        backward(run, losses.transformed([loss]), None)
+        run.emit_unknown(May.ANYTHING)
+        return NONE
+    if loss and (weights not in (None, NONE) or "inputs" in call.keywords):
+        loss = losses.tensor([loss], *losses.UNREADABLE.terms)
+    return backward(run, loss, run.spelling(0 if is_function else -1))
+
+
 def _numbers_in_reach(run: Run) -> dict[Quantity, str]:
-    """Spellings for the window lengths, among the current function's variables and their fields."""
+    """Spellings for the window lengths, among the variables in scope and their fields."""
     spellings: dict[Quantity, str] = {}
     keys = {str(window): window for window in run.plan.sizes}
-    for name, value in run.frame.variables.items() if keys else ():
-        fields = value.attributes.items() if isinstance(value, Instance) else ()
-        for spelling, candidate in [(name, value), *((f"{name}.{k}", v) for k, v in fields)]:
-            if candidate.key in keys:
-                spellings.setdefault(keys[candidate.key], spelling)
+    for frame in (run.frame, run.frame.enclosing) if keys else ():
+        for name, value in frame.variables.items() if frame else ():
+            for spelling, candidate in [(name, value), *value.fields(name)]:
+                if candidate.key in keys:
+                    spellings.setdefault(keys[candidate.key], spelling)
     return spellings
 
 
-def _clip(run: Run, call: Invocation) -> Value:
-    parameters = call.argument(0, "parameters") or NONE
-    limit = call.argument(1, "max_norm")
-    if not _is_infinite(limit):
-        target = next(roles.optimizers_in(run, [parameters]), None)
-        run.emit(Clip(run.here(), target or roles.parameters_in([parameters])))
-    return run.unknown()
+def _grad_mode(run: Run, call: Invocation) -> Value:
+    setting = call.argument(0, "mode")
+    if call.name != "set_grad_enabled":
+        return Manager(Mode.NO_GRAD)
+    is_on = setting.value if isinstance(setting, Constant) else getattr(setting, "value", None)
+    mode = Mode.UNKNOWN if is_on is None else Mode.PLAIN if is_on else Mode.NO_GRAD
+    if run.is_discarded:  # it holds from here on, which the replay does not track
+        run.modes.insert(0, Mode.UNKNOWN)
+    return Manager(mode)
 
 
 def _is_infinite(limit: Value | None) -> bool:
@@ -166,63 +230,62 @@ def _is_infinite(limit: Value | None) -> bool:
     return False
 
 
+def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation) -> bool:
+    """Whether the average may skip calls, or is told which step it is."""
+    if isinstance(callee, Function):
+        parts = (e for s in nodes.walk(callee.definition.body) for e in s.expressions)
+        return any(isinstance(part, nodes.Binary) and part.operator == "%" for part in parts)
+    keywords = [*call.keywords, *(maker.keywords if maker else ())]
+    is_told = any(isinstance(value, Number) and value.loop for value in call.inputs)
+    is_lazy = maker is not None and maker.path.startswith("ema_pytorch")
+    return is_told or is_lazy or any(map(names.interval, keywords))
+
+
 def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     if any(isinstance(argument, Symbol | Items) for argument in call.arguments):
         return None  # a strategy object that is told what to clear
-    target: Optimizer | Parameters | None = roles.optimizer_of(run, receiver)
-    if target and _is_wrapper(run, receiver):
+    optimizer = roles.optimizer_of(run, receiver)
+    if optimizer and _is_wrapper(run, receiver):
         run.emit_unknown(May.CLEAR)
     else:
-        run.emit(Clear(run.here(), target or roles.parameters_of([receiver])))
+        run.emit(Clear(run.here(), optimizer or roles.parameters_of([receiver])))
     return NONE
 
 
-def _scaler(run: Run, call: Invocation) -> Value | None:
+def _scaler(run: Run, scaler: Symbol, call: Invocation) -> Value | None:
     subject = call.argument(0, "outputs" if call.name == "scale" else "optimizer")
-    if call.name == "scale":
-        return subject
     if call.name == "update":
         run.emit(ScalerUpdate(run.here()))
-    elif call.name == "unscale_":
-        run.emit(Unscale(run.here()))
-    elif isinstance(subject, Symbol) and (role := roles.optimizer_of(run, subject, certain=True)):
-        _update(run, subject, role, run.spelling(0))
+        return NONE
+    if not isinstance(subject, Symbol):
+        return subject if call.name == "scale" else None
+    if call.name == "scale":
+        is_off = scaler.made_by and scaler.made_by.keywords.get("enabled") == Constant(False)
+        graph = replace(subject.graph or losses.UNREADABLE, is_scaled=not is_off)
+        return Symbol("?", born=subject.born, graph=graph)
+    if call.name == "unscale_":
+        optimizer: Optimizer | None = roles.optimizer_of(run, subject, certain=True)
+        run.emit(Unscale(run.here(), optimizer))
     else:
-        return None
+        update(run, subject, run.spelling(0), run.spelling(-1))
     return NONE
 
 
 def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
-    if optimizer := roles.optimizer_of(run, receiver):
+    if roles.optimizer_of(run, receiver):
         closure = call.argument(0, "closure")
         if isinstance(closure, Function):
             run.emit_unknown(May.READ)
             run.invoke(Invocation(closure, [], {}))
         elif any(value != NONE for value in call.inputs):
             return None
-        _update(run, receiver, optimizer, run.spelling(-1))
+        update(run, receiver, run.spelling(-1))
     elif scheduler := roles.scheduler_of(run, receiver):
         if not call.inputs:  # an argument is an explicit position, or a metric
             run.emit(SchedulerStep(run.here(), scheduler))
     else:
         return None
     return run.unknown()
-
-
-def _update(
-    run: Run, symbol: Symbol, optimizer: Optimizer, spelling: nodes.Expression | None
-) -> None:
-    own_step = symbol.of.find("step") if isinstance(symbol, Instance) else None
-    touches = isinstance(own_step, Function) and _clears(run, own_step.definition)
-    if _is_wrapper(run, symbol):
-        run.emit_unknown(May.SCALE)
-    run.emit(Step(run.here(), optimizer, spelling))
-    if touches or _is_wrapper(run, symbol):
-        run.emit_unknown(May.CLEAR)
-
-
-def _clears(run: Run, function: nodes.Def) -> bool:
-    return bool(run.effects.of_call(function) & (Effect.CLEAR | Effect.HANDOFF))
 
 
 def _is_wrapper(run: Run, optimizer: Symbol) -> bool:

@@ -1,14 +1,25 @@
 """PyTorch's tensor operations and losses, as far as they bear on a loss's scale."""
 
 from accumlint import names
+from accumlint.events import Reduction, Term
 from accumlint.replay import losses, unreadable
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import NONE, Constant, Invocation, Stream, Symbol, Value, symbols_in
-from accumlint.timeline import Reduction, Term
 
 _SAME_SCALE = {"view", "reshape", "squeeze", "unsqueeze", "flatten", "clone", "type_as", "neg"}
-_NO_GRAPH = {"item", "detach", "numpy", "tolist", "size", "numel", "dim", "argmax", "backward"}
+_NO_GRAPH = {
+    "item",
+    "detach",
+    "numpy",
+    "tolist",
+    "size",
+    "numel",
+    "dim",
+    "argmax",
+    "asscalar",
+    "asnumpy",
+}
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "true_divide": "/", "divide": "/"}
 _REDUCTIONS = {"mean": Reduction.MEAN, "batchmean": Reduction.MEAN, "sum": Reduction.SUM}
 
@@ -41,7 +52,9 @@ def _loss(run: Run, call: Invocation, settings: Invocation) -> Symbol:
         reduction = Reduction.HIDDEN
     else:
         reduction = _REDUCTIONS.get(str(stated.value), Reduction.OTHER)
-    return losses.tensor(call.inputs, Term(reduction), born=run.now)
+    if reduction is Reduction.MEAN and "ignore_index" in settings.keywords:
+        reduction = Reduction.TOKEN_MEAN
+    return losses.tensor(call.inputs, Term(reduction), born=run.now, is_new=True)
 
 
 def _operation(
@@ -57,6 +70,8 @@ def _operation(
     if not any(symbol.graph for symbol in symbols_in([subject, *others])):
         return None
     if name in _NO_GRAPH:
+        if call.name == "detach_" and isinstance(subject, Symbol):
+            subject.graph = None
         return unreadable.result_of(run, call)
     if name in _SAME_SCALE:
         return subject

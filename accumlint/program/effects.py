@@ -5,34 +5,38 @@ passes, which flag is worth a second run. Events come from the replay alone.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from enum import IntFlag, auto
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Final
 
 from accumlint import names
-from accumlint.program import nodes
-from accumlint.program.nodes import Def, Expression, Statement, last_name, walk
+from accumlint.program import idioms, nodes
+from accumlint.program.nodes import Def, Statement, last_name, walk
 
 
-class Effect(IntFlag):
-    NONE = 0
-    BACKWARD = auto()
-    STEP = auto()
-    CLEAR = auto()
-    CLIP = auto()
-    UNSCALE = auto()
-    SCHEDULE = auto()
-    ITERATE = auto()
-    GRADIENT = auto()  # reads or edits gradients
-    HANDOFF = auto()  # gives an optimizer to code out of sight
-    STORE = auto()  # changes state that outlives its function
-    STEER = auto()  # assigns something that an event or its guard depends on
-    SWITCH = auto()  # sets a boolean that guards an event
-    OPEN_STEP = auto()  # steps outside any loop, so a loop in the caller repeats it
+class Effect:
+    """Bits of a plain integer: the replay tests them constantly, and `enum.Flag` is slow."""
 
-    TRAINING = BACKWARD | STEP | CLEAR | CLIP | UNSCALE | SCHEDULE
-    EVENTS = TRAINING | ITERATE | GRADIENT | HANDOFF
+    BACKWARD: Final = 1 << 0
+    STEP: Final = 1 << 1
+    CLEAR: Final = 1 << 2
+    CLIP: Final = 1 << 3
+    UNSCALE: Final = 1 << 4
+    SCHEDULE: Final = 1 << 5  # steps a scheduler or a weight average
+    ITERATE: Final = 1 << 6
+    GRADIENT: Final = 1 << 7  # reads or edits gradients
+    HANDOFF: Final = 1 << 8  # gives an optimizer to code out of sight
+    STORE: Final = 1 << 9  # changes state that outlives its function
+    STEER: Final = 1 << 10  # assigns something that an event or its guard depends on
+    SWITCH: Final = 1 << 11  # sets a boolean that guards an event
+    OPEN_STEP: Final = 1 << 12  # steps outside any loop, so a loop in the caller repeats it
+    SYNC: Final = 1 << 13  # decides whether gradients are all-reduced
+    CYCLE: Final = 1 << 14
+
+    TRAINING: Final = BACKWARD | STEP | CLEAR | CLIP | UNSCALE | SCHEDULE
+    EVENTS: Final = TRAINING | ITERATE | GRADIENT | HANDOFF | SYNC | CYCLE
 
 
+_STEPS = Effect.STEP | Effect.OPEN_STEP
 _BY_NAME = {
     "backward": Effect.BACKWARD,
     "manual_backward": Effect.BACKWARD,
@@ -41,43 +45,70 @@ _BY_NAME = {
     "iter": Effect.ITERATE,
     "__iter__": Effect.ITERATE,
     "next": Effect.ITERATE,
+    "cycle": Effect.CYCLE,
+    "detach": Effect.STEER,
 }
+_BY_ATTRIBUTE = {
+    "grad": Effect.GRADIENT,
+    "grad_req": Effect.STEER | Effect.STORE,
+    "no_sync": Effect.SYNC,
+    "no_backward_sync": Effect.SYNC,
+    "require_backward_grad_sync": Effect.SYNC,
+    "set_requires_gradient_sync": Effect.SYNC,
+}
+_BY_ROLE = {"backward": Effect.BACKWARD, "step": _STEPS, "clear": Effect.CLEAR, "clip": Effect.CLIP}
 _LOCAL = Effect.STEER | Effect.SWITCH
 
 
 class Effects:
-    """The effects of every statement in a file, with those of the functions that it calls."""
+    """The effects of every statement in a file, with those of the functions that it calls.
 
-    def __init__(self, body: list[Statement]) -> None:
-        self.body = body
+    `modules` has the bodies of the project's files that the replay may follow, by the dotted
+    path of each name imported from them. `roles` has the calls that the configuration explains.
+    """
+
+    def __init__(
+        self,
+        body: list[Statement],
+        modules: Mapping[str, tuple[list[Statement], str]],
+        roles: Mapping[str, str],
+    ) -> None:
+        self.body, self.modules, self.roles = body, modules, roles
         self.statements = list(walk(body))
         self.functions = [s for s in self.statements if isinstance(s, Def)]
-        self.counters = {last_name(s.targets[0]) for s in self.statements if is_increment(s)}
-        self._imported = {
-            name: path.rpartition(".")[2]
-            for s in self.statements
-            if isinstance(s, nodes.Import)
-            for name, path in s.bindings.items()
-        }
+        bodies = {id(block): block for block, _ in modules.values()}
+        self.foreign = {statement: None for block in bodies.values() for statement in walk(block)}
+        self._all = [*self.statements, *self.foreign]
+        self.increments = [s for s in self._all if idioms.is_increment(s)]
+        self.counters = {last_name(s.targets[0]) for s in self.increments}
+        imports = [p for s in self._all if isinstance(s, nodes.Import) for p in s.bindings.items()]
+        self._imported = {name: path.rpartition(".")[2] for name, path in imports}
+        self.packages = {path.partition(".")[0] for _, path in imports}
         self.uses = self._index_uses()
         self._definitions = self._index_definitions()
-        self.callees = {s: list(self._callees(s)) for s in self.statements}
-        self._own = {s: self._direct(s) for s in self.statements}
-        self._total: dict[Statement, Effect] = {}
+        self.callees = {s: list(self._callees(s)) for s in self._all}
+        self._own = {s: self._direct(s) for s in self._all}
+        self._total: dict[Statement, int] = {}
         self._propagate()
         self._mark_steering()
         self._propagate()
 
-    def of(self, block: Iterable[Statement]) -> Effect:
-        total = Effect.NONE
+    def of(self, block: Iterable[Statement]) -> int:
+        total = 0
         for statement in block:
-            total |= self._total.get(statement, Effect.NONE)
+            total |= self._total.get(statement, 0)
         return total
 
-    def of_call(self, function: Def) -> Effect:
+    def role_of(self, call: nodes.Call) -> str | None:
+        """The configured role of the longest name that the call's dotted name ends with."""
+        parts = nodes.dotted_name(call.callee).split(".") if self.roles else []
+        endings = (".".join(parts[start:]) for start in range(len(parts)))
+        return next((self.roles[ending] for ending in endings if ending in self.roles), None)
+
+    def of_call(self, function: Def) -> int:
         return self.of(function.body) & ~_LOCAL
 
-    def after(self, statement: Statement) -> Effect:
+    def after(self, statement: Statement) -> int:
         """The effects of what follows, up to the end of the enclosing loop body or function."""
         total = self.of(statement.following())
         for ancestor in statement.ancestors():
@@ -101,77 +132,90 @@ class Effects:
         """Functions by whether they are methods, and by each name that may call them."""
         index: dict[tuple[bool, str], list[Def]] = defaultdict(list)
         callable_classes: dict[str, list[Def]] = defaultdict(list)
-        for function in self.functions:
+        for function in (s for s in self._all if isinstance(s, Def)):
             owner = function.parent
             index[isinstance(owner, nodes.ClassDef), function.name].append(function)
-            if isinstance(owner, nodes.ClassDef) and function.name == "__init__":
+            if not isinstance(owner, nodes.ClassDef):
+                if function in self.foreign:  # also called as `module.function()`
+                    index[True, function.name].append(function)
+            elif function.name == "__init__":
                 index[False, owner.name].append(function)
-            elif isinstance(owner, nodes.ClassDef) and function.name in ("__call__", "forward"):
+            elif function.name in ("__call__", "forward"):
                 callable_classes[owner.name].append(function)
-        for statement in self.statements:
+        for statement in self._all:
             if isinstance(statement, nodes.Assign):
                 for function in callable_classes.get(last_name(statement.value), ()):
                     target = statement.targets[0]
                     index[isinstance(target, nodes.Attribute), last_name(target)].append(function)
         return dict(index)
 
+    def _name_of(self, call: nodes.Call) -> tuple[bool, str]:
+        name = last_name(call)
+        is_method = isinstance(call.callee, nodes.Attribute)
+        return is_method, name if is_method else self._imported.get(name, name)
+
     def _callees(self, statement: Statement) -> Iterator[Def]:
         for call in statement.expressions:
-            if not isinstance(call, nodes.Call):
-                continue
-            is_method = isinstance(call.callee, nodes.Attribute)
-            if not (isinstance(call.callee, nodes.Attribute) and _is_library_method(call.callee)):
-                yield from self._definitions.get((is_method, last_name(call)), ())
+            if isinstance(call, nodes.Call) and not _is_library_method(call):
+                yield from self._definitions.get(self._name_of(call), ())
 
-    def _direct(self, statement: Statement) -> Effect:
-        effect = Effect.NONE
+    def _direct(self, statement: Statement) -> int:
+        if idioms.is_none_test_of_gradient(statement):
+            return 0
+        if idioms.cleared_by_hand(statement):
+            return Effect.CLEAR
+        effect = 0
         for expression in statement.expressions:
             if isinstance(expression, nodes.Call):
                 effect |= self._of_call_site(expression)
-            elif isinstance(expression, nodes.Attribute) and expression.name == "grad":
-                effect |= Effect.GRADIENT
-        if isinstance(statement, nodes.Outer) or any(
-            not isinstance(target, nodes.Name) for target in statement.targets
-        ):
+            elif isinstance(expression, nodes.Attribute):
+                effect |= _BY_ATTRIBUTE.get(expression.name, 0)
+        is_local = all(isinstance(target, nodes.Name) for target in statement.targets)
+        if isinstance(statement, nodes.Outer) or not is_local:
             effect |= Effect.STORE
         if isinstance(statement, nodes.For) and isinstance(statement.body[-1], nodes.Break):
             effect |= Effect.ITERATE
-        if is_none_test_of_gradient(statement):
-            return Effect.NONE
-        return Effect.CLEAR if cleared_by_hand(statement) else effect
+        return effect
 
-    def _of_call_site(self, call: nodes.Call) -> Effect:
-        name = last_name(call)
-        if isinstance(call.callee, nodes.Name):
-            name = self._imported.get(name, name)
-        if name == "step" and isinstance(call.callee, nodes.Attribute):
-            receiver = last_name(call.callee.owner)
-            schedules = names.scheduler(receiver)
-            return Effect.SCHEDULE if schedules else Effect.STEP | Effect.OPEN_STEP
+    def _of_call_site(self, call: nodes.Call) -> int:
+        if role := self.role_of(call):
+            return _BY_ROLE[role]
+        is_method, name = self._name_of(call)
+        receiver = idioms.receiver_name(call)
+        if idioms.updates_an_average(call):
+            return Effect.SCHEDULE
+        if is_method and name == "step":
+            return Effect.SCHEDULE if names.scheduler(receiver) else _STEPS
+        if name == "update" and names.trainer(receiver):
+            return _STEPS
         if name in _BY_NAME:
             return _BY_NAME[name]
-        if name.startswith("clip_grad"):
+        if name.startswith(("clip_grad", "clip_global")):
             return Effect.CLIP
-        if (isinstance(call.callee, nodes.Attribute), name) in self._definitions:
-            return Effect.NONE
+        if (is_method, name) in self._definitions:
+            return 0
+        if idioms.calls_a_loss_scaler(call):
+            return Effect.BACKWARD | _STEPS
+        if any(keyword == "accumulate_grad_batches" for keyword, _ in call.keywords):
+            return Effect.BACKWARD | Effect.STEP
         if names.gradient(name):
-            return Effect.GRADIENT | (Effect.HANDOFF if names.clearing(name) else Effect.NONE)
+            return Effect.GRADIENT | (Effect.HANDOFF if names.clearing(name) else 0)
         given = [last_name(a) for a in (*call.arguments, *(value for _, value in call.keywords))]
         hands_off = any(names.optimizer(a) and not names.options(a) for a in given)
-        return Effect.HANDOFF if hands_off and not names.harmless(name) else Effect.NONE
+        return Effect.HANDOFF if hands_off and not names.harmless(name) else 0
 
     def _propagate(self) -> None:
         changed = True
         while changed:
             changed = False
-            for statement in reversed(self.statements):
-                total = self._combined(statement)
-                if total != self._total.get(statement, Effect.NONE):
+            for statement in reversed(self._all):
+                total = self._combined(statement) | self._total.get(statement, 0)
+                if total != self._total.get(statement, 0):
                     self._total[statement], changed = total, True
 
-    def _combined(self, statement: Statement) -> Effect:
+    def _combined(self, statement: Statement) -> int:
         if isinstance(statement, Def | nodes.ClassDef):
-            return Effect.NONE
+            return 0
         total = self._own[statement]
         for function in self.callees[statement]:
             total |= self.of_call(function)
@@ -183,73 +227,28 @@ class Effects:
     def _mark_steering(self) -> None:
         subjects: set[str] = set()
         tested: set[str] = set()
-        for statement in self.statements:
-            if self._own[statement] & Effect.TRAINING:
+        assigned = {statement: nodes.assigned_names(statement) for statement in self._all}
+        for statement, targets in assigned.items():
+            if self._own[statement] & Effect.TRAINING or any(map(names.scheduler, targets)):
                 subjects |= nodes.mentioned_names(statement)
             elif isinstance(statement, nodes.If) and self._guards_training(statement):
                 tested |= nodes.mentioned_names(statement)
-        for statement in self.statements:
-            assigned = nodes.assigned_names(statement)
-            if assigned & subjects or any(map(names.loss, assigned)):
+        steering = subjects | (tested & self.counters)
+        for statement, targets in assigned.items():
+            if targets & steering or any(map(names.loss, targets)):
                 self._own[statement] |= Effect.STEER
-            if assigned & tested and _assigns_boolean(statement):
+            if targets & tested and idioms.assigns_boolean(statement):
                 self._own[statement] |= Effect.SWITCH
 
     def _guards_training(self, statement: nodes.If) -> bool:
         skips = isinstance(statement.then[-1], nodes.Continue | nodes.Return)
-        governed = self.of([statement]) | (self.after(statement) if skips else Effect.NONE)
+        governed = self.of([statement]) | (self.after(statement) if skips else 0)
         return bool(governed & Effect.TRAINING)
 
 
-def _is_library_method(callee: nodes.Attribute) -> bool:
+def _is_library_method(call: nodes.Call) -> bool:
     """`model.train()` is not the file's own `train`, nor `optimizer.step()` its `step`."""
-    receiver = last_name(callee.owner)
-    if callee.name in ("train", "eval"):
+    name, receiver = last_name(call), idioms.receiver_name(call)
+    if name in ("train", "eval"):
         return names.model(receiver)
-    return callee.name == "step" and (names.optimizer(receiver) or names.scheduler(receiver))
-
-
-def _assigns_boolean(statement: Statement) -> bool:
-    match statement:
-        case nodes.Assign(value=nodes.Literal(value=bool())):
-            return True
-    return False
-
-
-def is_increment(statement: Statement) -> bool:
-    """Whether the statement is `x += k` or `x = x + k`, or the same with a minus."""
-    match statement:
-        case nodes.AugmentedAssign(value=nodes.Binary(operator="+" | "-")):
-            return True
-        case nodes.Assign(destinations=[target], value=nodes.Binary(operator="+" | "-") as value):
-            return last_name(target) in (
-                last_name(value.left) or None,
-                last_name(value.right) or None,
-            )
-    return False
-
-
-def is_none_test_of_gradient(statement: Statement) -> bool:
-    """Whether the statement is `if p.grad is (not) None`, which does not use the gradient."""
-    match statement:
-        case nodes.If(
-            test=nodes.Comparison(
-                left=nodes.Attribute(name="grad"), right=nodes.Literal(value=None)
-            )
-        ):
-            return True
-    return False
-
-
-def cleared_by_hand(statement: Statement) -> Expression | None:
-    """The parameter in `p.grad = None`, `p.grad.zero_()` or `p.grad.data.zero_()`."""
-    match statement:
-        case nodes.Assign(destinations=[gradient], value=nodes.Literal(value=None)):
-            pass
-        case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
-            if isinstance(gradient, nodes.Attribute) and gradient.name == "data":
-                gradient = gradient.owner
-        case _:
-            return None
-    is_gradient = isinstance(gradient, nodes.Attribute) and gradient.name == "grad"
-    return gradient.owner if isinstance(gradient, nodes.Attribute) and is_gradient else None
+    return name == "step" and (names.optimizer(receiver) or names.scheduler(receiver))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 class Node:
     cst: CSTNode
 
-    @property
+    @cached_property
     def code(self) -> str:
         """The node's text on one line."""
         from libcst import Module  # rules import this module, and must not cost LibCST's import
@@ -25,7 +26,9 @@ class Node:
 
 
 class Expression(Node):
-    pass
+    @property
+    def parentheses(self) -> int:
+        return len(getattr(self.cst, "lpar", ()))
 
 
 @dataclass(eq=False, repr=False)
@@ -153,6 +156,9 @@ class Statement(Node):
     @property
     def targets(self) -> list[Expression]:
         return []
+
+    def is_inside(self, statement: Statement | None) -> bool:
+        return any(ancestor is statement for ancestor in self.ancestors())
 
     def ancestors(self) -> Iterator[Statement]:
         """The enclosing statements within the same function, innermost first."""
@@ -344,6 +350,13 @@ def last_name(expression: Expression | None) -> str:
         case Subscript(owner=inner) | Call(callee=inner) | Starred(value=inner):
             return last_name(inner)
     return ""
+
+
+def dotted_name(expression: Expression) -> str:
+    """`a.b.c` for a chain of attributes. It starts with a dot if its root is not a name."""
+    if isinstance(expression, Attribute):
+        return f"{dotted_name(expression.owner)}.{expression.name}"
+    return expression.name if isinstance(expression, Name) else ""
 
 
 def assigned_names(statement: Statement) -> set[str]:

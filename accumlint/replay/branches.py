@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from accumlint.events import May, MissedStep
+from accumlint.moments import Guard, Period
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
-from accumlint.replay.conditions import test
+from accumlint.replay.conditions import by_its_period, test
 from accumlint.replay.state import SHORT_TAIL, Run
 from accumlint.replay.values import Truth
-from accumlint.timeline import Guard, May, Period
 
 _JUMPS = (nodes.Break, nodes.Continue, nodes.Return, nodes.Raise)
 # An unreadable condition around these may be the window's guard in disguise.
@@ -20,8 +21,8 @@ class _Arm:
     """`onward` adds to the arm's own effects those of what runs after it."""
 
     block: list[nodes.Statement]
-    own: Effect
-    onward: Effect
+    own: int
+    onward: int
     jump: nodes.Statement | None
 
     @property
@@ -46,7 +47,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     for period in periods:
         run.plan.adopt(period.quantity, period.loop)
     jumps = bool(then.jump) != bool(otherwise.jump)
-    governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else Effect.NONE)
+    governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
     choice = _Choice(run, *_preferences(then, otherwise), bool(governed & _DECIDING))
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
@@ -54,9 +55,18 @@ def branch(run: Run, statement: nodes.If) -> None:
     elif _is_flush(run, truth, skipped):
         run.deciding_flags[SHORT_TAIL] = None
 
-    guards = [Guard(period, statement.test, tuple(run.path)) for period in truth.periods]
-    if truth.value is None and not periods:
-        guards = []
+    guards = [
+        Guard(period, statement.test, tuple(run.path), is_sole=not truth.operands)
+        for period in truth.periods
+    ]
+    if by_its_period(truth) is None:
+        guards = guards if periods else []
+    elif periods and skipped.onward & ~taken.onward & Effect.STEP:
+        run.emit(MissedStep(run.here(statement.test), guards[0]))
+        run.accounted.update(
+            nodes.walk([*skipped.block, *(statement.following() if jumps else ())])
+        )
+    _note_guess(run, truth, then.own | otherwise.own)
     first = len(run.guards)
     run.guards += guards
     run.execute(taken.block)
@@ -66,8 +76,21 @@ def branch(run: Run, statement: nodes.If) -> None:
 
 def choose(run: Run, condition: nodes.Expression) -> bool:
     """Settle the condition of a conditional expression."""
-    deciding = bool(run.effects.of([run.statement]) & _DECIDING)
-    return _Choice(run, None, True, deciding).settle(test(run, condition))
+    effects, truth = run.effects.of([run.statement]), test(run, condition)
+    _note_guess(run, truth, effects)
+    return _Choice(run, None, True, bool(effects & _DECIDING)).settle(truth)
+
+
+def _note_guess(run: Run, truth: Truth, governed: int) -> None:
+    """Once `no_sync` hangs on a condition that cannot be read, nothing is known of syncing."""
+    if governed & Effect.SYNC and by_its_period(truth) is None and not _is_of_flags(truth):
+        run.sync_switch = None
+
+
+def _is_of_flags(truth: Truth) -> bool:
+    if truth.operands:
+        return all(map(_is_of_flags, truth.operands))
+    return bool(truth.flag) or truth.value is not None
 
 
 def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
@@ -146,7 +169,7 @@ class _Choice:
         inner = _Choice(self.run, for_flag, self.for_data != truth.negated, self.deciding)
         neutral = _Choice(self.run, True, True, self.deciding)
         # Beside a known period, an unknown operand leaves the decision to the period.
-        paced = any(operand.periods and _is_paced(operand) for operand in truth.operands)
+        paced = any(o.periods and by_its_period(o) is not None for o in truth.operands)
         holds = all(
             (neutral if paced and not operand.periods else inner).settle(operand)
             for operand in truth.operands
@@ -158,9 +181,3 @@ class _Choice:
         subject, equals, _ = flag.rpartition("=='")
         others = self.run.flags.items()
         return bool(equals) and any(v and key.startswith(subject + equals) for key, v in others)
-
-
-def _is_paced(truth: Truth) -> bool:
-    if truth.operands:
-        return any(operand.periods and _is_paced(operand) for operand in truth.operands)
-    return truth.value is not None

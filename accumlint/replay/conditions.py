@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from accumlint import names
+from accumlint.moments import Period
 from accumlint.program import nodes
 from accumlint.quantity import Origin, Quantity
+from accumlint.replay import losses
 from accumlint.replay.numbers import as_number, period_of
 from accumlint.replay.state import NO_ACCUMULATION, WINDOW, Run
 from accumlint.replay.values import (
@@ -20,7 +22,6 @@ from accumlint.replay.values import (
     Truth,
     Value,
 )
-from accumlint.timeline import Period
 
 ON_DATA = Truth()
 BUDGET = Quantity.of(Origin("<budget>"))
@@ -79,6 +80,14 @@ def join(symbol: str, left: Truth, right: Truth) -> Truth:
     return Truth(value, operands=(left, right), periods=left.periods + right.periods)
 
 
+def by_its_period(truth: Truth) -> bool | None:
+    """The condition's value if its unknown operands, such as "is last", leave it to the period."""
+    if truth.value is not None or not (truth.operands and truth.periods):
+        return truth.value
+    values = [by_its_period(operand) for operand in truth.operands if operand.periods]
+    return None if None in values else all(values) != truth.negated
+
+
 def compare(run: Run, expression: nodes.Comparison, left: Value, right: Value) -> Truth:
     symbol = _OPPOSITES.get(expression.operator, expression.operator)
     truth = _compare(run, expression, symbol, left, right)
@@ -95,14 +104,23 @@ def _compare(
     if isinstance(right, Constant):
         return _compare_with_constant(run, left, right)
     first, second = as_number(run, left), as_number(run, right)
+    if run.loop and _is_unraised_counter(expression.left, first, second):
+        first = replace(first, quantity=None, loop=run.loop)
     if first.loop and second.loop:
         return Truth(_order(symbol, first.value, second.value), periods=first.periods)
     if first.loop:
-        return _compare_counter(run, symbol, first, second, expression.right)
+        return _compare_counter(run, symbol, first, second, expression, expression.right)
     if second.loop:
         mirrored = {"<": ">", ">": "<"}.get(symbol, symbol)
-        return _compare_counter(run, mirrored, second, first, expression.left)
+        return _compare_counter(run, mirrored, second, first, expression, expression.left)
     return _compare_settings(run, symbol, left, right)
+
+
+def _is_unraised_counter(spelling: nodes.Expression, number: Number, bound: Number) -> bool:
+    """`count == n` while the count still holds the 0 that it was given."""
+    is_zero = number.quantity == Quantity(0) and not isinstance(spelling, nodes.Literal)
+    limit = bound.quantity
+    return is_zero and limit is not None and (not limit.is_literal or limit.coefficient > 1)
 
 
 def _compare_with_constant(run: Run, value: Value, constant: Constant) -> Truth:
@@ -113,12 +131,17 @@ def _compare_with_constant(run: Run, value: Value, constant: Constant) -> Truth:
     if not isinstance(value, Symbol):
         return Truth(False)
     if constant == NONE:
-        return Truth(False) if value.graph else negate(truth_of(run, value))
+        return Truth(False) if losses.is_loss(value) else negate(truth_of(run, value))
     return _flag(run, f"{value.key}=={constant.key}", value)
 
 
 def _compare_counter(
-    run: Run, symbol: str, counter: Number, bound: Number, spelling: nodes.Expression
+    run: Run,
+    symbol: str,
+    counter: Number,
+    bound: Number,
+    comparison: nodes.Comparison,
+    spelling: nodes.Expression,
 ) -> Truth:
     assert counter.loop
     if counter.is_total:
@@ -130,7 +153,7 @@ def _compare_counter(
         return Truth(_order(symbol, counter.value, bound.value))
     if not counter.counts_updates:
         run.bounds[counter.loop.statement].add(bound.quantity)
-    period = period_of(counter, bound, spelling, is_remainder=False)
+    period = period_of(counter, bound, comparison, spelling)
     assert period
     # Any other bound lies far beyond the few passes of a replay.
     size = run.size_of(period.quantity)
@@ -151,7 +174,7 @@ def _within_window(run: Run, period: Period, bound: Number) -> float | None:
 def _budget(run: Run, symbol: str, total: Number) -> Truth:
     """A budget of tokens or samples is a window of unknown length."""
     assert total.loop
-    period = Period(BUDGET, None, total.loop, is_remainder=False, exact=False)
+    period = Period(BUDGET, "", total.loop, is_remainder=False, exact=False)
     current = [p.index for p in run.passes if p.loop is total.loop]
     if BUDGET not in run.plan.sizes or not current:
         return Truth(periods=(period,))

@@ -5,13 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from accumlint import names
+from accumlint.events import CachedLoader, May, Unknown, only
+from accumlint.frameworks import huggingface, ignite, lightning
+from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay import functions, loops
 from accumlint.replay.interpreter import Interpreter, Raised
-from accumlint.replay.state import Plan, Run
+from accumlint.replay.state import SHORT_TAIL, Plan, Run
 from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Number, Value
-from accumlint.timeline import LoopRun, May, Timeline, Unknown
+from accumlint.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,27 +38,42 @@ def replay(
         else:
             _call_from_outside(run, entry)
     sizes = {window: run.size_of(window) for window in plan.sizes}
-    timeline = Timeline(tuple(run.events), sizes, run.bounds)
+    counters = dict.fromkeys(effects.counters | run.framework_counters, True)
+    unseen = (statement for statement in effects.increments if statement not in run.accounted)
+    counters.update((nodes.last_name(statement.targets[0]), False) for statement in unseen)
+    has_tails = bool(flags.get(SHORT_TAIL))
+    timeline = Timeline(tuple(run.events), sizes, run.bounds, counters, has_tails)
     return Variant(timeline, flags, run.flags, tuple(run.deciding_flags))
 
 
 def _call_from_outside(run: Run, entry: nodes.Def) -> None:
     _set_up(run, run.effects.body)
     function, variables = _reach(run, entry)
-    run.events.clear()
-    if not run.effects.of_call(entry) & Effect.OPEN_STEP:
+    run.events[:] = only(CachedLoader, run.events)
+    if huggingface.ignores_token_count(entry):
+        huggingface.host(run, function, variables)
+    elif run.effects.of_call(entry) & Effect.OPEN_STEP:
+        _call_for_each_batch(run, function, variables)
+    else:
         functions.enter(run, function, variables)
-        return
 
-    caller = LoopRun(None)
+
+def _call_for_each_batch(run: Run, function: Function, variables: dict[str, Value]) -> None:
+    """A function that steps outside any loop is the body of a loop that is out of sight."""
+    entry, caller = function.definition, LoopRun(None)
+    owner = next(iter(variables.values()), None)
+    is_lightning = lightning.is_step(run, owner, entry.name)
 
     def one_call(index: int) -> None:
-        arguments = dict(variables)
-        for parameter in entry.parameters:
-            if names.position(parameter.name):
-                arguments[parameter.name] = Number(index, loop=caller, exact=False, since=run.now)
+        count = Number(index, loop=caller, exact=is_lightning, since=run.now)
+        arguments = {name: count if names.position(name) else v for name, v in variables.items()}
+        for value in variables.values():
+            ignite.begin_iteration(value, count)
+        if is_lightning and isinstance(owner, Instance):
+            lightning.begin_step(run, owner, caller)
         functions.enter(run, function, arguments)
-        run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
+        if not is_lightning:
+            run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
 
     loops.repeat(run, caller, loops.usual_passes(run, None), one_call)
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from accumlint.events import CachedLoader, NewIterator, Step
+from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant, replay
-from accumlint.replay.state import OutOfFuel, Plan, Replan
-from accumlint.timeline import NewIterator, Step
+from accumlint.replay.state import SHORT_TAIL, OutOfFuel, Plan, Replan
 
 _MOST_PLANS = 24
 _MOST_VARIANTS = 80
@@ -19,6 +20,7 @@ class Exploration:
 
     effects: Effects
     entry: nodes.Def | None
+    with_short_tails: bool
     variants: list[Variant] = field(default_factory=list)
     ran_out_of_fuel: bool = False
     _plan: Plan = field(default_factory=Plan)
@@ -45,18 +47,16 @@ class Exploration:
                 self._replayed[key], self.ran_out_of_fuel = None, True
         return self._replayed[key]
 
-    def neighbours(self, variant: Variant) -> Iterator[Variant]:
+    def neighbours(self, variant: Variant) -> Iterator[Variant | None]:
         """The replays that differ from this one in one deciding flag."""
-        for flag in variant.deciding:
-            if neighbour := self._turned(variant, flag):
-                yield neighbour
+        return (self._turned(variant, flag) for flag in variant.deciding)
 
     def _turn_each_flag(self) -> list[Variant]:
         first = self.under({})
         variants = [first] if first else []
         turned: set[str] = set()
         for variant in variants:  # grows as an arm reveals flags of its own
-            for flag in variant.deciding:
+            for flag in (*variant.deciding, *([SHORT_TAIL] if self.with_short_tails else [])):
                 if flag not in turned and len(turned) < _MOST_VARIANTS and not self.ran_out_of_fuel:
                     turned.add(flag)
                     variants += filter(None, [self._turned(variant, flag)])
@@ -66,7 +66,7 @@ class Exploration:
         return self.under({**variant.presets, flag: not variant.flags.get(flag, False)})
 
 
-def explore_file(effects: Effects) -> list[Exploration]:
+def explore_file(effects: Effects, *, with_short_tails: bool) -> list[Exploration]:
     """Replay from the top of the module, then from each function that this has not reached."""
     called = {callee for callees in effects.callees.values() for callee in callees}
     entries: list[nodes.Def | None] = [None, *sorted(effects.functions, key=called.__contains__)]
@@ -75,14 +75,14 @@ def explore_file(effects: Effects) -> list[Exploration]:
     for entry in entries:
         if entry in reached or not _is_worth_replaying(effects, entry):
             continue
-        exploration = Exploration(effects, entry)
+        exploration = Exploration(effects, entry, with_short_tails)
         exploration.explore()
         explorations.append(exploration)
         paths = {
             event.at.path
             for variant in exploration.variants
             for event in variant.timeline.events
-            if isinstance(event, Step | NewIterator)
+            if isinstance(event, Step | NewIterator | CachedLoader)
         }
         reached.update(statement.function for path in paths for statement in path)
     return explorations
@@ -90,7 +90,9 @@ def explore_file(effects: Effects) -> list[Exploration]:
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:
     body = entry.body if entry else effects.body
-    if effects.of(body) & (Effect.STEP | Effect.BACKWARD):
+    if entry and huggingface.ignores_token_count(entry):
+        return True
+    if effects.of(body) & (Effect.STEP | Effect.BACKWARD | Effect.CYCLE):
         return True
     return any(
         isinstance(statement, nodes.Loop)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from accumlint.events import Fetch
 from accumlint.frameworks import pytorch
+from accumlint.moments import LoopRun
 from accumlint.program import nodes
-from accumlint.program.effects import is_increment
+from accumlint.program.idioms import is_increment
 from accumlint.replay import branches, conditions, losses, numbers, storage, streams
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
@@ -20,7 +22,6 @@ from accumlint.replay.values import (
     Truth,
     Value,
 )
-from accumlint.timeline import Fetch, LoopRun
 
 
 def evaluate(run: Run, expression: nodes.Expression) -> Value:
@@ -43,11 +44,11 @@ def _attribute(run: Run, expression: nodes.Attribute) -> Value:
 
 def _subscript(run: Run, expression: nodes.Subscript) -> Value:
     owner, index = evaluate(run, expression.owner), evaluate(run, expression.index)
-    if not isinstance(expression.index, nodes.Slice):
-        return storage.item(run, owner, index)
-    if run.varies(index):  # a new stretch of rows on each pass
-        run.emit(Fetch(run.here(expression)))
-    if isinstance(owner, Items):
+    is_slice = isinstance(expression.index, nodes.Slice)
+    is_stored_slice = isinstance(index, Symbol) and index.made_by and index.made_by.name == "slice"
+    if (is_slice or is_stored_slice) and run.varies(index) and not losses.graph_of(owner):
+        run.emit(Fetch(run.here(expression)))  # a new stretch of rows on each pass
+    if is_slice and isinstance(owner, Items):
         return Items(list(owner.items), complete=False)
     return storage.item(run, owner, index)
 
@@ -59,7 +60,7 @@ def _opaque(run: Run, parts: list[nodes.Expression]) -> Value:
 
 def _call(run: Run, expression: nodes.Call) -> Value:
     callee, arguments = evaluate(run, expression.callee), _items(run, expression.arguments)
-    call = Invocation(callee, arguments.items, {}, not arguments.complete)
+    call = Invocation(callee, arguments.items, {}, not arguments.complete, expression)
     for name, argument in expression.keywords:
         value = evaluate(run, argument)
         if name is None and isinstance(value, Entries):
@@ -76,8 +77,16 @@ def _call(run: Run, expression: nodes.Call) -> Value:
 def _binary(run: Run, expression: nodes.Binary) -> Value:
     left, right = evaluate(run, expression.left), evaluate(run, expression.right)
     operator = expression.operator
+    statement = run.statement
+    is_running = (
+        bool(run.loop)
+        and expression is getattr(statement, "value", None)
+        and is_increment(statement)
+    )
     if losses.graph_of(left) or losses.graph_of(right):
-        return losses.calculate(run, operator, left, right)
+        if is_running and nodes.last_name(expression.left) == nodes.last_name(statement.targets[0]):
+            right = losses.keep(run, right, [left], expression.right)
+        return losses.calculate(run, operator, left, right, expression)
     if isinstance(left, Truth) and isinstance(right, Truth) and operator in "&|":
         return conditions.join("and" if operator == "&" else "or", left, right)
     if isinstance(left, Items) or isinstance(right, Items):
@@ -88,8 +97,7 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         return Items((sides[0].items + sides[1].items)[:32], complete)
     if _is_text(left) or _is_text(right):
         return Symbol("?", born=max(left.born, right.born))
-    statement = run.statement
-    if run.loop and is_increment(statement) and expression is getattr(statement, "value", None):
+    if is_running:
         return numbers.increment(run, expression, left, right)
     return numbers.calculate(run, expression, left, right)
 

@@ -1,6 +1,7 @@
 """Following calls into the file's own functions and classes."""
 
 from accumlint.program import nodes
+from accumlint.program.effects import Effect
 from accumlint.replay import storage
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
@@ -12,11 +13,16 @@ from accumlint.replay.values import (
     Instance,
     Invocation,
     Items,
+    Mode,
     Symbol,
     Value,
 )
 
 _DEEPEST_CALL = 12
+_DECORATORS = {
+    **dict.fromkeys(("no_grad", "inference_mode"), Mode.NO_GRAD),
+    **dict.fromkeys(("staticmethod", "classmethod", "property", "autocast", "main"), Mode.PLAIN),
+}
 
 
 class Returned(Exception):
@@ -28,7 +34,11 @@ def can_follow(run: Run, function: Function) -> bool:
     definition = function.definition
     running = [statement.function for statement in run.path]
     is_recursive = definition in running or len(set(running)) > _DEEPEST_CALL
-    return not (is_recursive or definition.is_generator or _is_placeholder(definition))
+    if is_recursive or definition.is_generator or _is_placeholder(definition):
+        return False
+    # A training loop in another file is checked with that file.
+    effects = run.effects.of_call(definition) if definition in run.effects.foreign else 0
+    return effects & (Effect.STEP | Effect.OPEN_STEP) != Effect.STEP
 
 
 def follow(run: Run, function: Function, call: Invocation) -> Value:
@@ -41,13 +51,15 @@ def follow(run: Run, function: Function, call: Invocation) -> Value:
 def enter(run: Run, function: Function, variables: dict[str, Value]) -> Value:
     outer, guards, calls = run.frame, len(run.guards), run.calls
     run.frame, run.calls = Frame(variables, function.frame, function), []
+    modes = [_DECORATORS.get(name, Mode.UNKNOWN) for name in function.definition.decorators]
+    run.modes += modes
     try:
         run.execute(function.definition.body)
     except Returned as returned:
         return returned.value
     finally:
         run.frame, run.calls = outer, calls
-        del run.guards[guards:]
+        del run.guards[guards:], run.modes[len(run.modes) - len(modes) :]
     return NONE
 
 
@@ -93,8 +105,9 @@ def annotate(value: Value, annotation: nodes.Expression | None) -> None:
 
 
 def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
-    arguments = [function.receiver, *call.arguments] if function.receiver else list(call.arguments)
-    keywords = dict(call.keywords)
+    preset = function.preset or Invocation(function, [], {})
+    arguments = [*filter(None, [function.receiver]), *preset.arguments, *call.arguments]
+    keywords = {**preset.keywords, **call.keywords}
     variables: dict[str, Value] = {}
     for parameter in function.definition.parameters:
         value: Value

@@ -1,19 +1,39 @@
 """Executing statements, and sending each call to the code that knows its meaning."""
 
-from accumlint import frameworks
-from accumlint.frameworks import pytorch
+from contextlib import suppress
+from dataclasses import replace
+
+from accumlint import frameworks, names
+from accumlint.events import UncalledClear, Unknown
+from accumlint.frameworks import configured, pytorch
 from accumlint.program import nodes
-from accumlint.program.effects import cleared_by_hand
+from accumlint.program.effects import Effect
+from accumlint.program.idioms import cleared_by_hand
 from accumlint.replay import branches, expressions, functions, loops, storage, unreadable
 from accumlint.replay.state import OutOfFuel, Run
-from accumlint.replay.values import NONE, Class, Frame, Function, Instance, Invocation, Value
-from accumlint.timeline import UncalledClear, Unknown
+from accumlint.replay.values import (
+    NONE,
+    Class,
+    Constant,
+    Frame,
+    Function,
+    Instance,
+    Invocation,
+    Manager,
+    Mode,
+    Symbol,
+    Value,
+)
 
 FUEL = 100_000
 
 
 class Raised(Exception):
     """The replayed code raised, or exited."""
+
+
+class _Modules(dict[int, Frame]):
+    """The globals of each followed file."""
 
 
 class Interpreter(Run):
@@ -28,6 +48,7 @@ class Interpreter(Run):
             if self._fuel < 0:
                 raise OutOfFuel
             self.path.append(statement)
+            self.accounted.add(statement)
             try:
                 self._execute(statement)
             finally:
@@ -35,6 +56,8 @@ class Interpreter(Run):
 
     def invoke(self, call: Invocation) -> Value:
         callee = call.callee
+        if result := configured.interpret(self, call) or pytorch.average_update(self, call):
+            return result
         if isinstance(callee, Class):
             return functions.instantiate(self, callee, call)
         if isinstance(callee, Instance):
@@ -43,10 +66,32 @@ class Interpreter(Run):
                 callee = storage.attribute(self, callee, method.definition.name)
         if isinstance(callee, Function):
             if method := pytorch.overridden_method(self, callee):
-                return self.invoke(Invocation(method, call.arguments, call.keywords))
+                return self.invoke(replace(call, callee=method))
             if functions.can_follow(self, callee):
                 return functions.follow(self, callee, call)
         return frameworks.interpret(self, call) or unreadable.call(self, call)
+
+    def note_store(self, owner: Value, name: str, value: Value) -> None:
+        frameworks.note_store(self, owner, name, value)
+
+    def imported(self, path: str) -> Value:
+        """A followed function or class of the project's own, and otherwise a symbol."""
+        body, name = self.effects.modules.get(path, (None, ""))
+        defined = self._load_module(body).variables.get(name) if body else None
+        return defined if isinstance(defined, Function | Class) else super().imported(path)
+
+    def _load_module(self, body: list[nodes.Statement]) -> Frame:
+        frames = self.state(_Modules)
+        if id(body) not in frames:
+            frames[id(body)] = Frame({"__name__": Constant("module")})
+            outer, calls = self.frame, self.calls
+            self.frame, self.calls = frames[id(body)], []
+            for statement in body:
+                if not self.effects.of([statement]) & Effect.EVENTS:
+                    with suppress(Raised):
+                        self.execute([statement])
+            self.frame, self.calls = outer, calls
+        return frames[id(body)]
 
     def _execute(self, statement: nodes.Statement) -> None:
         if owner := cleared_by_hand(statement):
@@ -119,9 +164,11 @@ class Interpreter(Run):
             if target:
                 storage.assign(self, target, manager)
         unknown = [event for event in self.events[first_event:] if isinstance(event, Unknown)]
+        self.modes += map(_mode_of, managers)
         try:
             self.execute(statement.body)
         finally:
+            del self.modes[-len(managers) :]
             for event in unknown:  # an unreadable manager may as well act on the way out
                 self.emit_unknown(event.may)
         for manager in managers:
@@ -144,3 +191,12 @@ class Interpreter(Run):
             self.execute(statement.final)
             raise
         self.execute(statement.final)
+
+
+def _mode_of(manager: Value) -> Mode:
+    if isinstance(manager, Manager):
+        return manager.mode
+    if not isinstance(manager, Symbol):  # a progress bar
+        return Mode.PLAIN
+    name = manager.made_by.name if manager.made_by else manager.name
+    return Mode.PLAIN if names.plain_context(name) else Mode.UNKNOWN

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from accumlint.events import Backward, Keep
+from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.replay import streams
@@ -9,7 +11,6 @@ from accumlint.replay.conditions import test
 from accumlint.replay.state import LARGEST_REAL_WINDOW, WINDOW, Run
 from accumlint.replay.storage import assign
 from accumlint.replay.values import Stream
-from accumlint.timeline import Backward, LoopRun
 
 _EPOCHS = 2
 
@@ -72,7 +73,7 @@ def repeat(
             return False
         finally:
             del run.passes[depth:], run.guards[guards:]
-        if not (repeats or any(isinstance(e, Backward) for e in run.events[first_event:])):
+        if not (repeats or any(isinstance(e, Backward | Keep) for e in run.events[first_event:])):
             break
     return True
 
@@ -85,8 +86,11 @@ def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:
     is_long = statement in run.plan.long_loops
     if stream.count is not None and not (is_long and stream.count > _EPOCHS):
         return stream.count
+    size = run.size_of(stream.length.quantity if stream.length else None)
     if _only_accumulates(run, statement) and not is_long:
-        return run.size_of(stream.length.quantity if stream.length else None) or WINDOW
+        return size or WINDOW
+    if size and is_long and len(run.passes) and run.effects.of([statement]) & Effect.BACKWARD:
+        return size  # one window, as in `for k in range(n): ... if k == n - 1:`
     return usual_passes(run, statement)
 
 

@@ -1,19 +1,24 @@
-"""Following a loss's reduction and factor from the forward pass to the backward call."""
+"""Following a loss's graph, reduction and factor from the forward pass to the backward call."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from accumlint import names
+from accumlint.events import Keep, Loss, Reduction, Scaling, Term
+from accumlint.program import nodes
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
-from accumlint.replay.values import Graph, Symbol, Value, symbols_in
-from accumlint.timeline import Reduction, Term
+from accumlint.replay.values import Symbol, Value, symbols_in
+from accumlint.subjects import Parameters
 
 _MOST_TERMS = 16
 _UNKNOWN_FACTOR = Quantity.of(Origin("?"))
+_FINISHED = {Reduction.MEAN, Reduction.TOKEN_MEAN, Reduction.SUM, Reduction.PER_SAMPLE}
+UNREADABLE = Loss((Term(Reduction.HIDDEN),))
 
 
-def graph_of(value: Value) -> Graph | None:
+def graph_of(value: Value | None) -> Loss | None:
     return value.graph if isinstance(value, Symbol) else None
 
 
@@ -21,56 +26,96 @@ def is_loss(value: Value) -> bool:
     """Whether the value is a finished loss, rather than an activation on the way to one."""
     if not (isinstance(value, Symbol) and value.graph):
         return False
-    reductions = {term.reduction for term in value.graph.terms}
-    return value.is_named(names.loss) or bool(reductions & {Reduction.MEAN, Reduction.SUM})
+    return value.is_named(names.loss) or any(t.reduction in _FINISHED for t in value.graph.terms)
 
 
-def tensor(inputs: list[Value], *terms: Term, born: int = 0) -> Symbol:
-    """A tensor with these terms that was computed from `inputs`."""
+def merged(inputs: list[Value], terms: Iterable[Term]) -> Loss:
+    """The graph of a tensor with these terms that was computed from `inputs`."""
     graphs = [symbol.graph for symbol in symbols_in(inputs) if symbol.graph]
-    graph = Graph(
-        tuple(dict.fromkeys(terms))[:_MOST_TERMS],
-        frozenset().union(*(graph.models for graph in graphs)),
+    kept = tuple(dict.fromkeys(terms))[:_MOST_TERMS]
+    if len(graphs) == 1:
+        return replace(graphs[0], terms=kept)
+    models = Parameters()
+    for graph in graphs:
+        models |= graph.models
+    return Loss(
+        kept,
+        models,
         frozenset().union(*(graph.settings for graph in graphs)),
+        frozenset().union(*(graph.forwards for graph in graphs)),
+        frozenset().union(*(graph.totals for graph in graphs)),
+        frozenset().union(*(graph.sources for graph in graphs)),
+        any(graph.is_scaled for graph in graphs),
     )
-    return Symbol("?", born=max(born, *(value.born for value in inputs), 0), graph=graph)
+
+
+def tensor(inputs: list[Value], *terms: Term, born: int = 0, is_new: bool = False) -> Symbol:
+    """A tensor computed from `inputs`. Unless it `is_new`, it is linear in them."""
+    graph = merged(inputs, terms)
+    if is_new:
+        graph = replace(graph, sources=frozenset([object()]))
+    return Symbol("?", born=max([born, *(value.born for value in inputs)]), graph=graph)
 
 
 def transformed(inputs: list[Value]) -> Symbol:
     """The result of an operation that is not linear, or not known to be."""
     hidden = any(map(is_loss, symbols_in(inputs)))
-    return tensor(inputs, Term(Reduction.HIDDEN if hidden else Reduction.OTHER))
+    return tensor(inputs, Term(Reduction.HIDDEN if hidden else Reduction.OTHER), is_new=True)
 
 
 def reduced(value: Value, reduction: Reduction) -> Symbol:
     """The result of `mean` or `sum`; OTHER for a sum over some dimensions only."""
     graph = graph_of(value)
     terms = graph.terms if graph else (Term(Reduction.OTHER),)
-    kept = (Reduction.SUM, Reduction.HIDDEN)
-    return tensor(
-        [value], *(t if t.reduction in kept else replace(t, reduction=reduction) for t in terms)
-    )
+    kept = (Reduction.SUM, Reduction.HIDDEN, Reduction.TOKEN_MEAN)
+    new_terms = (t if t.reduction in kept else replace(t, reduction=reduction) for t in terms)
+    return tensor([value], *new_terms, is_new=not is_loss(value))
 
 
-def calculate(run: Run, operator: str, left: Value, right: Value) -> Symbol:
+def calculate(
+    run: Run, operator: str, left: Value, right: Value, node: nodes.Binary | None = None
+) -> Symbol:
     """Arithmetic in which at least one side is a tensor with a graph."""
     inputs = [left, right]
     first, second = graph_of(left), graph_of(right)
     if operator in ("+", "-"):
         return tensor(inputs, *(t for graph in (first, second) if graph for t in graph.terms))
+    operand = node.right if node else None
     if operator == "*" and not first:
-        return calculate(run, operator, right, left)
+        left, right, first, second, operand = right, left, second, first, node and node.left
     if not first or operator not in ("*", "/"):
         return transformed(inputs)
     if operator == "/" and _is_own_count(left, right):
-        return tensor(inputs, *(replace(t, reduction=Reduction.MEAN) for t in first.terms))
+        is_tokens = isinstance(right, Symbol) and right.is_named(names.tokens)
+        mean = Reduction.TOKEN_MEAN if is_tokens else Reduction.MEAN
+        return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))
     number = as_number(run, right)
-    if second or (number.born and not number.loop and not run.size_of(number.quantity)):
-        if not (is_loss(left) or is_loss(right)):  # weights or masks, element by element
-            return tensor(inputs, *(replace(t, reduction=Reduction.OTHER) for t in first.terms))
+    is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
+    if is_data and not (is_loss(left) or is_loss(right)):  # weights or masks, element by element
+        return tensor(inputs, *(replace(t, reduction=Reduction.OTHER) for t in first.terms))
     factor = _UNKNOWN_FACTOR if second else number.quantity or _UNKNOWN_FACTOR
     factor = factor if operator == "*" else Quantity() / factor
-    return tensor(inputs, *(replace(t, factor=t.factor * factor) for t in first.terms))
+    scaling = Scaling(run.here(node), factor, operand, first.sources)
+    run.emit(scaling)
+    scaled = (Term(t.reduction, t.factor * factor, (*t.scalings, scaling)) for t in first.terms)
+    return tensor(inputs, *scaled)
+
+
+def keep(
+    run: Run, value: Value, holder: Iterable[Value], operand: nodes.Expression | None
+) -> Value:
+    """Note that a loss joins a total or a list, and mark it so that a backward can tell."""
+    graph = graph_of(value)
+    if not (graph and graph.forwards and run.passes and is_loss(value)):
+        return value
+    held = [k for other in holder if (g := graph_of(other)) for k in g.totals]
+    earlier = [k for k in held if k.at.statement is run.statement]
+    previous = max(earlier, key=lambda k: k.at.passes[-1].serial, default=None)
+    event = Keep(run.here(run.statement), graph, operand, previous)
+    run.emit(event)
+    marked = Symbol("?", born=value.born, graph=replace(graph, totals=graph.totals | {event}))
+    marked.names = list(value.names) if isinstance(value, Symbol) else []
+    return marked
 
 
 def _is_own_count(total: Value, count: Value) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from accumlint import names
+from accumlint.moments import LoopRun, Period
 from accumlint.program import nodes
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay.state import Run
 from accumlint.replay.values import Constant, Number, Symbol, Truth, Value
-from accumlint.timeline import LoopRun, Period
 
 _OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
@@ -45,9 +45,11 @@ def named(run: Run, name: str, value: Value) -> Value:
 
 
 def calculate(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:
+    if isinstance(left, Symbol) and left.position and left.is_named(names.epoch):
+        left = replace(left.position, value=0)  # a generator that yields the epoch with each batch
     if expression.operator == "%" and (counter := _as_counter(run, left)):
         return _remainder(run, expression, counter, as_number(run, right))
-    if isinstance(left, Symbol) and left.position and expression.operator in "+-":
+    if isinstance(left, Symbol) and left.position and expression.operator in ("+", "-"):
         left = left.position
     if isinstance(right, Symbol) and right.position and expression.operator == "+":
         right = right.position
@@ -79,30 +81,32 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     first, periods = _stated(start), start.periods
     if expression.operator == "-" and start.quantity and start.quantity.coefficient:
         first = run.size_of(start.quantity)
-        periods = (Period(start.quantity, None, run.loop, is_remainder=False, exact=True),)
+        periods = (Period(start.quantity, "", run.loop, is_remainder=False, exact=True),)
     elif first is None and not start.loop:
         first, start = 0, replace(start, exact=False)
     value = _apply(expression.operator, first, _stated(amount))
-    return replace(counter, value=value, periods=periods, exact=start.exact)
+    return replace(
+        counter, value=value, periods=periods, exact=start.exact and _stated(amount) in (0, 1)
+    )
 
 
 def period_of(
-    counter: Number, length: Number, spelling: nodes.Expression, *, is_remainder: bool
+    counter: Number, length: Number, operation: nodes.Binary, spelling: nodes.Expression
 ) -> Period | None:
     if counter.loop is None or length.quantity is None:
         return None
-    quantity: Quantity = length.quantity
+    quantity, code, is_remainder = length.quantity, spelling.code, operation.operator == "%"
     settings = [term for term in quantity.terms() if not term.is_literal]
     if not is_remainder and len(settings) == 1 and settings[0] != quantity:
         # `count == n - 1` is a test against n.
         is_offset = isinstance(spelling, nodes.Binary) and isinstance(spelling.right, nodes.Literal)
-        inner = spelling.left if isinstance(spelling, nodes.Binary) and is_offset else None
-        return Period(settings[0], inner, counter.loop, is_remainder, counter.exact)
-    return Period(quantity, spelling, counter.loop, is_remainder, counter.exact)
+        code = spelling.left.code if isinstance(spelling, nodes.Binary) and is_offset else ""
+        quantity = settings[0]
+    return Period(quantity, code, counter.loop, is_remainder, counter.exact, operation)
 
 
 def _remainder(run: Run, expression: nodes.Binary, counter: Number, length: Number) -> Number:
-    period = period_of(counter, length, expression.right, is_remainder=True)
+    period = period_of(counter, length, expression, expression.right)
     size = run.size_of(length.quantity)
     if length.quantity and length.quantity.counts_data:
         size = int(length.value or 0)

@@ -3,26 +3,23 @@
 from collections.abc import Iterator
 
 from accumlint import names
-from accumlint.program import nodes
-from accumlint.quantity import Quantity
+from accumlint.events import LoaderChange
+from accumlint.replay import schedules
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
     NONE,
     Constant,
-    Entries,
     Function,
     Instance,
     Invocation,
-    Items,
-    Number,
     Symbol,
     Value,
     symbols_in,
 )
-from accumlint.timeline import Loader, LoaderChange, Optimizer, Parameters, Scheduler
+from accumlint.subjects import Loader, Optimizer, Parameters, Scheduler
 
-_PARAMETER_GETTERS = ("parameters", "named_parameters")
+_PARAMETER_GETTERS = ("parameters", "named_parameters", "collect_params")
 _SCHEDULER_USES = {"get_last_lr", "get_lr", "last_epoch"}
 
 
@@ -43,7 +40,14 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
     if symbol.role is None and _is_scheduler(run, symbol):
         maker = maker_of(symbol)
         inputs = maker.inputs if maker else []
-        symbol.role = Scheduler(next(optimizers_in(run, inputs), None), tuple(_sizes(run, inputs)))
+        for given in symbols_in(inputs):
+            loader_of(given)
+        symbol.role = Scheduler(
+            next(optimizers_in(run, inputs), None),
+            tuple(schedules.numbers_in(run, inputs)),
+            schedules.length_of(run, maker) if maker else None,
+            raises_past_its_end=maker is not None and maker.name == "OneCycleLR",
+        )
     return symbol.role if isinstance(symbol.role, Scheduler) else None
 
 
@@ -56,7 +60,7 @@ def loader_of(symbol: Symbol) -> Loader | None:
 
 def is_scaler(run: Run, symbol: Symbol) -> bool:
     evidence = [*_class_names(symbol), symbol.annotation, *symbol.names]
-    return any(map(names.scaler, evidence)) or {"scale", "update"} <= _uses(run, symbol)
+    return any(map(names.scaler, evidence)) or {"scale", "update"} <= uses_of(run, symbol)
 
 
 def is_model(run: Run, symbol: Symbol) -> bool:
@@ -65,11 +69,15 @@ def is_model(run: Run, symbol: Symbol) -> bool:
     maker = symbol.made_by
     if (maker and maker.path.startswith("torch.nn.")) or "Module" in _class_names(symbol):
         return True
-    return symbol.is_named(names.model) or "parameters" in _uses(run, symbol)
+    return symbol.is_named(names.model) or "parameters" in uses_of(run, symbol)
 
 
 def optimizers_in(run: Run, values: list[Value]) -> Iterator[Optimizer]:
     return (role for symbol in symbols_in(values) if (role := optimizer_of(run, symbol)))
+
+
+def models_in(run: Run, values: list[Value]) -> Iterator[Symbol]:
+    return (symbol for symbol in symbols_in(values) if is_model(run, symbol))
 
 
 def parameters_of(modules: list[Symbol]) -> Parameters:
@@ -110,7 +118,7 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
         return any(map(names.optimizer, classes[1:]))
     if any(map(names.optimizer, [*classes, symbol.annotation])):
         return True
-    uses = _uses(run, symbol)
+    uses = uses_of(run, symbol)
     if uses & {"()", "backward", "parameters"}:
         return False
     if "param_groups" in uses or {"step", "zero_grad"} <= uses:
@@ -129,7 +137,7 @@ def _is_scheduler(run: Run, symbol: Symbol) -> bool:
         return True
     holder = symbol.parent if symbol.parent and not symbol.name else symbol
     is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
-    return is_named or bool(_uses(run, symbol) & _SCHEDULER_USES)
+    return is_named or bool(uses_of(run, symbol) & _SCHEDULER_USES)
 
 
 def _is_scheduler_class(name: str) -> bool:
@@ -184,7 +192,7 @@ def _class_names(symbol: Symbol) -> list[str]:
     return [maker.name] if maker and maker.name[:1].isupper() else []
 
 
-def _uses(run: Run, symbol: Symbol) -> set[str]:
+def uses_of(run: Run, symbol: Symbol) -> set[str]:
     return set().union(*(run.effects.uses.get(name, ()) for name in symbol.names))
 
 
@@ -201,44 +209,3 @@ def _owners(values: list[Value], depth: int) -> Iterator[Symbol]:
             yield from _owners(maker.inputs, depth - 1)
         elif symbol.parent and symbol.is_item:
             yield from _owners([symbol.parent], depth - 1)
-
-
-def _sizes(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quantity]:
-    """The numbers that a schedule was given: directly, in containers, or through closures."""
-    for value in values if depth else ():
-        match value:
-            case Items():
-                yield from _sizes(run, value.items, depth - 1)
-            case Entries():
-                yield from _sizes(run, [item for _, item in value.entries.values()], depth - 1)
-            case Function():
-                yield from _sizes(run, list(_captured(run, value)), depth - 1)
-            case Symbol() if optimizer_of(run, value):
-                pass
-            case Symbol() | Number():
-                if quantity := as_number(run, value).quantity:
-                    yield quantity
-                if isinstance(value, Symbol) and value.made_by:
-                    yield from _sizes(run, value.made_by.inputs, depth - 1)
-
-
-def _captured(run: Run, function: Function) -> Iterator[Value]:
-    """The values of the variables and attributes that a function reads from around it."""
-    own = {parameter.name for parameter in function.definition.parameters}
-    outer, run.frame = run.frame, function.frame
-    try:
-        values = [
-            run.evaluate(expression)
-            for statement in nodes.walk(function.definition.body)
-            for expression in statement.expressions
-            if _root_name(expression) not in (None, *own)
-        ]
-    finally:
-        run.frame = outer
-    return iter(values)
-
-
-def _root_name(expression: nodes.Expression) -> str | None:
-    while isinstance(expression, nodes.Attribute):
-        expression = expression.owner
-    return expression.name if isinstance(expression, nodes.Name) else None

@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
+from accumlint.events import Backward, Event, May, Unknown
+from accumlint.moments import Guard, LoopRun, Moment, Pass
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
 from accumlint.quantity import Quantity
-from accumlint.replay.values import Frame, Invocation, Symbol, Value
-from accumlint.timeline import Backward, Event, Guard, LoopRun, May, Moment, Pass, Unknown
+from accumlint.replay.values import Frame, Invocation, Mode, Symbol, Value
 
 WINDOW = 4
 LARGEST_REAL_WINDOW = 6
@@ -20,6 +22,8 @@ WINDOWS_PER_EPOCH = 3  # two whole windows remain when a guard is off by one
 NO_ACCUMULATION = "<no accumulation>"
 # The flag that leaves a short window at the end of each epoch, for code that flushes it.
 SHORT_TAIL = "<short tail>"
+
+_State = TypeVar("_State")
 
 
 class Replan(Exception):
@@ -71,7 +75,12 @@ class Run(ABC):
         self.guards: list[Guard] = []
         self.events: list[Event] = []
         self.bounds: dict[Statement | None, set[Quantity]] = defaultdict(set)
-        self.has_gradient_hooks = False
+        self.modes: list[Mode] = []
+        self.accounted: set[Statement] = set()  # run, or held back by a window's guard
+        self.framework_counters: set[str] = set()
+        self.has_gradient_hooks = self.is_distributed = self.is_sharded = False
+        self.sync_switch: bool | None = True
+        self._states: dict[type[Any], object] = {}
         self._micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch
         self._serial = 0
@@ -86,6 +95,9 @@ class Run(ABC):
 
     @abstractmethod
     def invoke(self, call: Invocation) -> Value: ...
+
+    @abstractmethod
+    def note_store(self, owner: Value, name: str, value: Value) -> None: ...
 
     @property
     def statement(self) -> Statement:
@@ -125,6 +137,24 @@ class Run(ABC):
         whole = WINDOWS_PER_EPOCH * max(self.plan.sizes.values(), default=WINDOW)
         return whole + self.flags.get(SHORT_TAIL, False)
 
+    @property
+    def syncs(self) -> bool | None:
+        """Whether gradients are all-reduced now. None if that is unknown or not in question."""
+        if not self.is_distributed or self.sync_switch is None:
+            return None
+        if Mode.NO_SYNC in self.modes or not self.sync_switch:
+            return False
+        return None if Mode.UNKNOWN in self.modes else True
+
+    def state(self, kind: type[_State]) -> _State:
+        """A framework's own state in this replay."""
+        if kind not in self._states:
+            self._states[kind] = kind()
+        return cast(_State, self._states[kind])
+
+    def uses_package(self, package: str) -> bool:
+        return package in self.effects.packages
+
     def varies(self, value: Value) -> bool:
         """Whether the value may differ on the next pass of the innermost loop."""
         return bool(self.passes) and value.born >= self.now
@@ -140,9 +170,8 @@ class Run(ABC):
         self.passes.append(Pass(loop, index, self._serial))
         backward = self._last_backward
         trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
-        if backward and (trains or any(p.loop is loop for p in backward.at.passes)):
-            self.begin_micro_batch()
-        elif index and loop.statement in self.plan.long_loops:
+        is_long = index and loop.statement in self.plan.long_loops
+        if is_long or (backward and (trains or backward.at.is_within(loop))):
             self.begin_micro_batch()
 
     def begin_micro_batch(self) -> None:
@@ -165,7 +194,7 @@ class Run(ABC):
         if may and self.path:
             self.emit(Unknown(self.here(), may))
 
-    def imported(self, path: str) -> Symbol:
+    def imported(self, path: str) -> Value:
         if path not in self._imports:
             self._imports[path] = Symbol(path, name=path.rpartition(".")[2], path=path)
         return self._imports[path]

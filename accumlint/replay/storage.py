@@ -23,7 +23,6 @@ from accumlint.replay.values import (
 )
 
 _BUILTINS = frozenset(dir(builtins))
-_PLAIN_DATA = {"data", "shape", "device", "dtype", "ndim", "grad"}
 
 
 class Method(Symbol):
@@ -37,12 +36,13 @@ class Method(Symbol):
 def load(run: Run, name: str) -> Value:
     frame: Frame | None = run.frame
     while frame:
+        outermost = frame
         if name in frame.variables:
             return frame.variables[name]
         frame = frame.enclosing
     if name in _BUILTINS:
         return run.imported(f"builtins.{name}")
-    return run.module.variables.setdefault(name, Symbol(name, name=name))
+    return outermost.variables.setdefault(name, Symbol(name, name=name))
 
 
 def attribute(run: Run, owner: Value, name: str) -> Value:
@@ -80,7 +80,7 @@ def item(run: Run, owner: Value, index: Value) -> Value:
                 index.value, _child(owner, index.value, is_item=True)
             )
         born = max(owner.born, index.born)
-        part = Symbol(f"{owner.key}[{index.key}]", born=born, parent=owner, graph=owner.graph)
+        part = owner.part(f"[{index.key}]", born=born)
         return part if born else owner.attributes.setdefault(f"[{index.key}]", part)
     name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
     return Symbol(f"{owner.key}[{index.key}]", name=name, born=index.born)
@@ -116,6 +116,7 @@ def _store(run: Run, owner: Value, index: Value, value: Value) -> None:
         value = labelled(run, name, value)
     if isinstance(owner, Symbol):
         roles.note_change(run, owner)
+        run.note_store(owner, name, value)
         owner.attributes[name or f"[{index.key}]"] = value
     elif isinstance(owner, Class) and name:
         owner.members[name] = value
@@ -136,9 +137,7 @@ def _frame_for(run: Run, name: str) -> Frame:
 
 
 def _child(owner: Symbol, name: str, *, is_item: bool = False) -> Symbol:
-    key = f"{owner.key}[{name}]" if is_item else f"{owner.key}.{name}"
-    graph = None if name in _PLAIN_DATA else owner.graph
-    return Symbol(key, name=name, born=owner.born, parent=owner, graph=graph)
+    return owner.part(f"[{name}]" if is_item else f".{name}", name=name)
 
 
 def _bound(run: Run, member: Value, receiver: Instance | Class) -> Value:

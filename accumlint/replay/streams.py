@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from accumlint import names
+from accumlint.events import Fetch, NewIterator
+from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay import roles
 from accumlint.replay.state import Run
 from accumlint.replay.values import Entries, Items, Number, Stream, Symbol, Value
-from accumlint.timeline import Fetch, LoopRun, NewIterator
 
 _LONGEST_LIST = 8
 
@@ -45,10 +46,12 @@ def length_of(run: Run, value: Value) -> Number:
         return Number.literal(len(value.items))
     if isinstance(value, Items) and value.grown_in:
         return Number(len(value.items), loop=value.grown_in, since=run.now)
-    is_collection = isinstance(value, Symbol) and (
-        roles.loader_of(value) is not None or (value.is_named(names.dataset) and not value.born)
+    is_loader = isinstance(value, Symbol) and roles.loader_of(value) is not None
+    is_dataset = isinstance(value, Symbol) and value.is_named(names.dataset) and not value.born
+    is_collection = is_loader or is_dataset
+    quantity = Quantity.of(
+        Origin(f"len({value.key})", counts_data=is_collection, counts_batches=is_loader)
     )
-    quantity = Quantity.of(Origin(f"len({value.key})", counts_data=is_collection))
     if is_collection:
         return Number(run.epoch_length, quantity)
     return Number(None, quantity, since=value.born)
@@ -82,9 +85,9 @@ def unpack(run: Run, value: Value, count: int) -> list[Value]:
     if isinstance(value, Symbol):
         parts: list[Value] = []
         for index in range(count):
-            part = Symbol(f"{value.key}[{index}]", born=value.born, parent=value, graph=value.graph)
+            part = value.part(f"[{index}]")
             part.position = value.position
-            parts.append(part)
+            parts.append(part if part.born else value.attributes.setdefault(f"[{index}]", part))
         return parts
     return [run.unknown(run.distinct_key(f"?[{index}]")) for index in range(count)]
 
@@ -98,6 +101,6 @@ def _listed(run: Run, items: list[Value], index: int) -> Value:
 
 
 def _item(run: Run, source: Symbol, index: int, loop: LoopRun) -> Symbol:
-    item = Symbol(f"{source.key}[*]", born=run.now, parent=source, graph=source.graph)
+    item = source.part("[*]", born=run.now)
     item.position = Number(index, loop=loop, exact=False, since=run.now)
     return item

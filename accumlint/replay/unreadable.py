@@ -1,35 +1,34 @@
 """Calls into code that is out of sight: what they may do to gradients, and what they return."""
 
+from dataclasses import replace
+
 from accumlint import names
+from accumlint.events import Fetch, Forward, Loss, May, Reduction, Term
 from accumlint.program.effects import Effect
 from accumlint.replay import losses, roles
 from accumlint.replay.state import Run
-from accumlint.replay.values import (
-    Function,
-    Graph,
-    Instance,
-    Invocation,
-    Number,
-    Symbol,
-    Value,
-    symbols_in,
+from accumlint.replay.values import Function, Instance, Invocation, Mode, Number, Symbol, symbols_in
+
+_INERT_PACKAGES = (
+    *("builtins.", "torch.", "math.", "numpy.", "os.", "time.", "logging.", "tqdm.", "gc."),
+    *("contextlib.", "sys.", "mxnet."),
 )
-from accumlint.timeline import Fetch, May, Reduction, Term
-
-_INERT_PACKAGES = ("builtins.", "torch.", "math.", "numpy.", "os.", "time.", "logging.", "tqdm.")
 
 
-def call(run: Run, invocation: Invocation) -> Value:
-    if run.passes:
-        run.emit_unknown(_risk(run, invocation))
-        if names.fetch(invocation.name):
-            run.emit(Fetch(run.here()))
-        if invocation.receiver and run.is_discarded:
-            roles.note_change(run, invocation.receiver)
-    return result_of(run, invocation, _graph(run, invocation) if run.passes else None)
+def call(run: Run, invocation: Invocation) -> Symbol:
+    if not run.passes:
+        return result_of(run, invocation)
+    run.emit_unknown(_risk(run, invocation))
+    receiver = invocation.receiver
+    draws = invocation.name == "sample" and receiver is not None and receiver.is_named(names.tasks)
+    if draws or names.fetch(invocation.name):
+        run.emit(Fetch(run.here()))
+    if receiver and run.is_discarded:
+        roles.note_change(run, receiver)
+    return result_of(run, invocation, None if run.is_discarded else _graph(run, invocation))
 
 
-def result_of(run: Run, invocation: Invocation, graph: Graph | None = None) -> Symbol:
+def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Symbol:
     inputs = invocation.inputs
     key = f"{invocation.callee.key}({','.join(value.key for value in inputs)})"
     is_object = invocation.name[:1].isupper()
@@ -44,24 +43,27 @@ def result_of(run: Run, invocation: Invocation, graph: Graph | None = None) -> S
 
 
 def _risk(run: Run, invocation: Invocation) -> May:
-    functions = [v for v in (invocation.callee, *invocation.inputs) if isinstance(v, Function)]
-    if any(
-        run.effects.of_call(f.definition) & (Effect.TRAINING | Effect.GRADIENT) for f in functions
-    ):
-        return May.ANYTHING
-    name = invocation.name
-    if names.gradient(name) and not invocation.path.startswith("torch.autograd"):
+    for function in (invocation.callee, *invocation.inputs):
+        effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
+        if effects & (Effect.TRAINING | Effect.GRADIENT):
+            return May.ANYTHING
+    name, receiver = invocation.name, invocation.receiver
+    if invocation.path.startswith("torch.") or (name == "grad" and not receiver):
+        return May(0)
+    if names.gradient(name):
         if names.clearing(name):
             return May.ANYTHING
+        if names.penalty(name):
+            return May(0)
         return May.READ if names.measuring(name) else May.READ | May.SCALE | May.CLEAR
-    spelled = [name, *(invocation.receiver.names if invocation.receiver else ())]
+    spelled = [name, *(receiver.names if receiver else ())]
     if invocation.path.startswith(_INERT_PACKAGES) or any(map(names.harmless, spelled)):
         return May(0)
     if run.is_discarded and any(map(names.callback, spelled)):
         return May.ANYTHING
     given = list(symbols_in(invocation.inputs))
-    if invocation.receiver and not _is_model_call(run, invocation):
-        given.append(invocation.receiver)
+    if receiver and not _is_model_call(run, invocation):
+        given.append(receiver)
     if any(_holds_optimizer(run, symbol, in_fields=run.is_discarded) for symbol in given):
         return May.ANYTHING
     if not run.is_discarded:
@@ -87,45 +89,61 @@ def _is_model_call(run: Run, invocation: Invocation) -> bool:
     callee = invocation.callee
     if not isinstance(callee, Symbol) or callee.path:
         return False
-    is_field = not (isinstance(callee.parent, Instance) and "_" in callee.name)
-    return roles.is_model(run, callee) or (is_field and callee.is_named(names.loss_function))
+    if isinstance(callee.parent, Instance) and names.method(callee.name):
+        return False  # inherited, as in `self.compute_loss(batch)`
+    return roles.is_model(run, callee) or callee.is_named(names.loss_function)
 
 
-def _graph(run: Run, invocation: Invocation) -> Graph | None:
+def _graph(run: Run, invocation: Invocation) -> Loss | None:
     """The graph of the result, if the call may be a forward pass."""
-    callee, receiver = invocation.callee, invocation.receiver
-    inputs = losses.tensor(invocation.inputs).graph
-    assert inputs
-    is_criterion = names.loss_function(invocation.name) or (
+    callee, receiver, name = invocation.callee, invocation.receiver, invocation.name
+    given = list(symbols_in(invocation.inputs))
+    has_graph = any(symbol.graph for symbol in given)
+    is_object = isinstance(callee, Symbol) and callee.made_by is not None
+    is_constructor = name[:1].isupper() and not (is_object or has_graph)
+    if is_constructor or names.loader(name) or names.optimizer(name) or names.scheduler(name):
+        return None
+    is_criterion = names.loss_function(name) or (
         isinstance(callee, Symbol) and callee.is_named(names.loss_function)
     )
-    models = [
-        symbol
-        for symbol in symbols_in([callee, *([receiver] if receiver else []), *invocation.inputs])
-        if roles.is_model(run, symbol)
-    ]
-    if isinstance(callee, Symbol) and callee in models:
-        models = [callee]
-    has_graph = any(symbol.graph for symbol in symbols_in(invocation.inputs))
-    is_object = isinstance(callee, Symbol) and callee.made_by is not None
-    is_loader = names.loader(invocation.name) or names.optimizer(invocation.name)
-    if is_loader or invocation.name[:1].isupper() and not is_object and not has_graph:
+    is_called = isinstance(callee, Symbol) and (roles.is_model(run, callee) or is_object)
+    running = (
+        callee if is_called else receiver if receiver and roles.is_model(run, receiver) else None
+    )
+    models = [symbol for symbol in given if roles.is_model(run, symbol)]
+    if not (running or models or is_criterion or has_graph):
         return None
-    if invocation.name in ("parameters", "named_parameters"):
-        return None
-    if not (models or is_criterion or has_graph or is_object):
-        return None
-    is_forward = callee in models or is_criterion or is_object or receiver in models
+
     is_inherited = isinstance(receiver, Instance) and not _is_model_call(run, invocation)
-    passes_loss = any(map(losses.is_loss, symbols_in(invocation.inputs)))
-    readable = is_forward and not is_inherited and not passes_loss
+    is_plain = (
+        (running or is_criterion) and not is_inherited and not any(map(losses.is_loss, given))
+    )
+    graph = losses.merged(
+        invocation.inputs, [Term(Reduction.OUTPUT if is_plain else Reduction.HIDDEN)]
+    )
     settings = {
         value.key
         for value in invocation.inputs
         if isinstance(value, Symbol | Number) and not value.born and value not in models
     }
-    return Graph(
-        (Term(Reduction.OUTPUT if readable else Reduction.HIDDEN),),
-        inputs.models | frozenset(models),
-        inputs.settings | settings,
+    # An unreadable helper may detach what it is given.
+    forwards = graph.forwards if is_plain else frozenset()
+    if isinstance(running, Symbol) and not is_criterion:
+        models = [running]
+        if Mode.NO_GRAD not in run.modes:
+            forwards |= {_forward(run, running, is_called=is_called)}
+    return replace(
+        graph,
+        models=graph.models | roles.parameters_of(models),
+        settings=graph.settings | settings,
+        forwards=forwards,
+        sources=frozenset([object()]),
     )
+
+
+def _forward(run: Run, model: Symbol, *, is_called: bool) -> Forward:
+    spelling = run.calls[-1].callee if run.calls and is_called else None
+    is_doubtful = Mode.UNKNOWN in run.modes or not is_called
+    event = Forward(run.here(), roles.parameters_of([model]), spelling, is_doubtful, run.syncs)
+    run.emit(event)
+    return event

@@ -7,11 +7,16 @@ from names alone, so that they stay the same when a fix moves a statement.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
-from accumlint.program.nodes import ClassDef, Def
+from accumlint.events import Loss, NewIterator
+from accumlint.moments import LoopRun, Period
+from accumlint.program.nodes import Call, ClassDef, Def
 from accumlint.quantity import Quantity, shortened
-from accumlint.timeline import Loader, LoopRun, NewIterator, Optimizer, Period, Scheduler, Term
+from accumlint.subjects import Loader, Optimizer, Scheduler
+
+_PLAIN_DATA = {"data", "shape", "device", "dtype", "ndim", "grad"}
 
 
 class Value:
@@ -22,6 +27,14 @@ class Value:
     @property
     def born(self) -> int:
         return 0
+
+    def contents(self) -> list[Value]:
+        """What a container holds."""
+        return []
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        """The named parts, each as code that starts with `spelling`."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -73,13 +86,18 @@ class Truth(Value):
     periods: tuple[Period, ...] = ()
 
 
-@dataclass(frozen=True)
-class Graph:
-    """What a backward call on a tensor would do."""
+class Mode(Enum):
+    """What a `with` block or a decorator does to the calls within it."""
 
-    terms: tuple[Term, ...]
-    models: frozenset[Symbol] = frozenset()
-    settings: frozenset[str] = frozenset()
+    PLAIN = auto()
+    NO_GRAD = auto()
+    NO_SYNC = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Manager(Value):
+    mode: Mode
 
 
 class Symbol(Value):
@@ -94,7 +112,7 @@ class Symbol(Value):
         parent: Symbol | None = None,
         path: str = "",
         made_by: Invocation | None = None,
-        graph: Graph | None = None,
+        graph: Loss | None = None,
     ) -> None:
         self._key, self._born = shortened(key), born
         self.name = name
@@ -120,6 +138,25 @@ class Symbol(Value):
     @property
     def is_item(self) -> bool:
         return self._key.endswith("]")
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        return [
+            (
+                f'{spelling}["{name}"]'
+                if value.key.endswith(f"[{name}]")
+                else f"{spelling}.{name}",
+                value,
+            )
+            for name, value in self.attributes.items()
+            if name.isidentifier()
+        ]
+
+    def part(self, key: str, *, name: str = "", born: int = 0) -> Symbol:
+        """An attribute or an item. A part of a model's output is on the same graph."""
+        graph = None if name in _PLAIN_DATA else self.graph
+        if graph:
+            graph = replace(graph, sources=frozenset((source, key) for source in graph.sources))
+        return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
 
     def is_named(self, matches: Callable[[str], bool]) -> bool:
         return any(map(matches, self.names))
@@ -153,6 +190,7 @@ class Function(Value):
     frame: Frame
     owner: Class | None = None
     receiver: Value | None = None
+    preset: Invocation | None = None  # the arguments of `functools.partial`
 
     @property
     def key(self) -> str:
@@ -195,6 +233,9 @@ class Items(Value):
     complete: bool = True
     grown_in: LoopRun | None = None
 
+    def contents(self) -> list[Value]:
+        return self.items
+
 
 @dataclass(eq=False)
 class Entries(Value):
@@ -202,6 +243,17 @@ class Entries(Value):
 
     entries: dict[str, tuple[Value, Value]]
     complete: bool = True
+
+    def get(self, name: str) -> Value | None:
+        entry = self.entries.get(repr(name))
+        return entry[1] if entry else None
+
+    def contents(self) -> list[Value]:
+        return [value for _, value in self.entries.values()]
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        named = (pair for pair in self.entries.values() if isinstance(pair[0], Constant))
+        return [(f'{spelling}["{key.key[1:-1]}"]', value) for key, value in named]
 
 
 @dataclass(eq=False)
@@ -226,6 +278,7 @@ class Invocation:
     arguments: list[Value]
     keywords: dict[str, Value]
     has_unknown_arguments: bool = False
+    node: Call | None = None
 
     @property
     def name(self) -> str:
@@ -255,7 +308,5 @@ def symbols_in(values: list[Value], depth: int = 3) -> Iterator[Symbol]:
     for value in values:
         if isinstance(value, Symbol):
             yield value
-        elif depth and isinstance(value, Items):
-            yield from symbols_in(value.items, depth - 1)
-        elif depth and isinstance(value, Entries):
-            yield from symbols_in([item for _, item in value.entries.values()], depth - 1)
+        elif depth:
+            yield from symbols_in(value.contents(), depth - 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from accumlint.catalogue import rules
+from accumlint.context import Context
 from accumlint.findings import Report
 from accumlint.linter import check_source, fix_source
 from accumlint.runtime.comparison import Comparison, compare
@@ -36,7 +37,7 @@ def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
     def against_reference(source: Source) -> Comparison:
         return compare(run_loop(fixture.name, source, device), reference)
 
-    report = check_source(fixture.source, codes)
+    report = check_source(fixture.source, Context(codes))
     failures = list(_lint_failures("original", report, fixture.expected_codes))
     original = against_reference(fixture.source)
     if not fixture.expected_codes or fixture.saving:
@@ -46,13 +47,13 @@ def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
     if not fixture.expected_codes:
         return Verdict(original, None, tuple(failures))
 
-    which, repaired = "fixed", fix_source(fixture.source, codes, unsafe=True).source
+    which, repaired = "fixed", fix_source(fixture.source, Context(codes), unsafe=True).source
     if fixture.sibling:
         if repaired.text != fixture.source.text:
             failures.append("the loop is declared to have no fix, but the fixer changed it")
         which, repaired = "sibling", shipped_fixture(fixture.sibling).source
     # Checked afresh: the fixer's own account of what remains is part of what is on trial.
-    failures += _lint_failures(which, check_source(repaired, codes), ())
+    failures += _lint_failures(which, check_source(repaired, Context(codes)), ())
     fixed = against_reference(repaired)
     failures += _training_failures(which, fixed)
     if not fixture.saving:

@@ -1,0 +1,132 @@
+"""DeepSpeed.
+
+The engine's `backward` divides by N. Its `step` must run on every micro-batch: it counts its own
+calls, and on every Nth it clips, updates and clears.
+"""
+
+from dataclasses import dataclass, field
+
+from accumlint import names
+from accumlint.events import Clear, EngineStep, May, Step
+from accumlint.frameworks import pytorch, windowing
+from accumlint.replay import roles
+from accumlint.replay.numbers import as_number
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    NONE,
+    Constant,
+    Entries,
+    Invocation,
+    Items,
+    Number,
+    Symbol,
+    Truth,
+    Value,
+)
+from accumlint.subjects import Optimizer
+
+_LENGTH = "gradient_accumulation_steps"
+
+
+@dataclass
+class _Engine:
+    """`counter` is None if the config is out of sight. From ZeRO 2 on, `.grad` is not in use."""
+
+    optimizer: Optimizer
+    counter: windowing.Counter | None = None
+    uses_gradients: bool = False
+
+
+@dataclass
+class _State:
+    engines: dict[Symbol, _Engine] = field(default_factory=dict)
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    if call.path == "deepspeed.initialize":
+        return _initialize(run, call)
+    receiver, engines = call.receiver, run.state(_State).engines
+    if not receiver:
+        return None
+    if call.name == "backward" and call.arguments and _looks_like_engine(run, receiver):
+        engines.setdefault(receiver, _Engine(Optimizer()))
+    engine = engines.get(receiver)
+    return _method(run, engine, call) if engine else None
+
+
+def _looks_like_engine(run: Run, symbol: Symbol) -> bool:
+    uses = roles.uses_of(run, symbol)
+    return "step" in uses and (symbol.is_named(names.model) or symbol.is_named(names.engine))
+
+
+def _initialize(run: Run, call: Invocation) -> Value:
+    model, given = call.argument(1, "model"), call.argument(2, "optimizer")
+    symbol = Symbol(run.distinct_key("engine"), name="model")
+    owned = roles.parameters_of([symbol, *([model] if isinstance(model, Symbol) else [])])
+    optimizer = roles.optimizer_of(run, given, certain=True) if isinstance(given, Symbol) else None
+    engine = run.state(_State).engines[symbol] = _Engine(Optimizer(owned))
+    config = call.keywords.get("config") or call.keywords.get("config_params")
+    if isinstance(config, Entries) and (length := _window_length(config)):
+        engine.counter = windowing.counter_of(run, length, _LENGTH)
+        engine.uses_gradients = _uses_gradients(run, config)
+    wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")
+    wrapped.role = engine.optimizer if engine.uses_gradients else optimizer
+    scheduler = call.keywords.get("lr_scheduler") or run.unknown()
+    return Items([symbol, wrapped, Symbol(f"{symbol.key}.loader", name="loader"), scheduler])
+
+
+def _window_length(config: Entries) -> Value | None:
+    length = config.get(_LENGTH)
+    if isinstance(length, Constant) or config.get("managed_gradient_accumulation"):
+        return None  # "auto", or left to the loop
+    # From the two batch sizes, N also depends on the number of processes.
+    is_derived = config.get("train_batch_size") and config.get("train_micro_batch_size_per_gpu")
+    return length or (Number.literal(1) if config.complete and not is_derived else None)
+
+
+def _uses_gradients(run: Run, config: Entries) -> bool:
+    zero = config.get("zero_optimization")
+    stage = zero.get("stage") if isinstance(zero, Entries) else zero
+    level = as_number(run, stage or Number.literal(0)).quantity
+    return config.complete and level is not None and level.default in (0, 1)
+
+
+def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
+    counter = engine.counter
+    match call.name:
+        case "backward":
+            divides = call.keywords.get("scale_wrt_gas") != Constant(False)
+            divisor = counter.quantity if counter and divides else None
+            pytorch.backward(run, call.argument(0, "loss"), run.spelling(0), divisor=divisor)
+            if not (counter and engine.uses_gradients):
+                run.emit_unknown(May.READ if counter else May.ANYTHING)
+            return NONE
+        case "step":
+            _step(run, engine)
+            return NONE
+        case "zero_grad":
+            if engine.uses_gradients:
+                run.emit(Clear(run.here(), engine.optimizer))
+            return NONE
+        case "is_gradient_accumulation_boundary" if counter:
+            period = counter.period(run)
+            return Truth(counter.closes(run, ahead=1), periods=(period,) if period else ())
+        case "set_gradient_accumulation_boundary":
+            engine.counter = None
+            return NONE
+        case "gradient_accumulation_steps" if counter:
+            return counter.length
+    return None
+
+
+def _step(run: Run, engine: _Engine) -> None:
+    counter = engine.counter
+    period = counter.period(run) if counter else None
+    if counter and period:
+        run.emit(EngineStep(run.here()))
+        counter.count += 1
+        if not counter.closes(run):
+            return
+    with windowing.guarded(run, windowing.guard_here(run, period)):
+        run.emit(Step(run.here(), engine.optimizer, run.spelling(-1)))
+        run.emit(Clear(run.here(), engine.optimizer))

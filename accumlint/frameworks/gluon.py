@@ -1,0 +1,124 @@
+"""MXNet Gluon.
+
+With the default `grad_req` of "write" each backward overwrites the gradient, and nothing needs
+clearing. With "add" the loop must clear. `trainer.step(k)` divides by k.
+"""
+
+from dataclasses import dataclass, field
+
+from accumlint import names
+from accumlint.events import Clear, Clip, May, Reduction, Step, StepDivisor, Term
+from accumlint.frameworks import pytorch
+from accumlint.program import nodes
+from accumlint.replay import losses, roles, unreadable
+from accumlint.replay.numbers import as_number
+from accumlint.replay.state import Run
+from accumlint.replay.values import NONE, Constant, Invocation, Manager, Mode, Symbol, Value
+from accumlint.subjects import Optimizer
+
+
+@dataclass
+class _State:
+    """`request` is the `grad_req` in force: "" while it is unknown."""
+
+    trainers: dict[Symbol, Optimizer] = field(default_factory=dict)
+    request: str = ""
+    is_set: bool = False
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    if not run.uses_package("mxnet"):
+        return None
+    state, name, receiver = run.state(_State), call.name, call.receiver
+    if "grad_req" in call.keywords:
+        request(run, call.keywords["grad_req"])
+    if name.endswith("Trainer") and call.path and call.arguments:
+        return _trainer(run, state, call)
+    if name == "record":
+        return Manager(Mode.PLAIN)
+    if name == "clip_global_norm":
+        run.emit(Clip(run.here(), roles.parameters_in(call.arguments[:1])))
+        return run.unknown()
+    if name == "backward":
+        return _backward(run, state, call)
+    maker = call.callee.made_by if isinstance(call.callee, Symbol) else None
+    if maker and maker.path.startswith("mxnet.gluon.loss."):
+        return losses.tensor(call.inputs, Term(Reduction.PER_SAMPLE), born=run.now, is_new=True)
+    return _method(run, state, receiver, call) if receiver else None
+
+
+def request(run: Run, value: Value) -> None:
+    state = run.state(_State)
+    if value != Constant("null"):
+        state.request = str(value.value) if isinstance(value, Constant) else ""
+        state.is_set = True
+
+
+def assign_request(run: Run, owner: Value, value: Value) -> None:
+    """`grad_req` means something on a parameter, and nothing on a block or a dict of them."""
+    is_collection = isinstance(owner, Symbol) and (
+        roles.is_model(run, owner) or (owner.made_by and owner.made_by.name == "collect_params")
+    )
+    if not is_collection:
+        request(run, value)
+
+
+def _trainer(run: Run, state: _State, call: Invocation) -> Symbol:
+    trainer = unreadable.result_of(run, call)
+    parameters = roles.parameters_in(call.arguments[:1])
+    trainer.role = state.trainers[trainer] = Optimizer(parameters, gluon_parameters=run.spelling(0))
+    return trainer
+
+
+def _backward(run: Run, state: _State, call: Invocation) -> Value:
+    is_method = call.receiver is not None and not call.arguments
+    loss = call.receiver if is_method else call.argument(0, "heads")
+    spelling = run.spelling(-1) if is_method else None
+    pytorch.backward(run, loss, spelling, overwrites=state.request == "write")
+    if state.request not in ("write", "add"):
+        run.emit_unknown(May.ANYTHING)
+    return NONE
+
+
+def _method(run: Run, state: _State, receiver: Symbol, call: Invocation) -> Value | None:
+    match call.name, call.arguments:
+        case "initialize", _ if not state.is_set:
+            state.request = "write"
+            return NONE
+        case "setattr", [Constant(value="grad_req"), value]:
+            request(run, value)
+            return NONE
+        case "collect_params", _:
+            return unreadable.result_of(run, call)
+        case "values" | "items", [] if roles.parameters_in([receiver]):
+            return receiver
+        case "zero_grad", []:
+            run.emit(
+                Clear(
+                    run.here(), roles.parameters_in([receiver]) or roles.parameters_of([receiver])
+                )
+            )
+            return NONE
+        case "allreduce_grads" | "set_learning_rate", _:
+            return NONE
+        case "step" | "update", _ if receiver in state.trainers or receiver.is_named(names.trainer):
+            return _step(run, state, receiver, call)
+    return None
+
+
+def _step(run: Run, state: _State, trainer: Symbol, call: Invocation) -> Value:
+    optimizer = state.trainers.setdefault(trainer, Optimizer())
+    size, spelling = call.argument(0, "batch_size"), run.spelling(0)
+    quantity = as_number(run, size).quantity if size else None
+    divisor = StepDivisor(quantity, spelling, is_one_batch=_is_batch_size(run, size, spelling))
+    run.emit(Step(run.here(), optimizer, run.spelling(-1), divisor=divisor))
+    if state.request != "add":
+        run.emit_unknown(May.CLEAR)  # the next backward overwrites
+    return NONE
+
+
+def _is_batch_size(run: Run, size: Value | None, spelling: nodes.Expression | None) -> bool:
+    """Whether k is the number of samples in the closing micro-batch, as `x.shape[0]` is."""
+    is_shape = isinstance(size, Symbol) and size.parent and size.parent.name == "shape"
+    is_length = isinstance(spelling, nodes.Call) and nodes.last_name(spelling) == "len"
+    return size is not None and run.varies(size) and bool(is_shape or is_length)

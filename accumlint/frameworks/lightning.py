@@ -1,0 +1,116 @@
+"""Lightning modules.
+
+Under manual optimization `training_step` is the loop's body, and nothing divides, steps or clears
+for it. Under automatic optimization the Trainer does all three.
+"""
+
+from accumlint.events import Step, only
+from accumlint.frameworks import pytorch, windowing
+from accumlint.moments import LoopRun
+from accumlint.program.effects import Effect
+from accumlint.replay import roles, storage, streams
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    NONE,
+    Class,
+    Constant,
+    Entries,
+    Function,
+    Instance,
+    Invocation,
+    Number,
+    Symbol,
+    Value,
+)
+from accumlint.subjects import Scheduler
+
+_DEEPEST_CONFIG = 4
+_LENGTH = "accumulate_grad_batches"
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    receiver = call.receiver
+    if (
+        receiver
+        and call.name == "fit"
+        and receiver.made_by
+        and _LENGTH in receiver.made_by.keywords
+    ):
+        return _fit(run, receiver.made_by, call)
+    if not isinstance(receiver, Instance):
+        return None
+    match call.name:
+        case "manual_backward":
+            return pytorch.backward(run, call.argument(0, "loss"), run.spelling(0))
+        case "optimizers" | "lr_schedulers":
+            held = Symbol(f"{receiver.key}.{call.name}()", name=call.name)
+            return receiver.attributes.setdefault(f"{call.name}()", held)
+        case "clip_gradients":
+            limit = call.argument(1, "gradient_clip_val")
+            return pytorch.clip(run, call.argument(0, "optimizer"), limit)
+        case "toggle_optimizer" | "untoggle_optimizer":
+            return NONE
+    return None
+
+
+def is_step(run: Run, owner: Value | None, name: str) -> bool:
+    """Whether a method is the body of Lightning's loop, with no other hook that clears."""
+    if name != "training_step" or not isinstance(owner, Instance):
+        return False
+    ancestry = list(owner.of.ancestry())
+    bases = {base.name for base in ancestry if isinstance(base, Symbol)}
+    hooks = (
+        member
+        for ancestor in ancestry
+        if isinstance(ancestor, Class)
+        for hook, member in ancestor.members.items()
+        if hook.startswith("on_") and isinstance(member, Function)
+    )
+    clears = any(run.effects.of_call(hook.definition) & Effect.CLEAR for hook in hooks)
+    return bases == {"LightningModule"} and not clears
+
+
+def begin_step(run: Run, module: Symbol, loop: LoopRun) -> None:
+    """`global_step` counts the optimizers' steps, and not the batches."""
+    steps = len(only(Step, run.events))
+    module.attributes["global_step"] = Number(steps, loop=loop, counts_updates=True)
+    run.framework_counters.add("global_step")
+
+
+def _fit(run: Run, trainer: Invocation, call: Invocation) -> Value | None:
+    module = call.argument(0, "model")
+    if not isinstance(module, Instance):
+        return None
+    step = storage.attribute(run, module, "training_step")
+    is_manual = module.attributes.get("automatic_optimization") == Constant(False)
+    if is_manual or not isinstance(step, Function):
+        return None
+    length = storage.labelled(run, _LENGTH, trainer.keywords[_LENGTH])
+    loader = call.argument(1, "train_dataloaders")
+
+    def loss_of_batch(index: Number) -> Value:
+        result = run.invoke(Invocation(step, [run.unknown("batch"), index], {}))
+        return (
+            storage.item(run, result, Constant("loss")) if isinstance(result, Entries) else result
+        )
+
+    windowing.host(
+        run,
+        windowing.counter_of(run, length, _LENGTH),
+        loss_of_batch,
+        batches=streams.length_of(run, loader).quantity if loader else None,
+        scheduler=_per_update_scheduler(run, module),
+    )
+    return NONE
+
+
+def _per_update_scheduler(run: Run, module: Instance) -> Scheduler | None:
+    configure = storage.attribute(run, module, "configure_optimizers")
+    pending = [run.invoke(Invocation(configure, [], {}))] if isinstance(configure, Function) else []
+    for _ in range(_DEEPEST_CONFIG):
+        for value in pending:
+            if isinstance(value, Entries) and value.get("interval") == Constant("step"):
+                scheduler = value.get("scheduler")
+                return roles.scheduler_of(run, scheduler) if isinstance(scheduler, Symbol) else None
+        pending = [part for value in pending for part in value.contents()]
+    return None

@@ -1,0 +1,41 @@
+"""timm's and MAE's loss scalers.
+
+One call is a backward and then, unless its flag says to wait, unscale, clip, step and update. It
+neither divides nor clears.
+"""
+
+from accumlint.events import Clip, May, ScalerUpdate, Unscale
+from accumlint.frameworks import pytorch, windowing
+from accumlint.program import idioms
+from accumlint.replay import conditions, roles
+from accumlint.replay.state import Run
+from accumlint.replay.values import NONE, Constant, Invocation, Symbol, Value
+
+_FLAGS = ("need_update", "update_grad")
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    if not (call.node and idioms.calls_a_loss_scaler(call.node) and len(call.arguments) >= 2):
+        return None
+    loss, symbol = call.arguments[:2]
+    optimizer = roles.optimizer_of(run, symbol) if isinstance(symbol, Symbol) else None
+    if not (optimizer and isinstance(symbol, Symbol) and run.passes):
+        return None
+    flags = [call.keywords[name] for name in _FLAGS if name in call.keywords]
+    known = {"clip_grad", "clip_mode", "parameters", "create_graph", *_FLAGS}
+    updates = conditions.truth_of(run, flags[0] if flags else Constant(True))
+    period = updates.periods[0] if updates.periods else None
+    if period:
+        run.plan.adopt(period.quantity, period.loop)
+    pytorch.backward(run, loss, run.spelling(0), is_scaled=True)
+    is_due = conditions.by_its_period(updates)
+    if is_due is None or len(call.arguments) > 3 or not known.issuperset(call.keywords):
+        run.emit_unknown(May.ANYTHING)
+    elif is_due:
+        with windowing.guarded(run, windowing.guard_here(run, period)):
+            run.emit(Unscale(run.here(), optimizer))
+            if call.argument(2, "clip_grad") not in (None, NONE):
+                run.emit(Clip(run.here(), optimizer))
+            pytorch.update(run, symbol, run.spelling(1))
+            run.emit(ScalerUpdate(run.here()))
+    return run.unknown()

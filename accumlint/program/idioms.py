@@ -1,0 +1,63 @@
+"""Shapes of statements that both the static summary and the replay must recognise."""
+
+from accumlint import names
+from accumlint.program import nodes
+from accumlint.program.nodes import Expression, Statement, last_name
+
+_AVERAGE_METHODS = ("update", "update_parameters", "step", "update_ema")
+
+
+def is_increment(statement: Statement) -> bool:
+    """Whether the statement is `x += k` or `x = x + k`, or the same with a minus."""
+    match statement:
+        case nodes.AugmentedAssign(value=nodes.Binary(operator="+" | "-")):
+            return True
+        case nodes.Assign(destinations=[target], value=nodes.Binary(operator="+" | "-") as value):
+            name = last_name(target)
+            return bool(name) and name in (last_name(value.left), last_name(value.right))
+    return False
+
+
+def assigns_boolean(statement: Statement) -> bool:
+    match statement:
+        case nodes.Assign(value=nodes.Literal(value=bool())):
+            return True
+    return False
+
+
+def is_none_test_of_gradient(statement: Statement) -> bool:
+    """Whether the statement is `if p.grad is (not) None`, which does not use the gradient."""
+    match statement:
+        case nodes.If(test=nodes.Comparison(left=left, right=nodes.Literal(value=None))):
+            return isinstance(left, nodes.Attribute) and left.name == "grad"
+    return False
+
+
+def cleared_by_hand(statement: Statement) -> Expression | None:
+    """The parameter in `p.grad = None`, `p.grad.zero_()` or `p.grad.data.zero_()`."""
+    match statement:
+        case nodes.Assign(destinations=[gradient], value=nodes.Literal(value=None)):
+            pass
+        case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
+            if isinstance(gradient, nodes.Attribute) and gradient.name == "data":
+                gradient = gradient.owner
+        case _:
+            return None
+    is_gradient = isinstance(gradient, nodes.Attribute) and gradient.name == "grad"
+    return gradient.owner if isinstance(gradient, nodes.Attribute) and is_gradient else None
+
+
+def receiver_name(call: nodes.Call) -> str:
+    return last_name(call.callee.owner) if isinstance(call.callee, nodes.Attribute) else ""
+
+
+def updates_an_average(call: nodes.Call) -> bool:
+    """Whether the call reads as `ema.update(model)` or `update_ema(ema, model)`."""
+    name = last_name(call)
+    is_method = name in _AVERAGE_METHODS and names.weight_average(receiver_name(call))
+    return is_method or name == "update_parameters" or names.average_update(name)
+
+
+def calls_a_loss_scaler(call: nodes.Call) -> bool:
+    """Whether the call reads as timm's `loss_scaler(loss, optimizer, ...)`."""
+    return names.scaler(last_name(call)) and len(call.arguments) >= 2

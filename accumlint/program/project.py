@@ -1,0 +1,151 @@
+"""The project's own imports, parsed on demand: those that bear on a file's training."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from accumlint import names
+from accumlint.program import nodes
+from accumlint.program.nodes import Statement, last_name, walk
+from accumlint.program.parsed import ParseError, Program
+from accumlint.source import Source
+
+# For each dotted path as the code imports it: the module's body, and the name defined there.
+Modules = dict[str, tuple[list[Statement], str]]
+
+_MOST_HOPS = 2
+_MOST_FILES = 12
+_LARGEST_FILE = 200_000
+_ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py")
+_HIGHEST_ROOT = 6
+# Their meaning is built in, even where a project is their own source tree or vendors them.
+_LIBRARIES = {
+    *("torch", "accelerate", "deepspeed", "lightning", "pytorch_lightning", "lightning_fabric"),
+    *("transformers", "diffusers", "apex", "mxnet", "timm", "tqdm", "itertools", "math", "numpy"),
+}
+
+
+class Project:
+    """`consulted` has each path that was read or looked for, as an ordered set."""
+
+    def __init__(self, body: list[Statement], path: Path | None) -> None:
+        self.modules: Modules = {}
+        self.consulted: dict[Path, None] = {}
+        if path:
+            self._follow(body, Path(os.path.realpath(path)))
+
+    def _follow(self, body: list[Statement], path: Path) -> None:
+        pending = [(body, body, path, 0)]
+        files: set[Path] = set()
+        for module, users, file, hops in pending:  # grows as definitions lead on to others
+            for dotted in dict.fromkeys(_wanted(module, users)):
+                if dotted in self.modules or hops == _MOST_HOPS or len(files) == _MOST_FILES:
+                    continue
+                found = self._definition(dotted, file)
+                if found and found[0] != path:
+                    home, imported, definition = found
+                    files.add(home)
+                    self.modules[dotted] = imported, definition.name
+                    pending.append((imported, [definition], home, hops + 1))
+
+    def _definition(
+        self, dotted: str, importer: Path, reexports: int = 2
+    ) -> tuple[Path, list[Statement], nodes.Def | nodes.ClassDef] | None:
+        module_path, _, name = dotted.rpartition(".")
+        if dotted.startswith(".") and not module_path.strip("."):
+            module_path += "."  # `from . import name`
+        file = self._find(module_path, importer)
+        body = _parse(file) if file else None
+        if not (file and body):
+            return None
+        for statement in reversed(body):
+            if isinstance(statement, nodes.Def | nodes.ClassDef) and statement.name == name:
+                return file, body, statement
+        elsewhere = _bindings(body).get(name)
+        return self._definition(elsewhere, file, reexports - 1) if elsewhere and reexports else None
+
+    def _find(self, module_path: str, importer: Path) -> Path | None:
+        relative = module_path.lstrip(".")
+        dots = len(module_path) - len(relative)
+        parts = relative.split(".") if relative else []
+        if not dots and (not parts or parts[0] in _LIBRARIES):
+            return None
+        for root in importer.parents[dots - 1 : dots] if dots else self._roots(importer):
+            base = root.joinpath(*parts)
+            for candidate in (base / "__init__.py", base.parent / f"{base.name}.py"):
+                if candidate != importer and self._holds(candidate, Path.is_file):
+                    return candidate
+        return None
+
+    def _roots(self, importer: Path) -> Iterator[Path]:
+        """Where an absolute import may start: beside the file, and above it within the project."""
+        for folder in importer.parents[:_HIGHEST_ROOT]:
+            yield from (folder, folder / "src")
+            if any(self._holds(folder / marker, Path.exists) for marker in _ROOT_MARKERS):
+                break
+
+    def _holds(self, path: Path, test: Callable[[Path], bool]) -> bool:
+        self.consulted[path] = None
+        try:
+            return test(path)
+        except OSError:
+            return False
+
+
+def _wanted(module: list[Statement], users: list[Statement]) -> Iterator[str]:
+    """The dotted paths of the imported functions and classes whose bodies matter to `users`."""
+    bindings = _bindings(module)
+    for statement in walk(users):
+        for expression in _mattering(statement):
+            root, dot, rest = nodes.dotted_name(expression).partition(".")
+            if root in bindings:
+                yield bindings[root] + dot + rest
+
+
+def _mattering(statement: Statement) -> Iterator[nodes.Expression]:
+    if isinstance(statement, nodes.ClassDef):
+        inside = {name for s in walk(statement.body) for name in nodes.mentioned_names(s)}
+        if inside & {"backward", "zero_grad", "step"}:
+            yield from statement.bases
+    results = nodes.assigned_names(statement)
+    for call in statement.expressions:
+        if not isinstance(call, nodes.Call):
+            continue
+        name = last_name(call)
+        is_result = isinstance(statement, nodes.Assign) and statement.value is call
+        given = [last_name(a) for a in (*call.arguments, *(v for _, v in call.keywords))]
+        makes_part = is_result and any(map(_is_part_of_training, results))
+        takes_part = any(names.optimizer(a) and not names.options(a) for a in given) or (
+            names.gradient(name) or names.loss_function(name)
+        )
+        if makes_part or (takes_part and not names.harmless(name)):
+            yield call.callee
+
+
+def _is_part_of_training(name: str) -> bool:
+    is_optimizer = names.optimizer(name) and not names.options(name)
+    return is_optimizer or any(
+        matches(name) for matches in (names.loss_function, names.scheduler, names.accelerator)
+    )
+
+
+def _bindings(module: list[Statement]) -> dict[str, str]:
+    imports = (s for s in walk(module) if isinstance(s, nodes.Import))
+    return {name: path for statement in imports for name, path in statement.bindings.items()}
+
+
+def _parse(file: Path) -> list[Statement] | None:
+    """A file that cannot be read is out of sight, and gets its own finding when it is checked."""
+    try:
+        return _lowered(file.read_bytes()) if file.stat().st_size <= _LARGEST_FILE else None
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=16)
+def _lowered(data: bytes) -> list[Statement] | None:
+    try:
+        return Program(Source.decode(data)).body
+    except (SyntaxError, ParseError, RecursionError):
+        return None

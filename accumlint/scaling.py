@@ -1,0 +1,59 @@
+"""How a window's losses are scaled: the facts that the rules on scaling share."""
+
+from accumlint import names
+from accumlint.events import MEANS, Backward, May, Reduction, StepDivisor, may_happen
+from accumlint.moments import Period
+from accumlint.quantity import Quantity
+from accumlint.windows import Update
+
+_UNITS = (Quantity(1), Quantity(-1))
+
+
+def is_undivided(backward: Backward, update: Update) -> bool:
+    """Whether a mean loss reaches the step with nothing that could have divided it by N."""
+    if backward.divisor or is_scaled_elsewhere(update) or _may_be_divided(backward, update):
+        return False
+    plain = [term.reduction for term in backward.loss.terms if term.factor in _UNITS]
+    if divisor := update.step.divisor:
+        return update.guard is not None and any(_leaves_window_out(divisor, r) for r in plain)
+    return any(reduction in MEANS for reduction in plain)
+
+
+def is_scaled_elsewhere(update: Update) -> bool:
+    rate = update.step.optimizer.rate
+    rate_is_divided = bool(rate and update.quantity and rate.power_of(update.quantity) < 0)
+    return rate_is_divided or may_happen(May.SCALE, update.windows[-1].events)
+
+
+def divides_by(backward: Backward, window: Quantity) -> bool:
+    share = Quantity() / window
+    return backward.divisor == window or any(
+        term.factor.power_of(window) < 0 or term.factor == share for term in backward.loss.terms
+    )
+
+
+def is_meant_as_window(period: Period, backwards: list[Backward]) -> bool:
+    """Whether a period's name, or a loss divided by it, says that it is there to accumulate."""
+    is_named = any(
+        map(names.window, period.spelling.replace('"', ".").replace("'", ".").split("."))
+    )
+    return is_named or any(divides_by(backward, period.quantity) for backward in backwards)
+
+
+def _may_be_divided(backward: Backward, update: Update) -> bool:
+    length, loss = update.quantity or Quantity(), backward.loss
+    for term in loss.terms:
+        has_divisor = any(power < 0 for _, power in term.factor.powers) and term.reduction in MEANS
+        is_share = term.factor.default == 1 / (length.default or update.length)
+        if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or has_divisor or is_share:
+            return True
+    # Unreadable code that was given N, or the settings that hold it, may have divided.
+    holders = tuple(key + joint for key in loss.settings for joint in ".[")
+    return any(o.key in loss.settings or o.key.startswith(holders) for o, _ in length.powers)
+
+
+def _leaves_window_out(divisor: StepDivisor, reduction: Reduction) -> bool:
+    """Gluon's k should be N for a mean loss, and N batches for a loss per sample."""
+    if reduction is Reduction.PER_SAMPLE:
+        return divisor.is_one_batch
+    return reduction is Reduction.MEAN and divisor.quantity == Quantity(1)

@@ -1,0 +1,113 @@
+"""DDP or FSDP synchronises gradients inside the window.
+
+## Why it matters
+
+The gradients are right, but each update pays for N all-reduces where one would do. With FSDP that
+may be a deliberate way to save memory, so the rule is opt-in.
+
+## Example
+
+```python
+model = torch.nn.parallel.DistributedDataParallel(model)
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+model = torch.nn.parallel.DistributedDataParallel(model)
+for i, (x, y) in enumerate(loader):
+    model.require_backward_grad_sync = (i + 1) % accum == 0
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- All but the window's last micro-batch run under `no_sync`, forward pass included.
+- A framework synchronises, or the condition for `no_sync` cannot be read.
+
+## Fix
+
+Unsafe, and for DDP only: the switch that `no_sync` uses is set before the forward pass.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Backward
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    evidence,
+    nodes,
+    pace_label,
+    quoted,
+    rewriting,
+    training_in,
+)
+
+CODE = "ACC604"
+OPT_IN = True
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for update in training_in(timeline).updates:
+        window = update.windows[-1]
+        early = [
+            b for b in window.backwards if b.syncs and b.at.micro_batch != window.micro_batches[-1]
+        ]
+        if update.accumulates and early:
+            yield Fault(
+                Severity.NOTE,
+                f"{quoted(early[0])} all-reduces the gradients {update.times} times per update,"
+                " where once would do",
+                early[0],
+                "synchronises inside the window",
+                "run all but the window's last forward and backward under `no_sync()`",
+                update.step,
+                (pace_label(update),),
+                evidence(timeline, update, early[0]),
+                partial(_repairs, update, early[0]),
+            )
+
+
+def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
+    forwards = [forward for forward in backward.loss.forwards if forward.spelling]
+    closes = _closing_condition(update)
+    if len(forwards) == 1 and forwards[0].spelling and closes:
+        code = f"{forwards[0].spelling.code}.require_backward_grad_sync = {closes}"
+        edits = (bench.layout.insert_before(forwards[0].at.statement, [code]),)
+        title = "Synchronise on the window's last micro-batch only"
+        yield Repair(title, False, edits, _syncs_last_only, changes_training=False)
+
+
+def _closing_condition(update: Update) -> str:
+    if update.guard and isinstance(test := update.guard.test, nodes.Expression):
+        holder = update.guard.path[-1]
+        is_inside = isinstance(holder, nodes.If) and any(
+            s in holder.then for s in update.step.at.path
+        )
+        return test.code if is_inside else rewriting.opposite(test)
+    loop = update.loop.statement if update.loop else None
+    if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name) and update.spelling:
+        return f"{loop.target.name} == {update.spelling} - 1"
+    return ""
+
+
+def _syncs_last_only(before: Timeline, after: Timeline) -> bool:
+    """Every update, a flushed one too, must still be all-reduced."""
+    pairs = zip(training_in(before).windows, training_in(after).windows, strict=True)
+    return all(
+        new.backwards[-1].syncs == old.backwards[-1].syncs for old, new in pairs if old.backwards
+    )

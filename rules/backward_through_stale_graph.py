@@ -1,0 +1,86 @@
+"""A backward uses a forward pass that was made before a step changed its weights.
+
+## Why it matters
+
+Usually PyTorch raises. With a single layer, a fused optimizer or autocast it does not, and the
+gradient belongs to weights that no longer exist.
+
+## Example
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    output = model(x)
+    criterion(output, y).backward(retain_graph=True)
+    optimizer.step()
+    optimizer.zero_grad()
+    output.square().mean().backward()
+    optimizer.step()
+```
+
+Use instead:
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    model(x).square().mean().backward()
+    optimizer.step()
+```
+
+## When it stays silent
+
+- The reused tensor is detached, or comes from weights that the step did not touch.
+- It is not in sight which weights the optimizer owns.
+
+## Fix
+
+None: repeating the forward pass and merging the two updates train differently.
+"""
+
+from collections.abc import Iterator
+
+from accumlint.events import Backward, Forward, Step, only
+from accumlint.rule_api import Fault, Severity, Timeline, Training, quoted, training_in
+
+CODE = "ACC603"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    order = {event: index for index, event in enumerate(timeline.events)}
+    windows = [window for window in training.windows if window.backwards]
+    for backward in only(Backward, timeline.events):
+        # What is carried over from an earlier batch may be detached where the replay cannot see.
+        forwards = [
+            f
+            for f in backward.loss.forwards
+            if f.at.passes[-1] in backward.at.passes and f.spelling
+        ]
+        for forward in sorted(forwards, key=order.__getitem__):
+            steps = (w.step for w in windows if order[forward] < order[w.step] < order[backward])
+            if step := next((s for s in steps if _changes(training, s, forward)), None):
+                yield Fault(
+                    Severity.ERROR,
+                    f"{quoted(backward)} uses a forward pass from before {quoted(step)},"
+                    " so it raises or is stale",
+                    backward,
+                    "goes through weights that have changed",
+                    "run the forward pass again after the step, or call every backward before it",
+                    related=(
+                        (forward.at.node, "the forward pass"),
+                        (step.at.node, "changes its weights"),
+                    ),
+                )
+                break
+
+
+def _changes(training: Training, step: Step, forward: Forward) -> bool:
+    """Whether the step surely owns the whole model, and shares it with no other optimizer."""
+    owned = step.optimizer.parameters
+    rivals = (other for other in training.optimizers if other is not step.optimizer)
+    return owned.holds_any(forward.model) and not any(
+        r.parameters.overlaps(forward.model) for r in rivals
+    )

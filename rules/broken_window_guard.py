@@ -1,0 +1,173 @@
+"""The guard does not give one update for every N micro-batches.
+
+## Why it matters
+
+A slip in the guard leaves the loop running and the model untrained, or trained on other batches
+than intended. `i + 1 % N` is never 0. A bare `(i + 1) % N`, or an inverted flag, updates on all but
+every Nth micro-batch. A counter that is never raised or never reset keeps the guard open or shut. A
+backward under the guard drops all micro-batches but the last. DeepSpeed counts calls of `step`, so
+under a guard its window becomes N times N.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if i + 1 % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- The guard paces something else: a critic ratio, a delayed policy update, logging or saving.
+- The counter may be raised by code that the replay did not see.
+
+## Fix
+
+Safe: the one change to the guard, the counter or the backward's place after which the replay shows
+whole windows.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Backward, EngineStep, Event, MissedStep, Step, only
+from accumlint.rule_api import (
+    Fault,
+    Guard,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    grid,
+    guards,
+    nodes,
+    scaling,
+    training_in,
+)
+
+CODE = "ACC105"
+EXPLAINS = ("ACC103", "ACC104", "ACC202")
+_COUNT = "raise the counter on every micro-batch, and test it once per window"
+_WIDTH = 12
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    if timeline.has_single_windows:
+        return
+    yield from _stalled(timeline)
+    yield from _guarded_engine(timeline)
+    for update in training_in(timeline).updates:
+        if update.is_inverted and update.guard:
+            message = f"the guard updates on all but one in {update.times} micro-batches"
+            yield _fault(timeline, update.step, update.guard, message, "invert the test")
+        elif update.length == 1 and len(update.windows) > 2 and update.windows[-1].backwards:
+            for guard in update.step.at.guards:
+                yield from _unpaced(timeline, update, guard)
+
+
+def _stalled(timeline: Timeline) -> Iterator[Fault]:
+    """A guard that stays shut for two whole windows."""
+    backwards = only(Backward, timeline.events)
+    misses: dict[object, list[MissedStep]] = defaultdict(list)
+    for event in timeline.events:
+        if isinstance(event, Step):
+            misses.clear()
+        elif isinstance(event, MissedStep) and _is_certain(timeline, event.guard, backwards):
+            period = event.guard.period
+            series = misses[event.guard.test, period.loop]
+            series.append(event)
+            passes = {p for miss in series for p in miss.at.passes if p.loop is period.loop}
+            if len(passes) == 2 * (timeline.sizes.get(period.quantity) or 0):
+                message = "the guard stays shut, so the optimizer stops updating"
+                yield _fault(timeline, event, event.guard, message, _COUNT)
+
+
+def _guarded_engine(timeline: Timeline) -> Iterator[Fault]:
+    """DeepSpeed counts the calls of `step`, so it must see every micro-batch."""
+    calls = {call.at.micro_batch: call for call in only(EngineStep, timeline.events)}
+    trained = {b.at.micro_batch for b in only(Backward, timeline.events) if b.divisor}
+    misses = [
+        m for m in only(MissedStep, timeline.events) if m.at.micro_batch in trained - set(calls)
+    ]
+    is_engines = bool(calls) or any("boundary" in miss.guard.test.code for miss in misses)
+    if misses and is_engines:
+        message = "the engine counts calls of `step`, so a guard makes its updates far too rare"
+        yield _fault(timeline, misses[0], misses[0].guard, message, "step on every micro-batch")
+
+
+def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault]:
+    """A guarded step whose every update holds a single backward."""
+    window = update.windows[-1]
+    backward, backwards = window.backwards[-1], list(window.backwards)
+    if any(other.test is guard.test for other in backward.at.guards):
+        is_fresh = any(not forward.at.guards for forward in backward.loss.forwards)
+        is_unguarded = backward.spelling and nodes.last_name(
+            backward.spelling
+        ) not in _assigned_under(guard)
+        is_window = scaling.is_meant_as_window(guard.period, backwards)
+        if is_fresh and is_unguarded and is_window and not backward.loss.totals:
+            message = "backward runs under the guard, so only each window's last micro-batch counts"
+            yield _fault(timeline, backward, guard, message, "call backward before the guard")
+        return
+    steps = [
+        w.step.at.passes[-1] for w in update.windows[-3:] if w.step.at.loop is guard.period.loop
+    ]
+    is_open = len(steps) == 3 and steps[-1].index - steps[0].index == 2
+    is_window = (timeline.sizes.get(guard.period.quantity) or 0) > 1
+    is_its_loop = backward.at.loop is guard.period.loop
+    if is_open and is_window and is_its_loop and _is_certain(timeline, guard, backwards):
+        message = "the guard stays open, so the optimizer updates on every micro-batch"
+        yield _fault(timeline, update.step, guard, message, _COUNT)
+
+
+def _assigned_under(guard: Guard) -> set[str]:
+    return {name for s in nodes.walk([guard.path[-1]]) for name in nodes.assigned_names(s)}
+
+
+def _is_certain(timeline: Timeline, guard: Guard, backwards: list[Backward]) -> bool:
+    """Whether the replay knows all that moves the guard's counter."""
+    period, counter = guard.period, guards.counter_of(guard)
+    if not (counter and guard.is_sole and period.exact and backwards):
+        return False
+    name = nodes.last_name(counter)
+    is_index = period.loop.statement and name in nodes.assigned_names(period.loop.statement)
+    if not period.is_remainder and (is_index or not scaling.is_meant_as_window(period, backwards)):
+        return False
+    return timeline.counters.get(name, isinstance(counter, nodes.Name | nodes.Literal))
+
+
+def _fault(timeline: Timeline, event: Event, guard: Guard, message: str, remedy: str) -> Fault:
+    trained = [e for e in timeline.events if e.at.is_within(guard.period.loop)]
+    columns = tuple(dict.fromkeys(e.at.micro_batch for e in trained))[:_WIDTH]
+    calls = [event, *(e for e in trained if isinstance(e, Backward | Step))]
+    return Fault(
+        Severity.ERROR,
+        message,
+        event,
+        "does not give one update per window",
+        remedy,
+        event if isinstance(event, Step) else None,
+        () if event.at.node is guard.test else ((guard.test, "the window's guard"),),
+        grid(timeline, "micro-batch", [columns], calls),
+        partial(_repairs, timeline, event, guard),
+        stands_alone=True,
+    )
+
+
+def _repairs(timeline: Timeline, event: Event, guard: Guard, bench: Workbench) -> Iterator[Repair]:
+    for title, edits in guards.mendings(bench, event, guard):
+        yield Repair(title, True, edits, partial(guards.has_whole_windows, timeline), reshapes=True)

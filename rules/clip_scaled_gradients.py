@@ -1,0 +1,110 @@
+"""Gradients are clipped while a GradScaler's factor is still on them.
+
+## Why it matters
+
+The scaled gradients are some 65,536 times too large, so they are always clipped. The scaler then
+divides them, which leaves an update of almost nothing.
+
+## Example
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    scaler.scale(criterion(model(x), y)).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    scaler.step(optimizer)
+    scaler.update()
+```
+
+Use instead:
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    scaler.scale(criterion(model(x), y)).backward()
+    scaler.unscale_(optimizer)
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    scaler.step(optimizer)
+    scaler.update()
+```
+
+## When it stays silent
+
+- The clip unscales by itself, as Accelerate's and Fabric's do, or its limit allows for the scale.
+- Scaling and unscaling hang on separate tests of one precision setting.
+
+## Fix
+
+Safe: `unscale_` goes before the clip, if no path then unscales twice or without a scaler.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Backward, Clip, May, Step, Unscale, may_happen, only
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Training,
+    Window,
+    Workbench,
+    evidence,
+    quoted,
+    training_in,
+)
+
+CODE = "ACC303"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        for clip, backward in _clips_of_scaled(training, update.windows[-1]):
+            yield Fault(
+                Severity.ERROR,
+                f"{quoted(clip)} clips gradients that are still scaled,"
+                " so the update all but vanishes",
+                clip,
+                "meets gradients that are thousands of times too large",
+                "call the scaler's `unscale_` before clipping",
+                update.step,
+                ((backward.at.node, "the loss is scaled here"),),
+                evidence(timeline, update, clip),
+                partial(_repairs, clip, update.step),
+            )
+
+
+def _clips_of_scaled(training: Training, window: Window) -> Iterator[tuple[Clip, Backward]]:
+    scaled = None
+    for event in window.events:
+        is_own = training.serves(event, window.step.optimizer)
+        if isinstance(event, Backward) and event in window.backwards:
+            scaled = event if event.loss.is_scaled else None
+        elif isinstance(event, Clip) and is_own and scaled and not event.unscales:
+            yield event, scaled
+        elif (isinstance(event, Unscale | Clip) and is_own) or may_happen(May.SCALE, [event]):
+            scaled = None
+        elif isinstance(event, Unscale) and not any(window.step.optimizer.parameters.modules):
+            scaled = None  # it cannot be told whose parameters a later clip means
+
+
+def _repairs(clip: Clip, step: Step, bench: Workbench) -> Iterator[Repair]:
+    if step.scaler and step.spelling:
+        code = f"{step.scaler.code}.unscale_({step.spelling.code})"
+        edits = (bench.layout.insert_before(clip.at.statement, [code]),)
+        yield Repair(f"Insert `{code}`", True, edits, _unscales_once, adds=(Unscale,))
+
+
+def _unscales_once(before: Timeline, after: Timeline) -> bool:
+    """A second `unscale_` raises, and so does one on a path that has no scaler."""
+    for window in training_in(after).windows:
+        count = sum(
+            call.optimizer is window.step.optimizer for call in only(Unscale, window.events)
+        )
+        if count > bool(window.step.scaler):
+            return False
+    return len(only(Unscale, after.events)) - len(only(Unscale, before.events)) <= len(
+        only(Step, after.events)
+    )

@@ -1,0 +1,84 @@
+"""A moving average of the weights is updated on micro-batches where they did not change.
+
+## Why it matters
+
+Each update of the weights is averaged in N times, so a decay of d acts as d to the power of N, and
+the average is over far fewer updates than intended.
+
+## Example
+
+```python
+average = torch.optim.swa_utils.AveragedModel(model)
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+    average.update_parameters(model)
+```
+
+Use instead:
+
+```python
+average = torch.optim.swa_utils.AveragedModel(model)
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+        average.update_parameters(model)
+```
+
+## When it stays silent
+
+- The average has an update interval of its own, or is told the step.
+- It averages something other than a model's weights.
+
+## Fix
+
+Unsafe, because the decay may have been tuned to the faster pace: the call moves after the step.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import AverageUpdate, Step, only
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Workbench,
+    evidence,
+    pace_label,
+    quoted,
+    relocation,
+    training_in,
+)
+
+CODE = "ACC404"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        if only(Step, update.windows[-1].filling):
+            continue  # another optimizer changes weights within the window
+        for call in training.on_every_micro_batch(AverageUpdate, update):
+            yield Fault(
+                Severity.WARNING,
+                f"{quoted(call)} averages unchanged weights,"
+                f" so the average forgets {update.times} times too fast",
+                call,
+                "runs on every micro-batch",
+                f"update the average after {quoted(update.step)}",
+                update.step,
+                (pace_label(update),),
+                evidence(timeline, update, call),
+                partial(_repairs, call),
+            )
+
+
+def _repairs(call: AverageUpdate, bench: Workbench) -> Iterator[Repair]:
+    for edits in relocation.beside_the_step(bench, [call], after=True):
+        yield Repair(f"Move {quoted(call)} after the step", False, edits)

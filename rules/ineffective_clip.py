@@ -1,0 +1,112 @@
+"""Clipping meets only gradients that are cleared or already applied.
+
+## Why it matters
+
+Before backward there is nothing to clip, and after the step it is too late. The run is as
+unprotected as one without the call, and nothing says so.
+
+## Example
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    criterion(model(x), y).backward()
+    optimizer.step()
+```
+
+Use instead:
+
+```python
+for x, y in loader:
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+```
+
+## When it stays silent
+
+- The call only measures the norm, beside another that does clip.
+- Code that cannot be read may run a backward or a step in between.
+
+## Fix
+
+Safe: the call moves before the step, with its condition.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Clip, May, may_happen, only
+from accumlint.rule_api import (
+    Fault,
+    Parameters,
+    Repair,
+    Severity,
+    Timeline,
+    Training,
+    Update,
+    Window,
+    Workbench,
+    evidence,
+    nodes,
+    quoted,
+    relocation,
+    training_in,
+)
+
+CODE = "ACC302"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        windows = [window for window in update.windows if window.previous and window.backwards]
+        if not windows or may_happen(May.STEP | May.SCALE, windows[-1].events):
+            continue
+        effective = {
+            clip.at.node for w in training.windows for clip in _clips(training, w, late=True)
+        }
+        has_working_clip = bool(_clips(training, windows[-1], late=True))
+        for clip in _clips(training, windows[-1], late=False):
+            only_measures = has_working_clip and isinstance(clip.at.statement, nodes.Assign)
+            if (
+                clip.at.node not in effective
+                and not only_measures
+                and _is_its(training, clip, update)
+            ):
+                yield Fault(
+                    Severity.ERROR,
+                    f"{quoted(clip)} meets no gradient that a step will use, so nothing is clipped",
+                    clip,
+                    "runs before backward, or after the step",
+                    f"clip between backward and {quoted(update.step)}",
+                    update.step,
+                    (
+                        (windows[-1].backwards[-1].at.node, "the backward"),
+                        (update.step.at.node, "the update"),
+                    ),
+                    evidence(timeline, update, clip),
+                    partial(_repairs, clip),
+                )
+
+
+def _clips(training: Training, window: Window, *, late: bool) -> list[Clip]:
+    """The clips after the window's first backward, or those before it."""
+    first = window.events.index(window.backwards[0]) if window.backwards else 0
+    events = window.events[first:] if late else window.events[:first]
+    return [clip for clip in only(Clip, events) if training.serves(clip, window.step.optimizer)]
+
+
+def _is_its(training: Training, clip: Clip, update: Update) -> bool:
+    optimizer, target = update.step.optimizer, clip.target
+    is_named = target is optimizer or (
+        isinstance(target, Parameters) and target.overlaps(optimizer.parameters)
+    )
+    return is_named or len(training.optimizers) == 1
+
+
+def _repairs(clip: Clip, bench: Workbench) -> Iterator[Repair]:
+    for edits in relocation.beside_the_step(bench, [clip], after=False):
+        yield Repair("Move the clipping before the step", True, edits)

@@ -1,0 +1,71 @@
+"""Losses that are means over tokens are averaged, although their token counts differ.
+
+## Why it matters
+
+A token in a short micro-batch then weighs more than one in a long micro-batch, and the gradient is
+not the large batch's. The same happens when an override of the Hugging Face Trainer's
+`compute_loss` ignores `num_items_in_batch`, and on a model that accepts that count the loss is then
+not divided at all. This is common and often accepted, so the rule is opt-in.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    loss = torch.nn.functional.cross_entropy(model(x), y, ignore_index=-100)
+    (loss / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+for window in windows:
+    tokens = sum((y != -100).sum() for x, y in window)
+    for x, y in window:
+        loss = torch.nn.functional.cross_entropy(model(x), y, reduction="sum")
+        (loss / tokens).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- Nothing in sight says that the loss is over tokens: an `ignore_index`, or a division by a token
+  count.
+- The loss is weighted, or the gradients are rescaled.
+
+## Fix
+
+None: the window's tokens must be counted before its first backward.
+"""
+
+from collections.abc import Iterator
+
+from accumlint.events import Reduction
+from accumlint.rule_api import Fault, Quantity, Severity, Timeline, evidence, scaling, training_in
+
+CODE = "ACC203"
+OPT_IN = True
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for update in training_in(timeline).updates:
+        if not (update.accumulates and update.quantity) or scaling.is_scaled_elsewhere(update):
+            continue
+        equal_weights = (Quantity(), Quantity() / update.quantity)
+        for backward in update.windows[-1].backwards:
+            terms = backward.loss.terms
+            if any(
+                t.reduction is Reduction.TOKEN_MEAN and t.factor in equal_weights for t in terms
+            ):
+                yield Fault(
+                    Severity.WARNING,
+                    "micro-batches weigh the same although their token counts differ",
+                    backward,
+                    "a mean over one micro-batch's tokens",
+                    "sum the loss, and divide by the number of tokens in the whole window",
+                    update.step,
+                    evidence=evidence(timeline, update, backward),
+                )

@@ -1,0 +1,88 @@
+"""A GradScaler's `unscale_` or `update` runs inside the window.
+
+## Why it matters
+
+The scale must stay on the gradients, unchanged, until the window is complete. A second `unscale_`
+raises, and so does an `update` with no step before it. With both on every micro-batch nothing
+raises, and the earlier micro-batches are divided again until they vanish.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    scaler.scale(criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        scaler.step(optimizer)
+        optimizer.zero_grad()
+    scaler.update()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    scaler.scale(criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- apex, which unscales safely after every backward.
+- The call belongs to another optimizer, which steps on that micro-batch.
+
+## Fix
+
+Safe: `unscale_` moves before the step, with the clipping that follows it, and `update` after the
+step.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Event, ScalerUpdate, Unscale
+from accumlint.rule_api import (
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Workbench,
+    evidence,
+    pace_label,
+    quoted,
+    relocation,
+    training_in,
+)
+
+CODE = "ACC304"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        for call in (
+            *training.inside_window(Unscale, update),
+            *training.inside_window(ScalerUpdate, update),
+        ):
+            is_unscale = isinstance(call, Unscale)
+            yield Fault(
+                Severity.ERROR,
+                f"{quoted(call)} runs inside the window, so the scaler raises or mixes two scales",
+                call,
+                "runs before the window is complete",
+                f"call it once, {'before' if is_unscale else 'after'} {quoted(update.step)}",
+                update.step,
+                (pace_label(update),),
+                evidence(timeline, update, call),
+                partial(_repairs, training.clipping_beside(call, update) if is_unscale else [call]),
+            )
+
+
+def _repairs(calls: list[Event], bench: Workbench) -> Iterator[Repair]:
+    after = isinstance(calls[0], ScalerUpdate)
+    for edits in relocation.beside_the_step(bench, calls, after=after):
+        yield Repair(
+            f"Move {quoted(calls[0])} {'after' if after else 'before'} the step", True, edits
+        )

@@ -1,0 +1,193 @@
+"""The scheduler steps once per update, but its length counts micro-batches.
+
+## Why it matters
+
+The run ends when 1/N of the schedule has passed: warm-up lasts N times too long, and the rate never
+decays. Accelerate's prepared schedulers step once per update, wherever the call stands.
+
+## Example
+
+```python
+updates = len(loader)
+scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+        scheduler.step()
+```
+
+Use instead:
+
+```python
+updates = (len(loader) + accum - 1) // accum
+scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+        scheduler.step()
+```
+
+## When it stays silent
+
+- The length is divided by anything, or multiplied by the number of processes.
+- The length is not visibly made from the loop's own loader, or from N.
+
+## Fix
+
+Unsafe, because it changes the learning rate of the whole run. Each epoch's count is rounded up:
+otherwise a flushed last window would make `OneCycleLR` raise.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import SchedulerStep, only
+from accumlint.rule_api import (
+    Fault,
+    Quantity,
+    Repair,
+    Scheduler,
+    Severity,
+    Timeline,
+    Training,
+    Unfixable,
+    Update,
+    Window,
+    Workbench,
+    evidence,
+    names,
+    nodes,
+    pace_label,
+    quoted,
+    rewriting,
+    training_in,
+)
+
+CODE = "ACC403"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        window = update.windows[-1]
+        for call in _once_per_update(training, update, window) if update.accumulates else ():
+            length = call.scheduler.length
+            if length and _counts_micro_batches(length.quantity, update):
+                yield Fault(
+                    Severity.WARNING,
+                    f"{quoted(call)} runs once per update but its length counts micro-batches,"
+                    " so the schedule never finishes",
+                    call,
+                    "runs once per update",
+                    f"divide the schedule's length by {update.times}, rounding up",
+                    update.step,
+                    ((length.spelling, "counts micro-batches"), pace_label(update)),
+                    evidence(timeline, update, call),
+                    partial(_repairs, call.scheduler, update),
+                )
+
+
+def _once_per_update(training: Training, update: Update, window: Window) -> list[SchedulerStep]:
+    calls = [
+        call
+        for call in only(SchedulerStep, training.events)
+        if call.at.micro_batch in window.micro_batches
+        and training.serves(call, update.step.optimizer)
+    ]
+    return [
+        call
+        for call in calls
+        if sum(c.scheduler is call.scheduler for c in calls) == 1
+        and call.at.loop is window.step.at.loop
+    ]
+
+
+def _counts_micro_batches(length: Quantity, update: Update) -> bool:
+    window = update.quantity
+    batches = update.guard.period.loop.length if update.guard else None
+    terms = [term for term in length.terms() if not term.is_literal]
+    if not (window and len(terms) == 1):
+        return False
+    (term,) = terms
+    if any(names.process_count(origin.key.rpartition(".")[2]) for origin, _ in term.powers):
+        return False  # a prepared scheduler advances once for each process
+    if not window.is_literal and term.power_of(window) > 0:
+        return True
+    # Any divisor may be N under another name.
+    is_undivided = term.coefficient >= 1 and all(power > 0 for _, power in term.powers)
+    return (
+        is_undivided and batches is not None and batches.counts_data and term.power_of(batches) > 0
+    )
+
+
+def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator[Repair]:
+    assert scheduler.length and update.quantity
+    window, spelling = update.quantity, scheduler.length.spelling
+    source, count = _source_of(bench, spelling)
+    spellings = (
+        [update.spelling, *update.windows[-1].backwards[-1].numbers.values()]
+        if update.windows[-1].backwards
+        else [update.spelling]
+    )
+    for n in map(rewriting.operand, dict.fromkeys(filter(None, spellings))):
+        products = [e for e in source.expressions if type(e) is nodes.Binary and e.operator == "*"]
+        times_n = [
+            (e, kept)
+            for e in products
+            for kept, factor in ((e.left, e.right), (e.right, e.left))
+            if factor.code == n
+        ]
+        lengths: list[nodes.Expression] = [
+            e for e in source.expressions if isinstance(e, nodes.Call) and e.callee.code == "len"
+        ]
+        if times_n:
+            edits = [rewriting.drop_operand(bench, e, keep=kept) for e, kept in times_n]
+        elif lengths or not scheduler.raises_past_its_end:
+            # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
+            edits = [
+                rewriting.replace_grouped(bench, e, f"({e.code} + {n} - 1) // {n}")
+                for e in lengths or [count]
+            ]
+        else:
+            return
+        goal = partial(_is_divided, scheduler.length.quantity, window)
+        yield Repair("Count the schedule's length in updates", False, sum(edits, ()), goal)
+
+
+def _source_of(
+    bench: Workbench, length: nodes.Expression
+) -> tuple[nodes.Statement, nodes.Expression]:
+    """Where the length is computed: at the constructor, or in a variable that only it needs."""
+    constructor = bench.statement_of(length)
+    if not isinstance(length, nodes.Name | nodes.Attribute):
+        return constructor, length
+    name = nodes.last_name(length)
+    others = [s for s in bench.readers_of(name, constructor) if s is not constructor]
+    sources = [s for s in others if name in nodes.assigned_names(s)]
+    warm_ups = [s for s in others if any("warm" in n.lower() for n in nodes.assigned_names(s))]
+    is_private = all(s in sources or s in warm_ups or isinstance(s, nodes.Evaluate) for s in others)
+    if (
+        is_private
+        and isinstance(length, nodes.Name)
+        and len(sources) == 1
+        and isinstance(sources[0], nodes.Assign)
+    ):
+        return sources[0], sources[0].value
+    if warm_ups or sum(e.code == length.code for e in constructor.expressions) > 1:
+        raise Unfixable  # a warm-up made from the same count would keep the old unit
+    return constructor, length
+
+
+def _is_divided(length: Quantity, window: Quantity, before: Timeline, after: Timeline) -> bool:
+    """The edit divides by the loop's own N, and not by another variable of that name."""
+    pairs = zip(only(SchedulerStep, before.events), only(SchedulerStep, after.events), strict=True)
+    return all(
+        new.scheduler.length is not None
+        and length / window in new.scheduler.length.quantity.terms()
+        for old, new in pairs
+        if old.scheduler.length and old.scheduler.length.quantity == length
+    )

@@ -1,0 +1,109 @@
+"""The scheduler steps before the optimizer's first update.
+
+## Why it matters
+
+Since PyTorch 1.1 a scheduler sets its first rate when it is made. Stepping it first skips that
+rate, and shifts the whole schedule by one.
+
+## Example
+
+```python
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 100)
+for x, y in loader:
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    scheduler.step()
+    optimizer.step()
+```
+
+Use instead:
+
+```python
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 100)
+for x, y in loader:
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+    scheduler.step()
+```
+
+## When it stays silent
+
+- The scheduler steps on every micro-batch: see ACC401.
+- The call passes an explicit position, or fast-forwards a resumed run.
+
+## Fix
+
+Safe: the call moves after the step, or after the epoch's training if it runs once an epoch.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import May, SchedulerStep, Step, may_happen, only
+from accumlint.rule_api import (
+    Effect,
+    Fault,
+    Repair,
+    Severity,
+    Timeline,
+    Workbench,
+    evidence,
+    quoted,
+    relocation,
+    training_in,
+)
+
+CODE = "ACC402"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        first = update.all_windows[0]
+        if first.previous or not first.backwards or may_happen(May.STEP, first.events):
+            continue
+        per_micro_batch = {
+            call.at.node for call in training.on_every_micro_batch(SchedulerStep, update)
+        }
+        has_rival = bool(only(Step, first.events))
+        for call in only(SchedulerStep, first.events):
+            # A loop that only steps the scheduler fast-forwards it.
+            shares_loop = call.at.loop and first.step.at.is_within(call.at.loop)
+            is_its = training.serves(call, first.step.optimizer) and (
+                call.scheduler.optimizer or not has_rival
+            )
+            if shares_loop and is_its and call.at.node not in per_micro_batch:
+                yield Fault(
+                    Severity.WARNING,
+                    f"{quoted(call)} runs before the first update,"
+                    " so the first learning rate is skipped",
+                    call,
+                    "runs before the optimizer's step",
+                    f"step the scheduler after {quoted(first.step)}",
+                    first.step,
+                    ((first.step.at.node, "the first update"),),
+                    evidence(timeline, update, call),
+                    partial(_repairs, call, first.step),
+                )
+
+
+def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repair]:
+    title = f"Move {quoted(call)} after the optimizer's step"
+    if call.at.loop is step.at.loop:
+        for edits in relocation.beside_the_step(bench, [call], after=True):
+            yield Repair(title, True, edits)
+        return
+    # Once an epoch: after the statement of the same block that trains.
+    block = next(s for s in call.at.path if s not in step.at.path).siblings
+    trainers = [statement for statement in block if bench.effects.of([statement]) & Effect.STEP]
+    if trainers:
+        edits = relocation.move(bench, call, trainers[-1], after=True)
+        yield Repair(title, True, edits, _steps_as_often, reshapes=True)
+
+
+def _steps_as_often(before: Timeline, after: Timeline) -> bool:
+    return all(
+        len(only(kind, before.events)) == len(only(kind, after.events))
+        for kind in (SchedulerStep, Step)
+    )

@@ -1,0 +1,166 @@
+"""The loop is written to accumulate, yet the optimizer steps on every micro-batch.
+
+## Why it matters
+
+If the clearing waits for the window but the step does not, the first micro-batch is applied N
+times, the second N - 1 times, and so on. If a framework was given N and divides by it, each
+micro-batch makes its own update at 1/N of the strength.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    optimizer.step()
+    if (i + 1) % accum == 0:
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- DeepSpeed engines, and prepared optimizers under Accelerate's `accumulate()`, which wait by
+  themselves.
+- A periodic clear stands beside one that runs on every batch.
+
+## Fix
+
+Safe: the step goes under the guard, with the clipping, scaler and scheduler calls around it. There
+is none for a missing `accumulate()`.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+
+from accumlint.events import Clear, Clip, May, may_happen
+from accumlint.rule_api import (
+    Effect,
+    Fault,
+    Guard,
+    Repair,
+    Severity,
+    Timeline,
+    Training,
+    Unfixable,
+    Update,
+    Workbench,
+    evidence,
+    guards,
+    names,
+    nodes,
+    quoted,
+    relocation,
+    rewriting,
+    scaling,
+    training_in,
+)
+
+CODE = "ACC103"
+EXPLAINS = ("ACC102",)
+_PARTS_OF_UPDATE = Effect.STEP | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    training = training_in(timeline)
+    for update in training.updates:
+        backwards = update.windows[-1].backwards
+        is_unpaced = update.length == 1 and backwards and not update.step.at.guards
+        if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
+            continue
+        paced = _paced_call(training, update)
+        if paced or (
+            backwards[-1].divisor and not may_happen(May.SCALE, update.windows[-1].events)
+        ):
+            yield _fault(timeline, update, paced)
+
+
+def _paced_call(training: Training, update: Update) -> Clear | Clip | None:
+    """A clear or a clip that waits for a window, in the loop whose step does not."""
+    step, backwards = update.step, list(update.windows[-1].backwards)
+    calls = [
+        event
+        for event in training.events
+        if isinstance(event, Clear | Clip) and training.serves(event, step.optimizer)
+        if step.at.loop and event.at.is_within(step.at.loop)
+    ]
+    for call in calls:
+        guard = call.at.guards[-1] if call.at.guards else None
+        is_only_one = all(other.at.guards for other in calls if type(other) is type(call))
+        if guard and is_only_one and guard.period.loop is step.at.loop:
+            is_for_logging = names.harmless(guard.period.spelling.rpartition(".")[2])
+            is_window = scaling.is_meant_as_window(guard.period, backwards)
+            if is_window or (isinstance(call, Clear) and not is_for_logging):
+                return call
+    return None
+
+
+def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fault:
+    backward = update.windows[-1].backwards[-1]
+    if paced:
+        related = paced.at.guards[-1].test, "the loop is written to accumulate"
+        remedy = f"step only when the window closes, like {quoted(paced)}"
+    else:
+        related = backward.at.node, "the framework divides by its number of micro-batches"
+        remedy = "put the loop's body under `with accelerator.accumulate(model):`"
+    return Fault(
+        Severity.ERROR,
+        f"{quoted(update.step)} updates on every micro-batch, so the loop does not accumulate",
+        update.step,
+        "runs on every micro-batch",
+        remedy,
+        update.step,
+        (related,),
+        evidence(timeline, update, update.step),
+        partial(_repairs, timeline, update, paced.at.guards[-1]) if paced else None,
+    )
+
+
+def _repairs(
+    timeline: Timeline, update: Update, guard: Guard, bench: Workbench
+) -> Iterator[Repair]:
+    holder, test = guard.path[-1], guard.test
+    anchor = next((s for s in update.step.at.path if s in holder.siblings), None)
+    if not (anchor and isinstance(holder, nodes.If) and isinstance(test, nodes.Expression)):
+        return
+    parts = _parts_of_update(bench, anchor)
+    candidates = []
+    with suppress(Unfixable):
+        if holder in parts[-1].following():
+            candidates.append(relocation.move_statements(bench, parts, holder.then[0], after=False))
+        else:
+            candidates.append(relocation.move_statements(bench, parts, holder.then[-1], after=True))
+    operation = guard.period.operation
+    if operation and guard.period.is_remainder:  # the guard opens each window
+        closing = f"{rewriting.shifted(operation.left, 1)} % {operation.right.code} == 0"
+        candidates.append(relocation.wrap(bench, parts, f"if {closing}:"))
+    for edits in candidates:
+        goal = partial(guards.has_whole_windows, timeline)
+        yield Repair("Step only when the window closes", True, edits, goal, reshapes=True)
+
+
+def _parts_of_update(bench: Workbench, step: nodes.Statement) -> list[nodes.Statement]:
+    """The step, with the clipping, scaler and scheduler calls right around it."""
+
+    def belongs(statement: nodes.Statement) -> bool:
+        effects = bench.effects.of([statement]) & Effect.TRAINING
+        updates_scaler = "update" in (mentioned := nodes.mentioned_names(statement)) and any(
+            map(names.scaler, mentioned)
+        )
+        return updates_scaler or (bool(effects) and not effects & ~_PARTS_OF_UPDATE)
+
+    runs = (list(run) for is_part, run in groupby(step.siblings, belongs) if is_part)
+    parts = next((run for run in runs if step in run), None)
+    if not parts:
+        raise Unfixable
+    return parts

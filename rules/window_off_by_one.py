@@ -1,0 +1,137 @@
+"""The first window has another length than the rest.
+
+## Why it matters
+
+`i % N == 0` on an index that starts at 0 updates after a single micro-batch, at 1/N of the
+strength. Every later window is shifted, so each epoch ends with micro-batches that are dropped or
+that leak into the next.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if i % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    (criterion(model(x), y) / accum).backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- The counter is raised before it is tested, or starts at 1.
+- The counter's start is not in sight.
+
+## Fix
+
+Safe: the counter is shifted by one in the guard, and in tests with the same text.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.rule_api import (
+    Edits,
+    Fault,
+    Guard,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Window,
+    Workbench,
+    evidence,
+    guards,
+    nodes,
+    rewriting,
+    training_in,
+)
+
+CODE = "ACC104"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for update in training_in(timeline).updates:
+        guard = update.guard
+        if not (guard and guard.period.exact and update.accumulates and update.spelling):
+            continue
+        first = next((window for window in update.all_windows if window.backwards), None)
+        if first and not (update.is_inverted or guard.period.quantity.counts_data):
+            length, usual = (
+                len(w.passes_of(guard.period.loop)) for w in (first, update.windows[-1])
+            )
+            if length != usual:
+                yield _fault(timeline, update, guard, first, length - usual)
+
+
+def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, excess: int) -> Fault:
+    is_single = len(first.passes_of(guard.period.loop)) == 1
+    size = (
+        "one micro-batch"
+        if is_single
+        else f"{update.times} {'+' if excess > 0 else '-'} {abs(excess)} micro-batches"
+    )
+    following = update.all_windows[update.all_windows.index(first) + 1 :][:2]
+    return Fault(
+        Severity.WARNING,
+        f"the first update comes after {size}, and the others after {update.times}",
+        first.step,
+        "the first window has another length",
+        "count micro-batches from 1 in the guard",
+        update.step,
+        ((guard.test, "this is off by one"),),
+        evidence(timeline, update, first.step, (first, *following)),
+        partial(_repairs, timeline, guard),
+        stands_alone=True,
+    )
+
+
+def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Repair]:
+    operation = guard.period.operation
+    if not (operation and guard.period.is_remainder):
+        return
+    scope = bench.statement_of(operation).function
+    # Tests with the same text, as for `no_sync`, must stay in step with the guard.
+    twins = [
+        expression
+        for statement in bench.effects.statements
+        for expression in statement.expressions
+        if statement.function is scope and type(expression) is nodes.Binary
+        if expression.operator == "%" and expression.code == operation.code
+    ]
+    for remainders in (twins, [operation]):
+        for shift in (1, -1):
+            counters = [remainder.left for remainder in remainders]
+            edits = tuple(
+                edit
+                for counter in counters
+                for edit in rewriting.replace_with_parentheses(
+                    bench, counter, rewriting.shifted(counter, shift)
+                )
+            )
+            edits += _without_first_test(bench, guard, operation.left) if shift > 0 else ()
+            goal = partial(guards.has_whole_windows, timeline)
+            yield Repair(
+                "Make the first window as long as the others", True, edits, goal, reshapes=True
+            )
+
+
+def _without_first_test(bench: Workbench, guard: Guard, counter: nodes.Expression) -> Edits:
+    """`i > 0 and` kept the first batch from stepping, and would now drop it where N is 1."""
+    test = guard.test
+    if not (isinstance(test, nodes.Logical) and test.operator == "and"):
+        return ()
+    skips_first = {counter.code + suffix for suffix in ("", " > 0", " != 0", " >= 1")}
+    for idle, needed in ((test.left, test.right), (test.right, test.left)):
+        if idle.code.strip("()") in skips_first:
+            return rewriting.drop_operand(bench, test, keep=needed)
+    return ()

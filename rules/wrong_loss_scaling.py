@@ -1,0 +1,215 @@
+"""The loss is scaled for the window, but wrongly.
+
+## Why it matters
+
+Divided twice, as when a framework divides too, the gradient is N times too small. Divided after
+backward, or in a copy that backward never sees, it is N times too large, although the logged loss
+looks right. Multiplying, or dividing by another literal than the window's, is wrong in the same
+way.
+
+## Example
+
+```python
+for i, (x, y) in enumerate(loader):
+    loss = criterion(model(x), y)
+    loss.backward()
+    loss = loss / accum
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+Use instead:
+
+```python
+for i, (x, y) in enumerate(loader):
+    loss = criterion(model(x), y)
+    loss = loss / accum
+    loss.backward()
+    if (i + 1) % accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+```
+
+## When it stays silent
+
+- The loss is multiplied by N to cancel a framework's division, or scaled by the world size.
+- A copy is scaled after backward, for logging only.
+
+## Fix
+
+Unsafe, because a learning rate may have been tuned to the wrong scale, and logged values may
+change.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from accumlint.events import MEANS, Backward, Scaling, only
+from accumlint.rule_api import (
+    Fault,
+    Quantity,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    evidence,
+    nodes,
+    relocation,
+    rewriting,
+    scaling,
+    training_in,
+)
+
+CODE = "ACC202"
+EXPLAINS = ("ACC201",)
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for update in training_in(timeline).updates if not timeline.has_single_windows else ():
+        for backward in update.windows[-1].backwards:
+            window = update.quantity if update.accumulates else backward.divisor
+            if window and not scaling.is_scaled_elsewhere(update) and not update.step.divisor:
+                yield from _misscaled(timeline, update, backward, window)
+                yield from _divided_in_vain(timeline, update, backward, window)
+
+
+def _misscaled(
+    timeline: Timeline, update: Update, backward: Backward, window: Quantity
+) -> Iterator[Fault]:
+    share, terms = Quantity() / window, backward.loss.terms
+    by_framework = backward.divisor == window
+    fault = partial(_fault, timeline, update, backward)
+    for term in (term for term in terms if term.reduction in MEANS and term.scalings):
+        divisions = [s for s in term.scalings if s.factor == share]
+        last = term.scalings[-1]
+        is_offset = any(s.factor.power_of(window) > 0 or s.factor == window for s in term.scalings)
+        if len(divisions) + by_framework == 2 and not is_offset:
+            again = "the framework divides it again" if by_framework else "it is divided twice"
+            message = f"{again}, so the gradient is {update.times} times too small"
+            yield fault(divisions[-1], message, "divide once", partial(_undo, divisions[-1]))
+        elif backward.divisor or len(terms) > 1 or len(term.scalings) > 1:
+            continue
+        elif last.factor == window and not window.is_literal:
+            message = f"the loss is multiplied by {update.times} instead of divided"
+            yield fault(last, message, "divide instead", partial(_divide_instead, last, update))
+        elif _is_other_literal(last, window):
+            message = f"the loss is divided by another number than the window's {window.default:g}"
+            yield fault(
+                last, message, f"divide by {update.times}", partial(_divide_instead, last, update)
+            )
+
+
+def _is_other_literal(division: Scaling, window: Quantity) -> bool:
+    operation, number = division.at.node, division.operand
+    is_division = isinstance(operation, nodes.Binary) and operation.operator == "/"
+    is_count = isinstance(number, nodes.Literal) and type(number.value) is int and number.value > 1
+    is_fixed = window.is_literal or (window.default or 0) > 1
+    return (
+        is_division
+        and is_count
+        and is_fixed
+        and division.factor.default != 1 / (window.default or 1)
+    )
+
+
+def _divided_in_vain(
+    timeline: Timeline, update: Update, backward: Backward, window: Quantity
+) -> Iterator[Fault]:
+    """A division by N that the author wrote for backward, and that backward never sees."""
+    if not (update.accumulates and scaling.is_undivided(backward, update)):
+        return
+    order = timeline.events.index
+    for division in only(Scaling, timeline.events):
+        statement = division.at.statement
+        is_whole = getattr(statement, "value", None) is division.at.node
+        is_its_loss = division.sources == backward.loss.sources
+        if not (is_whole and is_its_loss and division.factor == Quantity() / window):
+            continue
+        rebinds = nodes.last_name(backward.spelling) in nodes.assigned_names(statement)
+        is_early = order(division) < order(backward)
+        if rebinds or is_early or isinstance(statement, nodes.Evaluate):
+            message = "backward never sees this division, so the gradient is not divided"
+            repairs = partial(_divide_in_time, division, backward, update)
+            yield _fault(
+                timeline, update, backward, division, message, "divide before backward", repairs
+            )
+
+
+def _fault(
+    timeline: Timeline,
+    update: Update,
+    backward: Backward,
+    scaled: Scaling,
+    message: str,
+    remedy: str,
+    repairs: Callable[[Workbench], Iterator[Repair]],
+) -> Fault:
+    related = ((backward.at.node, "the backward"),)
+    shown = evidence(timeline, update, backward)
+    label = "scales the loss"
+    return Fault(
+        Severity.WARNING, message, scaled, label, remedy, update.step, related, shown, repairs
+    )
+
+
+def _undo(division: Scaling, bench: Workbench) -> Iterator[Repair]:
+    operation, statement = division.at.node, division.at.statement
+    if not isinstance(operation, nodes.Binary):
+        return
+    loss = operation.right if division.operand is operation.left else operation.left
+    is_whole = getattr(statement, "value", None) is operation
+    if is_whole and [target.code for target in statement.targets] == [loss.code]:
+        edits = relocation.delete(bench, division)
+    elif isinstance(loss, nodes.Name):
+        edits = rewriting.replace_with_parentheses(bench, operation, loss.code)
+    else:
+        edits = rewriting.drop_operand(bench, operation, keep=loss)
+    yield Repair("Remove the second division", False, edits, _is_divided_once)
+
+
+def _divide_instead(scaled: Scaling, update: Update, bench: Workbench) -> Iterator[Repair]:
+    operation = scaled.at.node
+    if isinstance(operation, nodes.Binary) and update.spelling:
+        loss = operation.right if scaled.operand is operation.left else operation.left
+        sign = (
+            "/="
+            if isinstance(scaled.at.statement, nodes.AugmentedAssign)
+            and operation.cst is scaled.at.statement.cst
+            else "/"
+        )
+        edits = rewriting.replace(
+            bench, operation, f"{loss.code} {sign} {rewriting.operand(update.spelling)}"
+        )
+        yield Repair(f"Divide by {update.times}", False, edits, _is_divided_once)
+
+
+def _divide_in_time(
+    division: Scaling, backward: Backward, update: Update, bench: Workbench
+) -> Iterator[Repair]:
+    goal, call = _is_divided_once, backward.at.statement
+    late = division.at.statement
+    if call.following()[:1] == [late] and late.targets:
+        edits = relocation.move_statements(bench, [late], call, after=False)
+        yield Repair("Divide before backward", False, edits, goal)
+    if update.spelling:
+        edits = rewriting.scale(bench, backward.spelling, "/", update.spelling)
+        yield Repair(f"Divide what is backpropagated by {update.times}", False, edits, goal)
+
+
+def _is_divided_once(before: Timeline, after: Timeline) -> bool:
+    """Every loss that the edit has changed now has exactly one 1/N."""
+    windows = {
+        b: u.quantity for u in training_in(after).updates for w in u.windows for b in w.backwards
+    }
+    for old, new in zip(only(Backward, before.events), only(Backward, after.events), strict=True):
+        window = windows.get(new)
+        if old.loss.terms != new.loss.terms and window:
+            powers = {
+                term.factor.power_of(window) or -(term.factor == Quantity() / window)
+                for term in new.loss.terms
+            }
+            if powers != ({0} if new.divisor else {-1}):
+                return False
+    return True
