@@ -1,0 +1,1 @@
+"""A stand-in: NVIDIA has removed `apex.amp`, and it needed CUDA."""

@@ -1,0 +1,1 @@
+"""A stand-in: importing timm needs torchvision, and so a much larger build of PyTorch."""

@@ -1,0 +1,52 @@
+"""What a launcher would set up for each library that builds on PyTorch."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import torch.distributed
+
+from . import one_hot, torch_recorder
+
+
+def prepare(library, rank, processes):
+    """Set the process up, and return the function that records one `train`."""
+    if library in ("ddp", "deepspeed"):
+        _join_process_group(rank, processes)
+    if library == "deepspeed":
+        _prepare_deepspeed(rank, processes)
+    make_task = one_hot.tagging if library == "huggingface" else one_hot.regression
+
+    def record(train):
+        if library == "accelerate":
+            _forget_accelerators()
+        return torch_recorder.record(train, *make_task())
+
+    return record
+
+
+def _join_process_group(rank, processes):
+    # Meeting through a file needs no agreed port, so several runs can share a machine.
+    torch.distributed.init_process_group(
+        "gloo",
+        init_method=Path("rendezvous").resolve().as_uri(),
+        rank=rank,
+        world_size=processes,
+        timeout=timedelta(seconds=60),
+    )
+
+
+def _prepare_deepspeed(rank, processes):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(processes))
+    import deepspeed
+
+    # Otherwise it compiles a shared-memory all-reduce, which one process has no use for.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def _forget_accelerators():
+    """All Accelerators of a process share one state, `sync_gradients` included."""
+    from accelerate.state import AcceleratorState, GradientState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
