@@ -1,0 +1,33 @@
+"""`accumlint show`."""
+
+from pathlib import Path
+
+import click
+
+from accumlint import linter
+from accumlint.cli import terminal
+from accumlint.cli.one_file import FILE, fail_unparsed, open_file
+from accumlint.cli.reading import with_skipped_cells
+from accumlint.findings import Report
+from accumlint.reports import concise
+from accumlint.reports.overview import render
+from accumlint.reports.results import FileResult
+
+
+@click.command()
+@click.argument("path", metavar="FILE", type=FILE)
+@click.option("-v", "--verbose", is_flag=True, help="Show each loop under every setting too.")
+def show(path: Path, verbose: bool) -> None:
+    """Show each training loop's window, roles and timeline.
+
+    Loops are shown whether or not they have a fault, and a loop that was not understood is listed
+    with the reason. FILE is a script or a notebook, and is not run.
+    """
+    from accumlint.overview import overview_of  # it imports LibCST, which `--help` must not
+
+    file = open_file(path)
+    overview = linter.inspect_source(file.source, file.context, overview_of)
+    if isinstance(overview, Report):
+        fail_unparsed(file, overview)
+    result = FileResult(path, with_skipped_cells(file.source, Report()), file.source)
+    terminal.show(concise.render([result]) + render(result, overview, every_replay=verbose))
