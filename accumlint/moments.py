@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from accumlint.program.nodes import Binary, Node, Statement
 from accumlint.quantity import Quantity
@@ -59,19 +60,20 @@ class Guard:
 
 @dataclass(frozen=True, eq=False)
 class Moment:
-    """`path` has the running statements, outermost first."""
+    """`path` has the running statements, outermost first. `tick` rises through the replay."""
 
     node: Node
     path: tuple[Statement, ...]
     micro_batch: int
     passes: tuple[Pass, ...]
     guards: tuple[Guard, ...]
+    tick: int = 0
 
     @property
     def statement(self) -> Statement:
         return self.path[-1]
 
-    @property
+    @cached_property
     def site(self) -> tuple[Node, ...]:
         """Equal for the same call reached by the same way."""
         return (*self.path, self.node)

@@ -43,6 +43,7 @@ class Optimizer:
     algorithm: str = ""
     rate: Quantity | None = None
     gluon_parameters: Expression | None = None
+    made_at: int = 0
 
 
 @dataclass(frozen=True)

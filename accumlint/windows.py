@@ -55,6 +55,12 @@ class Window:
         index = self.events.index
         return self.events[index(self.backwards[0]) : index(self.backwards[-1])]
 
+    @property
+    def stretch(self) -> range:
+        """The micro-batches from the window's first to that of its step, trained on or not."""
+        last = self.step.at.micro_batch
+        return range(min(self.micro_batches, default=last), last + 1)
+
     def passes_of(self, loop: LoopRun) -> set[int]:
         """The passes of a loop statement that contribute to the window."""
         passes = (current for backward in self.backwards for current in backward.at.passes)
@@ -111,6 +117,8 @@ class Training:
 
     def reaches(self, backward: Backward, optimizer: Optimizer) -> bool:
         """Whether the backward may leave gradients on the optimizer's parameters."""
+        if 0 < backward.at.tick <= optimizer.made_at:
+            return False  # it belongs to an earlier run, such as another fold
         return len(self.optimizers) == 1 or not _are_disjoint(
             backward.loss.models, optimizer.parameters
         )

@@ -42,8 +42,8 @@ None: repeating the forward pass and merging the two updates train differently.
 
 from collections.abc import Iterator
 
-from accumlint.events import Backward, Forward, Step, only
-from accumlint.rule_api import Fault, Severity, Timeline, Training, quoted, training_in
+from accumlint.events import Backward, Forward, only
+from accumlint.rule_api import Fault, Severity, Timeline, Training, Window, quoted, training_in
 
 CODE = "ACC603"
 
@@ -60,8 +60,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             if f.at.passes[-1] in backward.at.passes and f.spelling
         ]
         for forward in sorted(forwards, key=order.__getitem__):
-            steps = (w.step for w in windows if order[forward] < order[w.step] < order[backward])
-            if step := next((s for s in steps if _changes(training, s, forward)), None):
+            between = (w for w in windows if order[forward] < order[w.step] < order[backward])
+            if step := next(
+                (w.step for w in between if _changes(training, w, forward, backward)), None
+            ):
                 yield Fault(
                     Severity.ERROR,
                     f"{quoted(backward)} uses a forward pass from before {quoted(step)},"
@@ -77,10 +79,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 break
 
 
-def _changes(training: Training, step: Step, forward: Forward) -> bool:
-    """Whether the step surely owns the whole model, and shares it with no other optimizer."""
-    owned = step.optimizer.parameters
-    rivals = (other for other in training.optimizers if other is not step.optimizer)
-    return owned.holds_any(forward.model) and not any(
-        r.parameters.overlaps(forward.model) for r in rivals
-    )
+def _changes(training: Training, window: Window, forward: Forward, backward: Backward) -> bool:
+    """Whether the step owns the whole model alone, or was itself trained on this very loss."""
+    optimizer = window.step.optimizer
+    owned = optimizer.parameters
+    if owned.overlaps(forward.model) and backward.loss.sources:
+        is_same_loss = all(b.loss.sources == backward.loss.sources for b in window.backwards)
+        if is_same_loss and backward.loss.forwards == {forward}:
+            return True
+    rivals = (other.parameters for other in training.optimizers if other is not optimizer)
+    return owned.holds_any(forward.model) and not any(r.overlaps(forward.model) for r in rivals)

@@ -75,23 +75,24 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             message = f"the guard updates on all but one in {update.times} micro-batches"
             yield _fault(timeline, update.step, update.guard, message, "invert the test")
         elif update.length == 1 and len(update.windows) > 2 and update.windows[-1].backwards:
-            for guard in update.step.at.guards:
+            for guard in update.windows[-1].step.at.guards:
                 yield from _unpaced(timeline, update, guard)
 
 
 def _stalled(timeline: Timeline) -> Iterator[Fault]:
     """A guard that stays shut for two whole windows."""
     backwards = only(Backward, timeline.events)
-    misses: dict[object, list[MissedStep]] = defaultdict(list)
+    shut: dict[object, list[int]] = defaultdict(list)
     for event in timeline.events:
         if isinstance(event, Step):
-            misses.clear()
-        elif isinstance(event, MissedStep) and _is_certain(timeline, event.guard, backwards):
+            shut.clear()
+        elif isinstance(event, MissedStep):
             period = event.guard.period
-            series = misses[event.guard.test, period.loop]
-            series.append(event)
-            passes = {p for miss in series for p in miss.at.passes if p.loop is period.loop}
-            if len(passes) == 2 * (timeline.sizes.get(period.quantity) or 0):
+            passes = shut[event.guard.test, period.loop]
+            passes += (p.index for p in event.at.passes if p.loop is period.loop)
+            needed = 2 * (timeline.sizes.get(period.quantity) or 0)
+            is_unbroken = len(passes) == needed > 0 and passes[-1] - passes[0] == needed - 1
+            if is_unbroken and _is_certain(timeline, event.guard, backwards):
                 message = "the guard stays shut, so the optimizer stops updating"
                 yield _fault(timeline, event, event.guard, message, _COUNT)
 

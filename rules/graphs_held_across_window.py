@@ -48,6 +48,7 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Unfixable,
     Workbench,
     is_window_loop,
     nodes,
@@ -95,47 +96,62 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep) -> bool:
 def _repairs(
     timeline: Timeline, keep: Keep, backward: Backward, bench: Workbench
 ) -> Iterator[Repair]:
-    adding, call = keep.at.statement, backward.at.statement
-    first = min(timeline.events.index(k) for k in backward.loss.totals)
-    between = timeline.events[first : timeline.events.index(backward)]
-    if (
-        any(isinstance(event, Clear | Step | Backward) for event in between)
-        or backward.loss.is_scaled
-    ):
+    adding, call, loss = keep.at.statement, backward.at.statement, keep.operand
+    if not (loss and _is_plain_sum(timeline, backward)):
         return
-    divisions = {s for term in backward.loss.terms for s in term.scalings}
-    late = [
-        s
-        for s in divisions
-        if not any(s in t.scalings for k in backward.loss.totals for t in k.loss.terms)
-    ]
-    match adding.targets, keep.operand, call:
-        case [nodes.Name(name=total)], nodes.Expression() as loss, nodes.Evaluate(
-            value=nodes.Call(arguments=[], keywords=[])
-        ):
-            pass
-        case _:
-            return
-    is_alone = len(
-        {k.at.statement for k in backward.loss.totals}
-    ) == 1 and backward.loss.sources == {s for k in backward.loss.totals for s in k.loss.sources}
-    if len(late) > 1 or not is_alone or not all(_is_fixed_division(s) for s in late):
-        return
-    code = rewriting.operand(loss.code)
-    if late and late[0].operand:
-        code = f"({code} / {rewriting.operand(late[0].operand.code)})"
+    total, division = _name_of_total(adding), _late_division(backward)
     others = [s for s in bench.readers_of(total, adding) if s not in (adding, call)]
+
+    def backward_of(code: str) -> str:
+        share = f"({rewriting.operand(code)} / {division})" if division else rewriting.operand(code)
+        return f"{share}.backward()"
+
     edits = relocation.delete_statement(bench, call)
-    if all(nodes.assigned_names(s) == {total} and not s.blocks for s in others):
-        edits += rewriting.replace(bench, adding, f"{code}.backward()")
+    if all(_only_resets(statement, total) for statement in others):
+        edits += rewriting.replace(bench, adding, backward_of(loss.code))
         edits += tuple(edit for s in others for edit in relocation.delete_statement(bench, s))
-    elif isinstance(loss, nodes.Name):  # the total is also logged
-        edits += (bench.layout.insert_before(adding, [f"{code}.backward()"]),)
-        edits += rewriting.append(bench, loss, ".detach()")
-    else:
-        return
+    else:  # the total is also logged
+        name = loss.name if isinstance(loss, nodes.Name) else bench.fresh_name("loss")
+        naming = [] if isinstance(loss, nodes.Name) else [f"{name} = {loss.code}"]
+        edits += (bench.layout.insert_before(adding, [*naming, backward_of(name)]),)
+        edits += rewriting.replace(bench, loss, f"{name}.detach()")
     title = "Call backward on each micro-batch"
     yield Repair(title, False, edits, _steps_alike, reshapes=True, changes_training=False)
+
+
+def _is_plain_sum(timeline: Timeline, backward: Backward) -> bool:
+    """Whether a bare `backward()` meets one total, and nothing trains while that grows."""
+    call, totals = backward.at.node, backward.loss.totals
+    first = min(map(timeline.events.index, totals))
+    between = timeline.events[first : timeline.events.index(backward)]
+    return (
+        isinstance(call, nodes.Call)
+        and not (call.arguments or call.keywords or backward.loss.is_scaled)
+        and not any(isinstance(event, Clear | Step | Backward) for event in between)
+        and len({keep.at.statement for keep in totals}) == 1
+        and backward.loss.sources == {source for keep in totals for source in keep.loss.sources}
+    )
+
+
+def _name_of_total(adding: nodes.Statement) -> str:
+    match adding.targets:
+        case [nodes.Name(name=name)]:
+            return name
+    raise Unfixable
+
+
+def _only_resets(statement: nodes.Statement, total: str) -> bool:
+    is_literal = isinstance(statement, nodes.Assign) and isinstance(statement.value, nodes.Literal)
+    return is_literal and nodes.assigned_names(statement) == {total}
+
+
+def _late_division(backward: Backward) -> str:
+    """The number that the complete total is divided by, if any."""
+    early = {s for keep in backward.loss.totals for term in keep.loss.terms for s in term.scalings}
+    late = {s for term in backward.loss.terms for s in term.scalings} - early
+    if len(late) > 1 or not all(map(_is_fixed_division, late)):
+        raise Unfixable
+    return next((rewriting.operand(s.operand.code) for s in late if s.operand), "")
 
 
 def _is_fixed_division(division: Scaling) -> bool:

@@ -101,4 +101,19 @@ def _repairs(keep: Keep, bench: Workbench) -> Iterator[Repair]:
     if keep.operand and is_in_loop:
         code = f"{rewriting.operand(bench.layout.text(keep.operand))}.detach()"
         edits = rewriting.replace_with_parentheses(bench, keep.operand, code)
-        yield Repair("Detach the loss", True, edits, changes_training=False)
+        yield Repair(
+            "Detach the loss", True, edits, _trains_alike, reshapes=True, changes_training=False
+        )
+
+
+def _trains_alike(before: Timeline, after: Timeline) -> bool:
+    """No backward, in any replay, loses a forward pass."""
+    old, new = (
+        [
+            len(use.loss.forwards)
+            for use in timeline.events
+            if isinstance(use, Backward | Derivative)
+        ]
+        for timeline in (before, after)
+    )
+    return old == new

@@ -68,7 +68,6 @@ from accumlint.rule_api import (
 
 CODE = "ACC103"
 EXPLAINS = ("ACC102",)
-_PARTS_OF_UPDATE = Effect.STEP | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -133,7 +132,7 @@ def _repairs(
     anchor = next((s for s in update.step.at.path if s in holder.siblings), None)
     if not (anchor and isinstance(holder, nodes.If) and isinstance(test, nodes.Expression)):
         return
-    parts = _parts_of_update(bench, anchor)
+    parts = _parts_of_update(bench, anchor, holder)
     candidates = []
     with suppress(Unfixable):
         if holder in parts[-1].following():
@@ -149,15 +148,18 @@ def _repairs(
         yield Repair("Step only when the window closes", True, edits, goal, reshapes=True)
 
 
-def _parts_of_update(bench: Workbench, step: nodes.Statement) -> list[nodes.Statement]:
-    """The step, with the clipping, scaler and scheduler calls right around it."""
+def _parts_of_update(
+    bench: Workbench, step: nodes.Statement, guard: nodes.If
+) -> list[nodes.Statement]:
+    """The step, with the clipping, scaler, scheduler and clearing calls right around it."""
 
     def belongs(statement: nodes.Statement) -> bool:
         effects = bench.effects.of([statement]) & Effect.TRAINING
         updates_scaler = "update" in (mentioned := nodes.mentioned_names(statement)) and any(
             map(names.scaler, mentioned)
         )
-        return updates_scaler or (bool(effects) and not effects & ~_PARTS_OF_UPDATE)
+        is_part = updates_scaler or (bool(effects) and not effects & Effect.BACKWARD)
+        return is_part and statement is not guard
 
     runs = (list(run) for is_part, run in groupby(step.siblings, belongs) if is_part)
     parts = next((run for run in runs if step in run), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from accumlint.events import Backward, Event, ScalerUpdate, SchedulerStep, Step, Unknown
+from accumlint.events import Backward, Event, ScalerUpdate, SchedulerStep, Step, Unknown, Unscale
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
@@ -19,8 +19,8 @@ def served_windows(
         same = (e for e in timeline.events if e.at.node is event.at.node and type(e) is type(event))
         runs = {call.at.micro_batch: call for call in same}
         for window in training.windows:
-            last = runs.get(window.step.at.micro_batch)
-            if last and training.serves(last, window.step.optimizer):
+            calls = (runs[micro_batch] for micro_batch in window.stretch if micro_batch in runs)
+            if any(training.serves(call, window.step.optimizer) for call in calls):
                 yield timeline, window
 
 
@@ -42,6 +42,17 @@ def anchor_of(
             del candidates[: index + 1]
             break
     return candidates[0] if candidates and depth < 2 else step.statement
+
+
+def start_of_update(effects: Effects, anchor: Statement, moved: Event) -> Statement:
+    """`unscale_` belongs before the clipping that already stands in the update."""
+    earlier = anchor.siblings[: anchor.siblings.index(anchor)]
+    for statement in reversed(earlier if isinstance(moved, Unscale) else ()):
+        if effects.of([statement]) & Effect.BACKWARD:
+            break
+        if effects.of([statement]) & (Effect.CLIP | Effect.GRADIENT):
+            anchor = statement
+    return anchor
 
 
 def end_of_update(timeline: Timeline, window: Window, anchor: Statement, moved: Event) -> Statement:

@@ -19,6 +19,7 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
     if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
         raise Unfixable
     loop, is_conditional = _outermost_loop(made, loader)
+    restart = f"{_iterator_maker(bench, fetch)}({loader.code})"
     edits = []
     if made is taking:
         iterator, comments = bench.fresh_name(_iterator_name(loader)), []
@@ -26,7 +27,7 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
         iterator, comments = _own_variable(bench, made, taking), layout.comments(made)
         edits.append(layout.remove(made))
     # Under a condition the loader may not exist, so the first fetch makes the iterator.
-    start = f"{iterator} = iter({'()' if is_conditional else loader.code})"
+    start = f"{iterator} = {'iter(())' if is_conditional else restart}"
     edits.append(layout.insert_before(loop, [*comments, start]))
 
     step = layout.indent_step(taking)
@@ -36,13 +37,26 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
     else:
         target = bench.fresh_name("batch")
     take = f"{step}{target} = next({iterator})"
-    lines = ["try:", take, "except StopIteration:", f"{step}{iterator} = iter({loader.code})", take]
+    lines = ["try:", take, "except StopIteration:", f"{step}{iterator} = {restart}", take]
     if is_whole:
         if comment := layout.final_comment(taking):
             lines[1] += f"  {comment}"
         return (*edits, layout.replace(taking, lines))
     in_place = Edit(layout.span(fetch.at.node), target)
     return (*edits, layout.insert_before(taking, lines), in_place)
+
+
+def _iterator_maker(bench: Workbench, fetch: Fetch) -> str:
+    """`enumerate` stays if nothing reads its index, which will no longer be 0 each time."""
+    creation, taking = fetch.iterators[0].at.node, fetch.at.statement
+    if not (isinstance(creation, nodes.Call) and nodes.last_name(creation) == "enumerate"):
+        return "iter"
+    match taking.targets:
+        case [nodes.Display(items=[nodes.Name(name=index), _])]:
+            readers = bench.readers_of(index, taking)
+            if all(index in nodes.assigned_names(reader) for reader in readers):
+                return "enumerate"
+    raise Unfixable
 
 
 def _is_plain(fetch: Fetch, loader: nodes.Expression) -> bool:

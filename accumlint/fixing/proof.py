@@ -101,13 +101,18 @@ def _outcome(timeline: Timeline, window: Window) -> Outcome:
     number = {backward: index for index, backward in enumerate(only(Backward, timeline.events))}
     own = frozenset(number[backward] for backward in window.backwards)
     applied = frozenset(number[backward] for backward in training.gradients_at(window))
-    closing = [e for e in timeline.events if e.at.micro_batch == window.step.at.micro_batch]
+    stretch = window.stretch
+    calls = {
+        (type(event), event.at.site)
+        for event in timeline.events
+        if isinstance(event, _ONCE_PER_UPDATE) and event.at.micro_batch in stretch
+    }
     ready = window.events[window.events.index(window.backwards[-1]) :] if window.backwards else ()
     unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
     return Outcome(
         lost=own - applied,
         foreign=applied - own,
-        calls=Counter(type(e) for e in closing if isinstance(e, _ONCE_PER_UPDATE)),
+        calls=Counter(kind for kind, _ in calls),
         effective_clips=len(only(Clip, ready)),
         clips_before_unscaling=len(only(Clip, ready[:unscaled_at])),
     )

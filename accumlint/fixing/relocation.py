@@ -36,7 +36,10 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
         found = {}
         for timeline, window in served:
             place = anchors.anchor_of(bench.effects, window, main.at.path, depth)
-            found[anchors.end_of_update(timeline, window, place, main) if after else place] = window
+            if after:
+                found[anchors.end_of_update(timeline, window, place, main)] = window
+            else:
+                found[anchors.start_of_update(bench.effects, place, main)] = window
         with suppress(Unfixable):
             edits = _take_out(bench, loads)
             for place in anchors.one_per_block(found, last=after):

@@ -43,7 +43,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         case "manual_backward":
             return pytorch.backward(run, call.argument(0, "loss"), run.spelling(0))
         case "optimizers" | "lr_schedulers":
-            held = Symbol(f"{receiver.key}.{call.name}()", name=call.name)
+            held = Symbol(f"{receiver.key}.{call.name}()")
+            held.annotation = "Optimizer" if call.name == "optimizers" else "LRScheduler"
             return receiver.attributes.setdefault(f"{call.name}()", held)
         case "clip_gradients":
             limit = call.argument(1, "gradient_clip_val")

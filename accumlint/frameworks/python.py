@@ -124,7 +124,8 @@ def _count(run: Run, call: Invocation) -> Value:
 
 
 def _enumerate(run: Run, call: Invocation) -> Value:
-    inner = streams.start(run, streams.stream_of(run, call.arguments[0], run.spelling(0)))
+    spelling = run.spelling(0)
+    inner = streams.start(run, streams.stream_of(run, call.arguments[0], spelling), spelling)
     count = _counter(run, as_number(run, call.argument(1, "start") or Number.literal(0)), _ONE)
     return replace(inner, item=lambda i, loop: Items([count(i, loop), inner.item(i, loop)]))
 

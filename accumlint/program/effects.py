@@ -91,6 +91,8 @@ class Effects:
         self._total: dict[Statement, int] = {}
         self._propagate()
         self._mark_steering()
+        # Whether a step is open depends on the backwards, which are only now all known.
+        self._total = {s: total & ~Effect.OPEN_STEP for s, total in self._total.items()}
         self._propagate()
 
     def of(self, block: Iterable[Statement]) -> int:

@@ -105,7 +105,8 @@ def _compare(
         return _compare_with_constant(run, left, right)
     first, second = as_number(run, left), as_number(run, right)
     if run.loop and _is_unraised_counter(expression.left, first, second):
-        first = replace(first, quantity=None, loop=run.loop)
+        # What it will count is not known yet, so its bound says nothing about micro-batches.
+        first = replace(first, quantity=None, loop=run.loop, counts_updates=True)
     if first.loop and second.loop:
         return Truth(_order(symbol, first.value, second.value), periods=first.periods)
     if first.loop:

@@ -52,10 +52,18 @@ def _call_from_outside(run: Run, entry: nodes.Def) -> None:
     run.events[:] = only(CachedLoader, run.events)
     if huggingface.ignores_token_count(entry):
         huggingface.host(run, function, variables)
-    elif run.effects.of_call(entry) & Effect.OPEN_STEP:
+    elif _is_per_batch(run.effects, entry):
         _call_for_each_batch(run, function, variables)
     else:
         functions.enter(run, function, variables)
+
+
+def _is_per_batch(effects: Effects, function: nodes.Def) -> bool:
+    """A step outside the loops may also be the flush that follows the function's own training."""
+    both = Effect.BACKWARD | Effect.STEP
+    own_loops = (s for s in nodes.walk(function.body) if isinstance(s, nodes.Loop))
+    has_own_loop = any(effects.of([loop]) & both == both for loop in own_loops)
+    return bool(effects.of_call(function) & Effect.OPEN_STEP) and not has_own_loop
 
 
 def _call_for_each_batch(run: Run, function: Function, variables: dict[str, Value]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from accumlint.events import CachedLoader, NewIterator, Step
+from accumlint.events import Backward, CachedLoader, NewIterator, Step
 from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
@@ -78,14 +78,19 @@ def explore_file(effects: Effects, *, with_short_tails: bool) -> list[Exploratio
         exploration = Exploration(effects, entry, with_short_tails)
         exploration.explore()
         explorations.append(exploration)
-        paths = {
-            event.at.path
-            for variant in exploration.variants
-            for event in variant.timeline.events
-            if isinstance(event, Step | NewIterator | CachedLoader)
-        }
-        reached.update(statement.function for path in paths for statement in path)
+        for variant in exploration.variants:
+            reached.update(_reached(effects, variant))
     return explorations
+
+
+def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
+    """The functions that have shown what they do. One that can step must have stepped."""
+    events = variant.timeline.events
+    for kind, path in {(type(event), event.at.path) for event in events}:
+        for function in (statement.function for statement in path):
+            only_helps = function and not effects.of_call(function) & Effect.STEP
+            if kind in (Step, NewIterator, CachedLoader) or (kind is Backward and only_helps):
+                yield function
 
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:

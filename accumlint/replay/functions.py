@@ -65,6 +65,7 @@ def enter(run: Run, function: Function, variables: dict[str, Value]) -> Value:
 
 def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
     instance = Instance(run.distinct_key(f"{of.key}()"), of, call)
+    instance.made_at = run.tick
     initialiser = storage.attribute(run, instance, "__init__")
     if isinstance(initialiser, Function):
         if can_follow(run, initialiser):

@@ -1,5 +1,6 @@
 """Following a loss's graph, reduction and factor from the forward pass to the backward call."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -86,7 +87,7 @@ def calculate(
     if not first or operator not in ("*", "/"):
         return transformed(inputs)
     if operator == "/" and _is_own_count(left, right):
-        is_tokens = isinstance(right, Symbol) and right.is_named(names.tokens)
+        is_tokens = any(map(names.tokens, re.findall(r"\w+", operand.code if operand else "")))
         mean = Reduction.TOKEN_MEAN if is_tokens else Reduction.MEAN
         return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))
     number = as_number(run, right)

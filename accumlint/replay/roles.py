@@ -32,6 +32,7 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
             parameters_in(maker.inputs if maker else []),
             maker.name if maker and maker.path.startswith("torch.") else "",
             as_number(run, rate).quantity if rate else None,
+            made_at=symbol.made_at,
         )
     return symbol.role if isinstance(symbol.role, Optimizer) else None
 
@@ -116,7 +117,7 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
         return symbol.made_by.path.startswith("torch.optim.") and "Averaged" not in classes[0]
     if isinstance(symbol, Instance):
         return any(map(names.optimizer, classes[1:]))
-    if any(map(names.optimizer, [*classes, symbol.annotation])):
+    if any(map(names.optimizer, [*classes, _annotation(symbol)])):
         return True
     uses = uses_of(run, symbol)
     if uses & {"()", "backward", "parameters"}:
@@ -133,7 +134,7 @@ def _is_scheduler(run: Run, symbol: Symbol) -> bool:
     maker = maker_of(symbol)
     if maker and maker.name[:1].isupper() and not any(optimizers_in(run, maker.inputs)):
         return False  # a schedule of something else than the learning rate
-    if any(map(_is_scheduler_class, [*_class_names(symbol), symbol.annotation])):
+    if any(map(_is_scheduler_class, [*_class_names(symbol), _annotation(symbol)])):
         return True
     holder = symbol.parent if symbol.parent and not symbol.name else symbol
     is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
@@ -183,6 +184,12 @@ def maker_of(symbol: Symbol) -> Invocation | None:
     """The call that made the object, alone or as one of several results."""
     unpacked = symbol.parent if symbol.is_item and not symbol.name else None
     return symbol.made_by or (unpacked.made_by if unpacked else None)
+
+
+def _annotation(symbol: Symbol) -> str:
+    """An item is what its holder is said to be: Lightning gives one optimizer or a list."""
+    holder = symbol.parent if symbol.is_item else None
+    return symbol.annotation or (holder.annotation if holder else "")
 
 
 def _class_names(symbol: Symbol) -> list[str]:

@@ -83,7 +83,7 @@ class Run(ABC):
         self._states: dict[type[Any], object] = {}
         self._micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch
-        self._serial = 0
+        self._serial = self.tick = 0
         self._imports: dict[str, Symbol] = {}
         self._makers: dict[str, list[Node]] = defaultdict(list)
 
@@ -181,9 +181,9 @@ class Run(ABC):
     def here(self, node: Node | None = None) -> Moment:
         """The present moment, at `node` or else at the call being made."""
         node = node or (self.calls[-1] if self.calls else self.statement)
-        return Moment(
-            node, tuple(self.path), self._micro_batch, tuple(self.passes), tuple(self.guards)
-        )
+        self.tick += 1
+        around = tuple(self.passes), tuple(self.guards)
+        return Moment(node, tuple(self.path), self._micro_batch, *around, self.tick)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)

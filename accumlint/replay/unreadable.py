@@ -36,6 +36,7 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
         key = run.distinct_key(key)
     born = max(value.born for value in (invocation.callee, *inputs)) or run.now
     result = Symbol(key, born=run.now if graph else born, made_by=invocation, graph=graph)
+    result.made_at = run.tick
     if is_object:
         for symbol in symbols_in(inputs):
             symbol.held_by.append(result)

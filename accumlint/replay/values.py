@@ -121,6 +121,7 @@ class Symbol(Value):
         self.path = path  # dotted, if it was imported
         self.made_by = made_by
         self.graph = graph
+        self.made_at = 0  # the replay's tick
         self.annotation = ""
         self.position: Number | None = None  # what it counts, if it turns out to be an index
         self.attributes: dict[str, Value] = {}
