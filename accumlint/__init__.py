@@ -1,1 +1,45 @@
-"""A static linter for gradient accumulation in training loops."""
+"""A static linter for gradient accumulation in training loops.
+
+The names in `__all__` are the public API. Each is imported on first use, because every command
+imports this package first.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from accumlint.api import check_paths, check_text, fix_paths, fix_text
+    from accumlint.errors import ConfigError
+    from accumlint.findings import Finding, Severity
+    from accumlint.reports.results import FileResult
+    from accumlint.settings import Options
+
+__all__ = [
+    "ConfigError",
+    "FileResult",
+    "Finding",
+    "Options",
+    "Severity",
+    "check_paths",
+    "check_text",
+    "fix_paths",
+    "fix_text",
+]
+
+_HOMES = {
+    "ConfigError": "errors",
+    "FileResult": "reports.results",
+    "Finding": "findings",
+    "Options": "settings",
+    "Severity": "findings",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

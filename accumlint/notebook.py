@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from accumlint import linter
 from accumlint.context import Context
 from accumlint.findings import Edit, Finding, Label, Report, Severity, Span
 from accumlint.source import LINE_END, Place, Source
@@ -77,8 +76,9 @@ class Cell:
 
     @property
     def opening(self) -> str:
-        """IPython accepts a cell that is indented as a whole."""
-        return "if True:\n" if _INDENTED.match(self.code) else ""
+        """IPython accepts a cell that is indented as a whole. Skipping one moves no offset."""
+        opening = "if True:\n" if _INDENTED.match(self.written) else ""
+        return _blank(opening) if self.skipped else opening
 
 
 @dataclass(frozen=True)
@@ -227,6 +227,8 @@ def _overlap(first: Span, second: Span) -> bool:
 
 
 def _blank_if_broken(cell: Cell) -> Cell:
+    from accumlint import linter  # a notebook without training code never comes this far
+
     for finding in linter.check_source(
         Source(cell.opening + cell.code), Context(frozenset())
     ).findings:

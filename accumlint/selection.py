@@ -1,51 +1,70 @@
 """From what the user types (codes, prefixes of codes, names) to rules."""
 
-from collections.abc import Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from accumlint import catalogue
 from accumlint.catalogue import Rule
+from accumlint.errors import ConfigError
 
 EVERY_RULE = "ALL"
 
 
-class UnknownRuleError(ValueError):
-    def __init__(self, word: str, rules: Sequence[Rule]) -> None:
-        super().__init__(f"unknown rule {word!r}; the nearest is {_nearest(word, rules)}")
+class UnknownRuleError(ConfigError):
+    """A word selects no rule."""
 
 
-def select_codes(
-    rules: Sequence[Rule],
-    *,
-    select: Sequence[str] = (),
-    extend_select: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-) -> frozenset[str]:
-    """As in Ruff, the more specific selector wins, and `ignore` wins a tie."""
-    codes = set() if select else {rule.code for rule in rules if rule.default}
-    steps = [(_prefix(word, rules), False) for word in (*select, *extend_select)]
-    steps += [(_prefix(word, rules), True) for word in ignore]
-    for prefix, ignored in sorted(steps, key=lambda step: (len(step[0]), step[1])):
-        matching = {rule.code for rule in rules if rule.code.startswith(prefix)}
-        codes = codes - matching if ignored else codes | matching
+@dataclass(frozen=True)
+class Selection:
+    """One layer of choices, such as a file's or the command line's, as prefixes of codes."""
+
+    select: tuple[str, ...] | None = None
+    extend_select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+def select_codes(rules: Sequence[Rule], *layers: Selection) -> frozenset[str]:
+    """As in Ruff: a later layer wins, then the more specific selector, then `ignore`."""
+    codes = {rule.code for rule in rules if rule.default}
+    for layer in layers:
+        if layer.select is not None:
+            codes = set()
+        steps = [(prefix, False) for prefix in (*(layer.select or ()), *layer.extend_select)]
+        steps += [(prefix, True) for prefix in layer.ignore]
+        for prefix, ignored in sorted(steps, key=lambda step: (len(step[0]), step[1])):
+            matching = {rule.code for rule in rules if rule.code.startswith(prefix)}
+            codes = codes - matching if ignored else codes | matching
     return frozenset(codes)
+
+
+def prefixes(words: Iterable[str]) -> tuple[str, ...]:
+    """The prefix of codes that each word stands for. Raises `UnknownRuleError`."""
+    return tuple(map(_prefix, words))
 
 
 def find_rule(word: str, rules: Sequence[Rule]) -> Rule:
     for rule in rules:
         if word.upper() == rule.code or word.lower() == rule.name:
             return rule
-    raise UnknownRuleError(word, rules)
+    raise _unknown(word, rules)
 
 
-def _prefix(word: str, rules: Sequence[Rule]) -> str:
+def _prefix(word: str) -> str:
     if word.upper() == EVERY_RULE:
         return ""
-    if any(rule.code.startswith(word.upper()) for rule in rules):
-        return word.upper()
-    return find_rule(word, rules).code
+    # Looking for rule packs is slow, so it waits for a word that the built-in rules do not know.
+    for listed in (catalogue.built_in_rules, catalogue.rules):
+        for rule in listed():
+            if word and rule.code.startswith(word.upper()):
+                return word.upper()
+            if word.lower() == rule.name:
+                return rule.code
+    raise _unknown(word, catalogue.rules())
 
 
-def _nearest(word: str, rules: Sequence[Rule]) -> str:
+def _unknown(word: str, rules: Sequence[Rule]) -> UnknownRuleError:
+    from difflib import SequenceMatcher
+
     def likeness(spelling: str) -> tuple[float, list[bool]]:
         typed, valid = word.lower(), spelling.lower()
         # Codes differ in so few characters that ties are common; the leading digits break them.
@@ -53,4 +72,4 @@ def _nearest(word: str, rules: Sequence[Rule]) -> str:
         return SequenceMatcher(a=typed, b=valid).ratio(), agreement
 
     rule = max(rules, key=lambda rule: max(likeness(rule.code), likeness(rule.name)))
-    return f"{rule.code} ({rule.name})"
+    return UnknownRuleError(f"unknown rule {word!r}; the nearest is {rule.code} ({rule.name})")

@@ -33,7 +33,7 @@ class _Commands(click.Group):
 
             show_error(f"internal error: {error!r}", details=traceback.format_exc())
         # Python would exit with 1, which callers take for findings.
-        ctx.exit(ExitStatus.ERROR)
+        raise click.exceptions.Exit(ExitStatus.ERROR)
 
 
 @click.group(

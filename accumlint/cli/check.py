@@ -7,15 +7,16 @@ from typing import Any
 
 import click
 
-from accumlint.catalogue import rules
-from accumlint.cli.run import Failure, Outcome, Settings, run_on_bytes, run_on_file
+from accumlint import api
+from accumlint.batch import Batch
 from accumlint.cli.terminal import ExitStatus, show, show_bytes, show_error
-from accumlint.discovery import discover, is_excluded
+from accumlint.discovery import is_excluded
 from accumlint.findings import Severity
+from accumlint.jobs import Action
 from accumlint.reports import FORMATS, concise, summary
 from accumlint.reports import diff as diffs
-from accumlint.reports.results import FileResult, shown_path
-from accumlint.selection import UnknownRuleError, select_codes
+from accumlint.reports.results import FileResult
+from accumlint.settings import Options, Resolver
 
 STDIN = "-"
 
@@ -27,10 +28,6 @@ def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
     return click.option(name, metavar="RULES", multiple=True, callback=split, help=text)
 
 
-def _inert_flag(name: str, text: str) -> Callable[[Any], Any]:
-    return click.option(name, is_flag=True, expose_value=False, help=f"Has no effect: {text}.")
-
-
 @click.command()
 @click.argument(
     "paths",
@@ -39,7 +36,11 @@ def _inert_flag(name: str, text: str) -> Callable[[Any], Any]:
     type=click.Path(exists=True, readable=False, allow_dash=True),
 )
 @click.option("--fix", is_flag=True, help="Apply the safe fixes. Fixes change training.")
-@click.option("--unsafe-fixes", is_flag=True, help="With --fix or --diff: the unsafe fixes too.")
+@click.option(
+    "--unsafe-fixes/--no-unsafe-fixes",
+    default=None,
+    help="With --fix or --diff: the unsafe fixes too.",
+)
 @click.option("--diff", is_flag=True, help="Print the fixes as a diff and write nothing.")
 @_rules_option("--select", "Check these rules in place of the default ones.")
 @_rules_option("--extend-select", "Check these rules as well.")
@@ -47,8 +48,6 @@ def _inert_flag(name: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--fail-on",
     type=click.Choice(Severity, case_sensitive=False),
-    default="warning",
-    show_default=True,
     help="The lowest severity that makes the exit status 1.",
 )
 @click.option(
@@ -70,8 +69,8 @@ def _inert_flag(name: str, text: str) -> Callable[[Any], Any]:
     is_flag=True,
     help="List the loops that were not understood, and the traceback of an internal error.",
 )
-@_inert_flag("--isolated", "accumlint reads no configuration file")
-@_inert_flag("--no-cache", "accumlint keeps no cache")
+@click.option("--isolated", is_flag=True, help="Read no configuration file.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 def check(
     *,
     paths: tuple[str, ...],
@@ -86,6 +85,8 @@ def check(
     force_exclude: bool,
     stdin_filename: str | None,
     verbose: bool,
+    isolated: bool,
+    no_cache: bool,
 ) -> None:
     """Check training loops, and optionally fix them.
 
@@ -100,19 +101,34 @@ def check(
         raise click.UsageError("standard input cannot be checked together with other paths")
     if diff and FORMATS[output_format].for_programs:
         raise click.UsageError(f"--diff and --output-format {output_format} exclude each other")
-    try:
-        codes = select_codes(rules(), select=select, extend_select=extend_select, ignore=ignore)
-    except UnknownRuleError as error:
-        raise click.UsageError(str(error)) from error
-    settings = Settings(codes, fix=fix or diff, unsafe=unsafe_fixes, write=fix and not diff)
-
+    options = Options(
+        select=select or None,
+        extend_select=extend_select,
+        ignore=ignore,
+        fail_on=fail_on,
+        unsafe_fixes=unsafe_fixes,
+        isolated=isolated,
+        force_exclude=force_exclude,
+    )
     if reads_stdin:
-        outcomes = _run_on_stdin(Path(stdin_filename or STDIN), settings, force_exclude)
+        path, data, resolver = (
+            Path(stdin_filename or STDIN),
+            sys.stdin.buffer.read(),
+            Resolver(options),
+        )
+        batch = Batch(
+            resolver, Action.FIX if fix or diff else Action.CHECK, workers=1, given={path: data}
+        )
+        results = [] if force_exclude and is_excluded(path, resolver) else batch.run([path])
+        if fix and not diff:
+            show_bytes(results[0].source.encode() if results and results[0].unfixed else data)
+    elif fix or diff:
+        results = api.fix_paths(
+            paths or ["."], options=options, write=not diff, cache=not no_cache, workers=2
+        )
     else:
-        files = discover(map(Path, paths or ["."]), force_exclude=force_exclude)
-        outcomes = [run_on_file(path, settings) for path in files]
-    results = [outcome.result for outcome in outcomes if outcome.result]
-    failures = [outcome.failure for outcome in outcomes if outcome.failure]
+        results = api.check_paths(paths or ["."], options=options, cache=not no_cache, workers=2)
+    failures = [result for result in results if result.error]
 
     stdout_is_taken = diff or (reads_stdin and fix)
     if diff:
@@ -120,25 +136,16 @@ def check(
     else:
         show(FORMATS[output_format].render(results), stderr=stdout_is_taken)
     for failure in failures:
-        details = failure.traceback if verbose else ""
-        show_error(f"{shown_path(failure.path)}: {failure.message}", details=details)
+        show_error(f"{failure.name}: {failure.error}", details=failure.traceback if verbose else "")
     show(
         ("" if diff else summary.applied_fixes(results))
         + (summary.unread_loops(results) if verbose else "")
         + summary.last_line(results, failed=len(failures), preview=diff, verbose=verbose),
         stderr=stdout_is_taken or FORMATS[output_format].for_programs,
     )
-    sys.exit(_exit_status(results, failures, fail_on, diff))
-
-
-def _run_on_stdin(path: Path, settings: Settings, force_exclude: bool) -> list[Outcome]:
-    data = sys.stdin.buffer.read()
-    outcomes = [] if force_exclude and is_excluded(path) else [run_on_bytes(path, data, settings)]
-    if settings.write:
-        # An editor puts this output in place of its buffer, so it is written whatever happened.
-        result = outcomes[0].result if outcomes else None
-        show_bytes(result.source.encode() if result and result.unfixed else data)
-    return outcomes
+    if failures:
+        sys.exit(ExitStatus.ERROR)
+    sys.exit(int(any(not result.passed or (diff and result.unfixed) for result in results)))
 
 
 def _show_diff(results: Sequence[FileResult]) -> None:
@@ -148,13 +155,3 @@ def _show_diff(results: Sequence[FileResult]) -> None:
         show_bytes(diffs.as_patch(results))
     # In a changed file, the positions of what remains refer to text that was never written.
     show(concise.render([result for result in results if not result.unfixed]), stderr=True)
-
-
-def _exit_status(
-    results: Sequence[FileResult], failures: Sequence[Failure], fail_on: Severity, diff: bool
-) -> ExitStatus:
-    if failures:
-        return ExitStatus.ERROR
-    remains = any(f.severity >= fail_on for result in results for f in result.report.findings)
-    changes = diff and any(result.unfixed for result in results)
-    return ExitStatus.FINDINGS if remains or changes else ExitStatus.CLEAN

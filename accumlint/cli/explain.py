@@ -7,7 +7,7 @@ import click
 from accumlint.catalogue import Rule, rules
 from accumlint.cli.terminal import show
 from accumlint.reports.text import Style, paint
-from accumlint.selection import UnknownRuleError, find_rule
+from accumlint.selection import find_rule
 
 
 @click.command()
@@ -20,11 +20,7 @@ def explain(code: str | None) -> None:
     if code is None:
         show(_listing(rules()))
         return
-    try:
-        rule = find_rule(code, rules())
-    except UnknownRuleError as error:
-        raise click.UsageError(str(error)) from error
-    show(rule.page.strip() + "\n")
+    show(find_rule(code, rules()).page.strip() + "\n")
 
 
 def _listing(listed: Sequence[Rule]) -> str:

@@ -1,18 +1,19 @@
-"""What the renderers are given."""
+"""What came of one file: what the API returns and the renderers are given."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accumlint.findings import Finding, Report
+from accumlint.findings import Finding, Report, Severity
 from accumlint.reports.text import visible
-from accumlint.source import Source
+from accumlint.source import Place, Source
 
 
 @dataclass(frozen=True)
 class FileResult:
     """The spans of `report` point into `source`, which is the fixed text if fixes were applied.
 
-    In that case `unfixed` is the text as it was read.
+    In that case `unfixed` is the text as it was read. `error` is trouble of accumlint's own, as
+    opposed to a finding. A file whose fixes could not be written has both: its findings stand.
     """
 
     path: Path
@@ -20,6 +21,28 @@ class FileResult:
     source: Source = field(default_factory=lambda: Source(""))
     applied: tuple[Finding, ...] = ()
     unfixed: Source | None = None
+    fail_on: Severity = Severity.WARNING
+    error: str | None = None
+    traceback: str = ""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings
+
+    @property
+    def passed(self) -> bool:
+        """Whether the file was checked, and has no finding at or above `fail_on`."""
+        return not self.error and all(f.severity < self.fail_on for f in self.findings)
+
+    @property
+    def fixed_text(self) -> str | None:
+        """The script, or the notebook's JSON, if a fix changed it."""
+        # Decoding a file takes its byte order mark off, and a caller's own text must keep it.
+        encoding = self.source.encoding.removesuffix("-sig")
+        return self.source.encode().decode(encoding) if self.unfixed else None
+
+    def locate(self, finding: Finding) -> Place:
+        return self.source.place(finding.primary.span.start)
 
     @property
     def name(self) -> str:
