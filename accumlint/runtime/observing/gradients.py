@@ -1,0 +1,88 @@
+"""The state of each optimizer's gradients, kept as a few numbers for each parameter.
+
+No tensor is copied or held, so memory depends on neither the model's size nor the window.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+
+class Mark(NamedTuple):
+    """The norm shows changes that are made through `.data`, which leave the version alone."""
+
+    identity: int
+    version: int
+    norm: float
+
+
+class Change(NamedTuple):
+    """Optimizers, by what has become of their gradients."""
+
+    emptied: tuple[int, ...]
+    altered: tuple[int, ...]
+
+
+class Gradients:
+    def __init__(self) -> None:
+        self._serials: WeakKeyDictionary[Optimizer, int] = WeakKeyDictionary()
+        self._marks: dict[int, list[Mark]] = {}
+        self._next = count(1)
+
+    def serial_of(self, optimizer: Optimizer) -> int:
+        """A wrapper stands for the optimizer that it holds."""
+        optimizer = wrapped_by(optimizer) or optimizer
+        if optimizer not in self._serials:
+            self._serials[optimizer] = next(self._next)
+        return self._serials[optimizer]
+
+    def owners(self, parameters: Iterable[Tensor]) -> tuple[int, ...]:
+        given = set(map(id, parameters))
+        return tuple(n for n, own in self._parameters() if not given.isdisjoint(map(id, own)))
+
+    def norm_of(self, serial: int) -> float:
+        """As it was at the last `look`."""
+        return math.hypot(*(mark.norm for mark in self._marks.get(serial, ())))
+
+    def look(self) -> Change:
+        """What has changed since the last look."""
+        emptied: list[int] = []
+        altered: list[int] = []
+        for serial, parameters in self._parameters():
+            gradients = (parameter.grad for parameter in parameters)
+            marks = [_mark(gradient) for gradient in gradients if gradient is not None]
+            if marks != self._marks.get(serial, []):
+                (altered if any(mark.norm for mark in marks) else emptied).append(serial)
+            self._marks[serial] = marks
+        return Change(tuple(emptied), tuple(altered))
+
+    def _parameters(self) -> Iterator[tuple[int, list[Tensor]]]:
+        return ((serial, parameters_of(o)) for o, serial in list(self._serials.items()))
+
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def wrapped_by(optimizer: Optimizer) -> Optimizer | None:
+    """The innermost optimizer in a wrapper, which alone shows when the weights move."""
+    for held in vars(optimizer).values():
+        if isinstance(held, Optimizer) and held is not optimizer:
+            return wrapped_by(held) or held
+    return None
+
+
+def _mark(gradient: Tensor) -> Mark:
+    values = gradient.detach()
+    if values.is_sparse:
+        values = values._values()
+    elif hasattr(values, "to_local"):  # the norm of a DTensor would wait for the other ranks
+        values = values.to_local()
+    norm = float(torch.linalg.vector_norm(values))
+    return Mark(id(gradient), gradient._version, math.inf if math.isnan(norm) else norm)
