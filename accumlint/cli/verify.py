@@ -1,16 +1,21 @@
-"""`accumlint verify`: prove the fixes by running the fixtures in PyTorch."""
+"""`accumlint verify`: the command, and its table of the fixtures."""
 
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
-from accumlint.cli.terminal import ExitStatus, show
+from accumlint.cli.terminal import ExitStatus, show, show_error
 from accumlint.reports.text import Style, paint
 
 if TYPE_CHECKING:
+    import torch
+
     from accumlint.runtime.comparison import Comparison
     from accumlint.runtime.fixture import Fixture
     from accumlint.runtime.verdict import Verdict
@@ -20,6 +25,11 @@ NO_TORCH = (
     "`pip install '.[verify]'` in a checkout of accumlint, or `pip install torch` in the "
     "environment where accumlint is installed."
 )
+NO_PSUTIL = (
+    "running a script needs psutil, which comes with the `verify` extra. Run `pip install psutil` "
+    "in the environment where accumlint is installed."
+)
+INTERRUPTED = 130
 HEADINGS = ("fixture", "findings", "original", "fixed", "result")
 # "gradients weights rates batches" is the longest usual cell; an exception's text is cut to it.
 ORIGINAL_WIDTH = 31
@@ -31,34 +41,97 @@ class CannotVerifyError(click.ClickException):
 
 
 @click.command()
+@click.argument(
+    "script", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.argument("arguments", nargs=-1, metavar="[-- SCRIPT ARGS]", type=click.UNPROCESSED)
+@click.option(
+    "--updates",
+    metavar="K",
+    type=click.IntRange(min=1),
+    default=4,
+    show_default=True,
+    help="Stop the script after this many optimizer updates.",
+)
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    default=300,
+    show_default=True,
+    help="Give up on a run of the script after this long.",
+)
 @click.option(
     "--device",
     "device_name",
     type=click.Choice(["auto", "cpu", "cuda"]),
     default="auto",
     show_default=True,
-    help="Where to train. auto takes a CUDA GPU if there is one.",
+    help="cpu hides the GPUs, and cuda requires one. With auto, the fixtures take a GPU if there is"
+    " one. A script makes its own choice among what it sees.",
 )
-def verify(device_name: str) -> None:
-    """Prove the fixes by running them in PyTorch.
+@click.pass_context
+def verify(
+    context: click.Context,
+    *,
+    script: Path | None,
+    arguments: tuple[str, ...],
+    updates: int,
+    timeout: float,
+    device_name: str,
+) -> None:
+    """Run your script, or the shipped fixtures, in PyTorch.
 
-    Lints and fixes each training loop that ships with accumlint, runs it before and after, and
-    compares its gradients, weights, learning rates and batches with a large-batch trainer's. A
-    fixed or correct loop must match, and a faulty one must not. A loop that only wastes memory
-    must match both times, and hold less once fixed.
+    With SCRIPT, this EXECUTES the script, with all that it reads, writes and downloads. It is
+    stopped after a few updates, and the rules judge what it was seen to do. If there are fixes,
+    the fixed code is executed too; the file is not changed. The exit status is 0 if the run is
+    sound, 1 if it has a fault, and 2 if it could not be observed.
 
-    Exits with 1 if a fixture fails, and with 2 if PyTorch or the device is missing.
+    Without SCRIPT, it proves the fixes on the training loops that ship with accumlint. Each is run
+    before and after its fix, and compared with a large-batch trainer. The exit status is 1 if a
+    fixture fails, and 2 if PyTorch or the device is missing.
     """
+    if script is None:
+        for option in ("updates", "timeout"):
+            if context.get_parameter_source(option) is not ParameterSource.DEFAULT:
+                raise click.UsageError(f"--{option} needs a SCRIPT")
+        _verify_fixtures(device_name)
+        return
+
+    if not find_spec("torch"):
+        raise CannotVerifyError(NO_TORCH)
+    if not find_spec("psutil"):
+        raise CannotVerifyError(NO_PSUTIL)
+    if device_name == "cuda":
+        _import_torch()
+        _device(device_name)
+    from accumlint.cli.verify_script import Request, verify_script
+
+    try:
+        status = verify_script(Request(script, arguments, updates, timeout, device_name == "cpu"))
+    except KeyboardInterrupt:
+        # click would exit with 1, which stands for a fault.
+        show_error("interrupted")
+        context.exit(INTERRUPTED)
+    context.exit(status)
+
+
+def _device(name: str) -> "torch.device":
+    from accumlint.runtime.devices import DeviceUnavailableError, choose_device
+
+    try:
+        return choose_device(name)
+    except DeviceUnavailableError as error:
+        raise CannotVerifyError(f"--device {name}: {error}. Use --device cpu.") from error
+
+
+def _verify_fixtures(device_name: str) -> None:
     torch_version = _import_torch()
     from accumlint.runtime.comparison import TOLERANCE
-    from accumlint.runtime.devices import DeviceUnavailableError, choose_device
     from accumlint.runtime.fixture import shipped_fixtures
     from accumlint.runtime.verdict import verify_fixture
 
-    try:
-        device = choose_device(device_name)
-    except DeviceUnavailableError as error:
-        raise CannotVerifyError(f"--device {device_name}: {error}. Use --device cpu.") from error
+    device = _device(device_name)
     fixtures = shipped_fixtures()
     if not fixtures:
         raise CannotVerifyError("this installation has no fixtures; reinstall accumlint")

@@ -3,15 +3,19 @@
 No tensor is copied or held, so memory depends on neither the model's size nor the window.
 """
 
+import inspect
 import math
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+
+# The `.grad` attribute itself, beneath the hook that `Parameter` is given.
+GRAD: Any = inspect.getattr_static(Tensor, "grad")
 
 
 class Mark(NamedTuple):
@@ -55,7 +59,7 @@ class Gradients:
         emptied: list[int] = []
         altered: list[int] = []
         for serial, parameters in self._parameters():
-            gradients = (parameter.grad for parameter in parameters)
+            gradients = map(GRAD.__get__, parameters)
             marks = [_mark(gradient) for gradient in gradients if gradient is not None]
             if marks != self._marks.get(serial, []):
                 (altered if any(mark.norm for mark in marks) else emptied).append(serial)

@@ -15,8 +15,8 @@ _LONGEST_CHAIN = 64
 _UNREADABLE = Addend("", ())
 _REDUCTIONS = {1: "mean", 2: "sum"}  # the values of at::Reduction
 _SAME_VALUE = {"ToCopy", "Clone", "View", "Squeeze", "Unsqueeze", "Alias", "ReshapeAlias", "Neg"}
-# These only gather losses, so a mean or sum of their result says nothing about samples.
-_GATHERS = {"Stack", "Cat", "Gather"}
+# These may gather the losses of several batches, each with a factor of its own.
+_GATHERS = {"Stack", "Cat"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def read_graph(losses: list[Tensor], *, is_weighted: bool) -> Graph:
         tensor._backward_hooks or getattr(tensor, "_post_accumulate_grad_hooks", None)
         for tensor in (*losses, *leaves)
     )
-    found = (addend for loss in losses for addend in _addends(loss.grad_fn, ()))
+    found = (addend for loss in losses for addend in _addends(loss.grad_fn, Addend("", ())))
     addends = tuple(islice(found, _MOST_ADDENDS + 1))
     is_readable = len(addends) <= _MOST_ADDENDS and not (is_weighted or has_hooks)
     return Graph(
@@ -82,22 +82,31 @@ def _reachable(losses: list[Tensor]) -> set[Any]:
     return nodes
 
 
-def _addends(node: Any, factors: tuple[float, ...], depth: int = 0) -> Iterator[Addend]:
-    """Follow sums and constant factors down to the operations that reduced the batch."""
+def _addends(node: Any, above: Addend, depth: int = 0) -> Iterator[Addend]:
+    """Follow sums, means and constant factors down to the first operation that is not linear."""
     name, inputs = _operation(node), _inputs(node)
-    if depth > _LONGEST_CHAIN or not inputs:
+    if depth > _LONGEST_CHAIN or node is None or name in _GATHERS:
         yield _UNREADABLE
     elif name in _SAME_VALUE or _LOSS_SCALE in node.metadata or _has_one_value(node):
-        yield from _addends(inputs[0], factors, depth + 1)
+        yield from _addends(inputs[0], above, depth + 1)
     elif name in ("Add", "Sub") and node._saved_alpha == 1:
         for following in inputs:
-            yield from _addends(following, factors, depth + 1)
-    elif name in ("Mul", "Div") and len(inputs) == 1 and (factor := _factor(node)):
-        yield from _addends(inputs[0], (factor, *factors), depth + 1)
-    elif name in ("Mean", "Sum") and _operation(inputs[0]) not in _GATHERS:
-        yield Addend(name.lower(), factors)
+            yield from _addends(following, above, depth + 1)
+    elif name in ("Mul", "Div") and len(inputs) == 1:
+        if factor := _factor(node):
+            scaled = above._replace(factors=(factor, *above.factors))
+            yield from _addends(inputs[0], scaled, depth + 1)
+        else:  # weights or a mask, which may hold any factor
+            yield _UNREADABLE
+    elif name in ("Mean", "Sum"):
+        yield from _addends(inputs[0], _reduced(above, name.lower()), depth + 1)
     else:
-        yield Addend(_REDUCTIONS.get(getattr(node, "_saved_reduction", 0), ""), factors)
+        yield _reduced(above, _REDUCTIONS.get(getattr(node, "_saved_reduction", 0), ""))
+
+
+def _reduced(above: Addend, reduction: str) -> Addend:
+    """The outermost reduction is the one over the batch."""
+    return above._replace(reduction=above.reduction or reduction)
 
 
 def _operation(node: Any) -> str:

@@ -24,7 +24,7 @@ from torch.utils.data import DataLoader, IterableDataset, SequentialSampler
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from accumlint.runtime.observing import graphs
-from accumlint.runtime.observing.gradients import parameters_of, wrapped_by
+from accumlint.runtime.observing.gradients import GRAD, parameters_of, wrapped_by
 from accumlint.runtime.observing.recording import Recording
 from accumlint.runtime.observing.records import Kind
 from accumlint.runtime.observing.stacks import callers
@@ -65,17 +65,18 @@ def watching(recording: Recording) -> Iterator[None]:
 
 def _watched_grad(recording: Recording, steps: "_Steps") -> property:
     """`p.grad = None` and `p.grad /= n` call nothing else that could be hooked."""
-    slot: Any = inspect.getattr_static(Tensor, "grad")
 
     def watched(access: Original) -> Original:
         def accessor(*arguments: Any) -> Any:
-            if not steps.running:
+            if steps.running:
+                recording.is_read_by_optimizer |= recording.is_listening
+            else:
                 recording.touch(sys._getframe(1))
             return access(*arguments)
 
         return accessor
 
-    return property(watched(slot.__get__), watched(slot.__set__), watched(slot.__delete__))
+    return property(watched(GRAD.__get__), watched(GRAD.__set__), watched(GRAD.__delete__))
 
 
 class _Steps:
@@ -115,18 +116,23 @@ class _Steps:
 
     def _record(self, optimizer: Optimizer, *, is_skipped: bool = False) -> None:
         serial, rate = self._gradients.serial_of(optimizer), optimizer.param_groups[0].get("lr")
+        norm, change = self._gradients.norm_of(serial), self._gradients.look()
         self._count += 1
+        self._recording.is_read_by_optimizer = False
+        # Another's optimizer may divide or clip the gradients before it uses them.
+        if change.altered and not type(optimizer).__module__.startswith("torch."):
+            self._recording.add(Kind.CHANGE, optimizers=change.altered)
         self._recording.add(
             Kind.STEP,
             optimizers=(serial,),
             algorithm=type(optimizer).__name__,
             device=next((p.device.type for p in parameters_of(optimizer)), ""),
             rate=float(rate) if isinstance(rate, float | int | Tensor) else None,
-            norm=self._gradients.norm_of(serial),
+            norm=norm,
             is_skipped=is_skipped,
         )
-        if emptied := self._gradients.look().emptied:
-            self._recording.add(Kind.CLEAR, optimizers=emptied)
+        if change.emptied:
+            self._recording.add(Kind.CLEAR, optimizers=change.emptied)
 
     def _construct(self, original: Original, optimizer: Optimizer, *a: Any, **k: Any) -> None:
         original(optimizer, *a, **k)
@@ -135,12 +141,10 @@ class _Steps:
     def _scaler_step(
         self, original: Original, scaler: GradScaler, optimizer: Optimizer, *a: Any, **k: Any
     ) -> Any:
-        count = self._count
+        count, serial = self._count, self._gradients.serial_of(optimizer)
         result = original(scaler, optimizer, *a, **k)
-        # The window ends all the same.
-        if count == self._count and math.isinf(
-            self._gradients.norm_of(self._gradients.serial_of(optimizer))
-        ):
+        # After an overflow the scaler leaves the step out, but the window ends all the same.
+        if count == self._count and math.isinf(self._gradients.norm_of(serial)):
             self._record(optimizer, is_skipped=True)
         return result
 
@@ -173,7 +177,7 @@ def _held_back(optimizer: Optimizer, versions: list[int]) -> bool:
     step = getattr(inspect.unwrap(type(optimizer).step), "__code__", None)
     passes_on = step is not None and {"super", "step"} <= set(step.co_names)
     is_fused = any(group.get("fused") for group in optimizer.param_groups)  # counts no versions
-    has_gradients = any(parameter.grad is not None for parameter in parameters_of(optimizer))
+    has_gradients = any(GRAD.__get__(p) is not None for p in parameters_of(optimizer))
     return passes_on and has_gradients and not is_fused and versions == _versions(optimizer)
 
 

@@ -32,6 +32,7 @@ class Recording:
         self._emit, self._before_work = emit, before_work
         self._owner = os.getpid(), threading.get_ident()
         self._muted = 0
+        self.is_read_by_optimizer = False  # between two calls of a step's closure
         self._touches: dict[tuple[CodeType, int], tuple[str, tuple[Frame, ...]]] = {}
 
     @property
@@ -64,6 +65,9 @@ class Recording:
 
     def settle(self) -> None:
         """Record what code has done to the gradients by hand since the last recorded call."""
+        if self.is_read_by_optimizer:
+            self.is_read_by_optimizer = False
+            self.add(Kind.READ)
         change = self.gradients.look()
         touches = list(self._touches.values())
         self._touches.clear()

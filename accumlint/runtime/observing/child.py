@@ -1,0 +1,143 @@
+"""The subprocess: runs a script as `__main__` under the hooks, and reports how it ended.
+
+A run is never stopped by an exception, which a bare `except:` would swallow and a `finally` would
+answer by saving a checkpoint. The script's thread stands still until the parent kills it.
+"""
+
+import linecache
+import os
+import shutil
+import sys
+import threading
+import traceback
+import warnings
+from collections import Counter, deque
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+
+from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, Plan
+from accumlint.runtime.observing.family import Family, adopt_orphans
+from accumlint.runtime.observing.records import Kind, Record
+
+_PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)
+_MOST_PREPARATIONS = 4096
+# An optimizer that has fallen silent, as after pre-training, must not keep the run going.
+_MOST_LEAD = 5
+
+
+def main() -> None:
+    exchange = Exchange(Path(sys.argv[1]))
+    released = _follow_parent(exchange)
+    adopt_orphans()
+    plan = exchange.read_plan()
+    journal = _Journal(exchange, plan.updates)
+    process = os.getpid()
+    ending, cause = _run(plan, journal)
+    if os.getpid() != process:  # a fork of the script has run to its end
+        sys.exit(ending is Ending.FAILED)
+    journal.end(ending, cause)
+    released.wait()
+
+
+def _follow_parent(exchange: Exchange) -> threading.Event:
+    """Standard input is the parent's: a byte lets this process exit, and its end means death."""
+    lifeline, released = os.dup(0), threading.Event()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def follow() -> None:
+        while os.read(lifeline, 1):
+            released.set()
+        shutil.rmtree(exchange.folder, ignore_errors=True)
+        Family(os.getpid()).end()
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+    return released
+
+
+class _Journal:
+    """Writes the records, and stops the run when there are enough."""
+
+    def __init__(self, exchange: Exchange, updates: int) -> None:
+        self._exchange, self._wanted = exchange, updates
+        self._file = os.open(exchange.records_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        # A whole pass over the data may come before training, and only its end matters.
+        self._waiting: deque[Record] = deque(maxlen=_MOST_PREPARATIONS)
+        self._updates: Counter[tuple[int, ...]] = Counter()
+        self._backwards = 0
+
+    def add(self, record: Record) -> None:
+        self._waiting.append(record)
+        if record.kind not in _PREPARATIONS:
+            self._flush()
+        self._backwards += record.kind is Kind.BACKWARD
+        if record.kind is Kind.STEP:
+            self._updates[record.optimizers] += 1
+            self._backwards = 0
+
+    def stop_if_done(self) -> None:
+        """It is called as work begins, so the last update's scheduler and clearing are seen."""
+        counts = self._updates.values() or [0]
+        if min(counts) >= self._wanted or max(counts) >= self._wanted * _MOST_LEAD:
+            self.end(Ending.STOPPED)
+        elif self._backwards >= LONGEST_WINDOW:
+            self.end(Ending.STALLED)
+        else:
+            return
+        threading.Event().wait()
+
+    def end(self, ending: Ending, cause: str = "") -> None:
+        self._flush()
+        self._exchange.write_ending(ending, cause)
+
+    def _flush(self) -> None:
+        while self._waiting:
+            os.write(self._file, f"{self._waiting.popleft().encode()}\n".encode("ascii"))
+
+
+def _run(plan: Plan, journal: _Journal) -> tuple[Ending, str]:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Failed to initialize NumPy")
+            from accumlint.runtime.observing.hooks import watching
+            from accumlint.runtime.observing.recording import Recording
+            from accumlint.runtime.observing.stacks import Stacks
+    except (ImportError, OSError) as error:
+        return Ending.FAILED, f"PyTorch is installed but cannot be imported: {error}"
+
+    stacks = Stacks({plan.file: plan.spellings}, counts_passes=True)
+    recording = Recording(journal.add, stacks, journal.stop_if_done)
+    try:
+        with watching(recording):
+            _execute(plan)
+    except SystemExit as exit_:
+        if exit_.code not in (None, 0):
+            return Ending.FAILED, f"the script called exit({exit_.code!r})"
+    except BaseException as error:
+        with suppress(OSError, ValueError):  # the script may have closed the stream
+            sys.stderr.write(_traceback(error))
+        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0].removesuffix(":")
+        return Ending.FAILED, f"the script raised {summary}"
+    return Ending.FINISHED, ""
+
+
+def _execute(plan: Plan) -> None:
+    """As `python script.py` would, but with the plan's text."""
+    # An entry without a time is never checked against the disk, so tracebacks show this text.
+    lines = [f"{line}\n" for line in plan.text.replace("\r\n", "\n").split("\n")]
+    linecache.cache[plan.file] = len(plan.text), None, lines, plan.file
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    script.__file__ = plan.file
+    sys.argv = list(plan.argv)
+    sys.path.insert(0, str(Path(plan.file).resolve().parent))
+    sys.dont_write_bytecode = True
+    exec(compile(plan.text, plan.file, "exec", dont_inherit=True), vars(script))
+
+
+def _traceback(error: BaseException) -> str:
+    """Without the recorder's own frames."""
+    shown = traceback.TracebackException.from_exception(error)
+    here = Path(__file__).parent
+    shown.stack[:] = [frame for frame in shown.stack if Path(frame.filename).parent != here]
+    return "".join(shown.format())

@@ -1,0 +1,230 @@
+"""The rules' verdict on a run, set beside the findings that were made without running it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from fractions import Fraction
+
+from accumlint import catalogue
+from accumlint.analysis import Analysis
+from accumlint.events import Backward, Event, Fetch, May, Reduction, Unknown, may_happen, only
+from accumlint.faults import Fault
+from accumlint.findings import Finding, Label, Severity
+from accumlint.program import nodes
+from accumlint.reporting import Reporter
+from accumlint.reports.results import FileResult
+from accumlint.runtime.observing.meanings import Meanings
+from accumlint.runtime.observing.places import Places
+from accumlint.runtime.observing.reconstruction import Reconstruction
+from accumlint.suppression import suppressions_in
+from accumlint.windows import Update, training_in
+
+_SCALING = {"ACC201", "ACC202"}
+_ON_WINDOWS = {"ACC103", "ACC104", "ACC105"}
+# These may stand at another call in a run than in a replay, so they are matched by their step.
+_ON_UPDATES = {"ACC102", *_SCALING, *_ON_WINDOWS}
+_ON_GRADIENTS = {"ACC101", "ACC102", "ACC301", "ACC302", "ACC303", *_SCALING}
+_NEED_ACCUMULATION = {"ACC101", "ACC301", "ACC304", "ACC401", "ACC404", *_SCALING, *_ON_WINDOWS}
+OBSERVABLE = {"ACC402", "ACC501", "ACC603", *_ON_GRADIENTS, *_NEED_ACCUMULATION}
+
+
+class Status(Enum):
+    CONFIRMED = "confirmed"
+    ONLY_IN_RUN = "only seen at run time"
+    REFUTED = "refuted"
+    UNJUDGED = "could not be judged"
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """`place` is the finding's file, line and column. `event` is the run's call at fault."""
+
+    status: Status
+    place: str
+    finding: Finding
+    reason: str = ""
+    event: Event | None = None
+
+    def fails(self, least: Severity) -> bool:
+        is_seen = self.status in (Status.CONFIRMED, Status.ONLY_IN_RUN)
+        return is_seen and self.finding.severity >= least
+
+
+class Judge:
+    def __init__(
+        self, analysis: Analysis, places: Places, meanings: Meanings, run: Reconstruction
+    ) -> None:
+        self._analysis, self._places, self._meanings, self._run = analysis, places, meanings, run
+        self._training = training_in(run.timeline)
+
+    def rulings(self) -> list[Ruling]:
+        seen = list(self._faults())
+        rulings: list[Ruling] = []
+        matched: set[int] = set()
+        for finding, claim in self._claims():
+            same = [f for code, f in seen if self._is_same(finding.code, claim, code, f)]
+            matched.update(map(id, same))
+            ruling = Ruling(Status.CONFIRMED, self._place(None, finding), finding)
+            if same:
+                rulings.append(replace(ruling, event=same[0].event))
+            else:
+                status, reason = self._unconfirmed(finding.code, claim)
+                rulings.append(replace(ruling, status=status, reason=reason))
+        for code, fault in seen:
+            if id(fault) not in matched and self._is_wanted(code, fault):
+                finding = self._finding(code, fault)
+                place, remedy = self._place(fault.event.at.node, finding), f"help: {fault.help}"
+                rulings.append(Ruling(Status.ONLY_IN_RUN, place, finding, remedy, fault.event))
+        return sorted(rulings, key=lambda ruling: list(Status).index(ruling.status))
+
+    def open_scale(self, update: Update) -> str:
+        """Why the run does not show whether an update's loss is scaled rightly, if it does not."""
+        if may_happen(May.SCALE, update.windows[-1].events):
+            return "the script changes the gradients itself"
+        addends = [a for b in update.windows[-1].backwards for a in self._run.records[b].addends]
+        if not all(addend.reduction for addend in addends):
+            return "the autograd graph does not show how the loss is reduced and divided"
+        return ""
+
+    def factors(self, update: Update) -> list[float]:
+        """Of the terms of the update's last loss, unless one of them is a sum over samples."""
+        addends = self._run.records[update.windows[-1].backwards[-1]].addends
+        are_means = all(addend.reduction == "mean" for addend in addends)
+        return [abs(math.prod(addend.factors)) for addend in addends if are_means]
+
+    def is_mean_of_window(self, update: Update) -> bool:
+        lengths = {len(window.micro_batches) for window in update.all_windows}
+        products = (factor * length for factor in self.factors(update) for length in lengths)
+        return any(math.isclose(product, 1, rel_tol=1e-6) for product in products)
+
+    def _faults(self) -> Iterator[tuple[str, Fault]]:
+        rules = [rule for rule in catalogue.rules() if rule.code in OBSERVABLE]
+        found = [(rule, fault) for rule in rules for fault in rule.check(self._run.timeline)]
+        explained = {(code, _loop(fault)) for rule, fault in found for code in rule.explains}
+        distinct = {
+            (rule.code, fault.event.at.node.cst): fault
+            for rule, fault in found
+            if (rule.code, _loop(fault)) not in explained
+        }
+        return ((code, fault) for (code, _), fault in distinct.items())
+
+    def _claims(self) -> Iterator[tuple[Finding, Fault]]:
+        """The static findings on training, each with the replay's fault behind it."""
+        span = self._analysis.program.span
+        faults = {(code, span(node).start): f for (code, node), f in self._analysis.faults.items()}
+        for finding in Reporter(self._analysis).report().findings:
+            if claim := faults.get((finding.code, finding.primary.span.start)):
+                yield finding, claim
+
+    def _own(self, event: Event) -> nodes.Statement | None:
+        return self._places.own_statement(event.at.path)
+
+    def _is_same(self, claimed: str, claim: Fault, code: str, fault: Fault) -> bool:
+        if claimed != code and not {claimed, code} <= _SCALING:
+            return False
+        if code in _ON_UPDATES and claim.step and fault.step:
+            return self._own(claim.step) is self._own(fault.step)
+        return self._own(claim.event) is self._own(fault.event)
+
+    def _is_wanted(self, code: str, fault: Fault) -> bool:
+        if code not in self._analysis.context.codes or self._is_suppressed(code, fault):
+            return False
+        # A weight that happens to equal N looks like N in a run. The source tells them apart.
+        twin = self._meanings.twin(Backward, fault.event.at.path) if code == "ACC202" else None
+        return not twin or any(term.reduction is Reduction.HIDDEN for term in twin.loss.terms)
+
+    def _is_suppressed(self, code: str, fault: Fault) -> bool:
+        name = next(rule.name for rule in catalogue.rules() if rule.code == code)
+        # The replay has it too, so the comment may stand at another call of the same fault.
+        replayed = self._analysis.faults.items()
+        if any(self._is_same(claimed, claim, code, fault) for (claimed, _), claim in replayed):
+            return True
+        for node in filter(None, (fault.event.at.node, self._own(fault.event))):
+            program = self._places.home_of(node)[1]
+            span, is_block = program.span(node), isinstance(node, nodes.Statement) and node.blocks
+            first, last = (program.source.position(at)[0] for at in (span.start, span.end))
+            rows = range(first, (first if is_block else last) + 1)
+            if any(each.covers(rows, code, name) for each in suppressions_in(program.source)):
+                return True
+        return False
+
+    def _unconfirmed(self, code: str, claim: Fault) -> tuple[Status, str]:
+        """Silence refutes a finding only if the run gave the fault its chance to show."""
+        if code not in OBSERVABLE:
+            return Status.UNJUDGED, "a short run does not show what this rule is about"
+        updates = [
+            update
+            for update in self._training.updates
+            if not claim.step or self._own(update.step) is self._own(claim.step)
+        ]
+        update = max(updates, key=lambda update: len(update.all_windows), default=None)
+        if not update or len(update.all_windows) < 2 or not update.windows[-1].backwards:
+            return Status.UNJUDGED, "its step did not make two updates in this run"
+        if code not in _ON_UPDATES and not self._has_run(claim.event):
+            return Status.UNJUDGED, "the call was not seen in this run"
+        if code == "ACC105" and (measured := self._without_whole_windows(update)):
+            return Status.CONFIRMED, measured
+        if code in _NEED_ACCUMULATION and not update.accumulates:
+            return Status.UNJUDGED, "this run did not accumulate"
+        if code in _SCALING:
+            return self._by_factor(code, update)
+        if code in _ON_GRADIENTS and any(only(Unknown, w.events) for w in update.all_windows):
+            return Status.UNJUDGED, "the script uses the gradients itself"
+        if code in _ON_WINDOWS and len(update.windows) < len(update.all_windows):
+            return Status.UNJUDGED, "the windows are uneven, and too few to show why; see --updates"
+        return Status.REFUTED, "the call ran, and the fault did not happen with these arguments"
+
+    def _has_run(self, claimed: Event) -> bool:
+        calls = [
+            event
+            for event in self._run.timeline.events
+            if type(event) is type(claimed) and self._own(event) is self._own(claimed)
+        ]
+        if isinstance(claimed, Fetch):
+            return sum(bool(fetch.iterators) for fetch in only(Fetch, calls)) > 1
+        return bool(calls)
+
+    def _without_whole_windows(self, update: Update) -> str:
+        """The rule needs some 2N updates to see that a guard is inverted. This needs only N."""
+        lengths = [len(window.micro_batches) for window in update.all_windows]
+        for period in (guard.period for guard in update.step.at.guards):
+            size = self._run.timeline.sizes.get(period.quantity) or 0
+            if max(lengths) < size and lengths.count(1) > 1:
+                return f"`{period.spelling}` is {size}, and no window has more than {max(lengths)}"
+        return ""
+
+    def _by_factor(self, code: str, update: Update) -> tuple[Status, str]:
+        if reason := self.open_scale(update):
+            return Status.UNJUDGED, reason
+        if not (factors := self.factors(update)):
+            status = Status.REFUTED if code == "ACC201" else Status.UNJUDGED
+            return status, "the loss is a sum over samples, not a mean"
+        measured = f"the loss's factor is {spelt(factors[0])} in windows of {update.length}"
+        if self.is_mean_of_window(update):
+            return Status.REFUTED, measured
+        is_plain = code == "ACC202" and len(factors) == 1
+        return Status.CONFIRMED if is_plain else Status.UNJUDGED, measured
+
+    def _finding(self, code: str, fault: Fault) -> Finding:
+        node = fault.event.at.node
+        label = Label(self._places.home_of(node)[1].span(node), fault.label)
+        return Finding(code, fault.severity, fault.message, label, help=fault.help)
+
+    def _place(self, node: nodes.Node | None, finding: Finding) -> str:
+        path, program = self._places.home_of(node or self._analysis.program.body[0])
+        return FileResult(path, source=program.source).place(finding.primary.span.start)
+
+
+def spelt(factor: float) -> str:
+    """`1/4` rather than `0.25`."""
+    if not math.isfinite(factor):
+        return str(factor)
+    fraction = Fraction(factor).limit_denominator(4096)
+    is_unit = fraction.numerator == 1 and math.isclose(fraction, factor, rel_tol=1e-6)
+    return str(fraction) if is_unit else f"{factor:.3g}"
+
+
+def _loop(fault: Fault) -> nodes.Statement | None:
+    loop = (fault.step or fault.event).at.loop
+    return loop.statement if loop else None
