@@ -8,7 +8,7 @@
 
 - id: accumlint-fix
   name: accumlint (fix)
-  description: Apply the safe fixes for gradient accumulation faults. Fixes change training.
+  description: Apply the safe fixes for gradient accumulation faults. Most change training.
   entry: accumlint check --fix --force-exclude
   language: python
   types_or: [python, jupyter]

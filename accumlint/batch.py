@@ -51,22 +51,17 @@ class Batch:
         # What holds for a file was proved on the files that it imports, so those go first, and
         # it is done again if they changed.
         imports = [edited.intersection(map(real, r.report.consulted)) for r in results if edited]
+        unwritten: dict[Path, str] = {}
         for index in sorted(range(len(imports)), key=lambda index: len(imports[index])):
-            [result] = alone.run([files[index]]) if imports[index] else [results[index]]
-            results[index] = alone._written(result)
-        return results
-
-    def _written(self, result: FileResult) -> FileResult:
-        from accumlint.files import replace_content
-
-        if not result.unfixed:
-            return result
-        try:
-            replace_content(result.path, old=result.unfixed.encode(), new=result.source.encode())
-        except OSError as error:
-            [unchanged] = replace(self, action=Action.CHECK).run([result.path])
-            return replace(unchanged, error=f"changes not written: {_cause(error)}")
-        return result
+            if imports[index]:
+                [results[index]] = alone.run([files[index]])
+            try:
+                _write(results[index])
+            except OSError as error:
+                unwritten[files[index]] = f"changes not written: {_cause(error)}"
+        checked = replace(alone, action=Action.CHECK).run(list(unwritten))
+        as_they_are = {r.path: replace(r, error=unwritten[r.path]) for r in checked}
+        return [as_they_are.get(result.path, result) for result in results]
 
 
 class _Run:
@@ -132,6 +127,13 @@ class _Run:
         from accumlint.cache import Cache
 
         return Cache()
+
+
+def _write(result: FileResult) -> None:
+    if result.unfixed:
+        from accumlint.files import replace_content
+
+        replace_content(result.path, old=result.unfixed.encode(), new=result.source.encode())
 
 
 def _cause(error: OSError) -> str:

@@ -37,6 +37,17 @@ def replace_content(path: Path, *, old: bytes, new: bytes) -> None:
         raise
 
 
+def create(path: Path, data: bytes) -> None:
+    """Write a file that does not exist yet. On `OSError` there is still none."""
+    stream = path.open("xb")
+    try:
+        with stream:
+            stream.write(data)
+    except BaseException:
+        path.unlink()
+        raise
+
+
 def _copy_owner(status: os.stat_result, path: Path) -> None:
     if not hasattr(os, "chown"):
         return

@@ -13,6 +13,7 @@ from accumlint.source import Source
 class Action(Enum):
     CHECK = auto()
     FIX = auto()
+    IGNORE = auto()
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,13 @@ class Job:
         return FileResult(self.path, report, self.source, fail_on=self.settings.fail_on)
 
     def run(self) -> FileResult:
-        from accumlint import linter
+        from accumlint import ignoring, linter
 
         source, context = parsable(self.source), self.settings.context()
         if self.action is Action.FIX:
             done = linter.fix_source(source, context, unsafe=self.settings.unsafe_fixes)
+        elif self.action is Action.IGNORE:
+            done = ignoring.ignore_all(source, context)
         else:
             done = linter.Fixed(source, (), linter.check_source(source, context))
         return FileResult(

@@ -16,6 +16,7 @@ from typing import Any
 from accumlint.context import Context
 from accumlint.findings import Edit, Finding, Label, Report, Severity, Span
 from accumlint.source import LINE_END, Place, Source
+from accumlint.tokens import line_ends
 from accumlint.triggers import may_train
 
 # Blank lines keep a cell's last comment from the next cell's first statement. A fix may delete
@@ -34,11 +35,6 @@ _LINE_MAGIC = re.compile(
     (?: (?P<timed>%time[ \t]+)(?!(?:for|while|if|with)\b|[-!%\s])
       | (?P<magic>[%!?](?:\\\r?\n|[^\r\n])* | [\w.*]+\?\??(?=[ \t]*[\r\n])) )""",
     re.VERBOSE,
-)
-_TOKEN = re.compile(
-    r"""\#[^\r\n]* | \\\r?\n | ('''|\"\"\")(?:\\.|[^\\])*?\1 | (['"])(?:\\\r\n|\\.|[^\\\r\n])*?\2
-    | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<end>\r\n|\r|\n)""",
-    re.VERBOSE | re.DOTALL,
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PUNCTUATION = re.compile(r"[\s,:]*")
@@ -108,9 +104,9 @@ class Notebook(Source):
 
     def encode(self) -> bytes:
         edits = []
-        stored = [span for _, span in _members(self.document, _member(self.document, 0, "cells"))]
+        stored = _cell_starts(self.document)
         for cell in self.cells:
-            span = dict(_members(self.document, stored[cell.number - 1].start))["source"]
+            span = _member(self.document, stored[cell.number - 1], "source")
             literal = self.document[span.start : span.end]
             old = "".join(json.loads(literal))
             new = re.sub(r"\r?\n\Z", "", cell.written) if _missing_line_end(old) else cell.written
@@ -150,6 +146,19 @@ class Notebook(Source):
         )
         row, column = self.position(min(max(offset, start), start + len(cell.code)))
         return Place(cell.number, row - self.position(start)[0] + 1, column)
+
+    def stored_row(self, place: Place) -> int:
+        """The line of the JSON that holds a cell's line, where Jupyter gives each its own."""
+        stored, starts = self._stored
+        source = _member(stored.text, starts[(place.cell or 1) - 1], "source")
+        items = _members(stored.text, source.start) if stored.text[source.start] == "[" else ()
+        lines = [span for _, span in items] or [source]
+        return stored.position(lines[min(place.row, len(lines)) - 1].start)[0]
+
+    @cached_property
+    def _stored(self) -> tuple[Source, list[int]]:
+        document = self.encode().decode(self.encoding)
+        return Source(document), _cell_starts(document)
 
     @property
     def as_written(self) -> Source:
@@ -277,12 +286,8 @@ def _unknown_value(match: re.Match[str]) -> Edit:
 
 def _next_logical_line(written: str, offset: int) -> int:
     """Within brackets and strings, a line may start with `%` or `!=` and be Python."""
-    depth = 0
-    for token in _TOKEN.finditer(written, offset):
-        depth += bool(token["open"]) - bool(token["close"])
-        if token["end"] and depth <= 0:
-            return token.end()
-    return len(written)
+    ends = (token.end() for token, in_brackets in line_ends(written, offset) if not in_brackets)
+    return next(ends, len(written))
 
 
 def _members(document: str, start: int) -> Iterator[tuple[str, Span]]:
@@ -303,8 +308,12 @@ def _members(document: str, start: int) -> Iterator[tuple[str, Span]]:
         yield key, Span(value, offset)
 
 
-def _member(document: str, start: int, key: str) -> int:
-    return dict(_members(document, start))[key].start
+def _member(document: str, start: int, key: str) -> Span:
+    return dict(_members(document, start))[key]
+
+
+def _cell_starts(document: str) -> list[int]:
+    return [span.start for _, span in _members(document, _member(document, 0, "cells").start)]
 
 
 def _rewritten(literal: str, source: str, escapes: bool) -> str:

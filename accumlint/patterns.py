@@ -22,7 +22,8 @@ class Patterns:
         # A pattern can match only a path that holds its longest literal part. That spares most
         # paths all the regular expressions, and most commits the import of pathspec.
         self._lines = [
-            (max(_SPECIAL.split(line), key=len), line)
+            # pathspec would let `out/**/` match the files in `out` too.
+            (max(_SPECIAL.split(line), key=len), line + "*/" if line.endswith("**/") else line)
             for line in lines
             if line.strip() and not line.startswith("#")
         ]
@@ -33,6 +34,10 @@ class Patterns:
         candidates = tuple(line for literal, line in self._lines if literal in relative)
         if not (relative and candidates):
             return None
+        if relative.endswith("/"):
+            # pathspec ranks `!*/` below an earlier `*`. Without the slashes the last one wins.
+            relative = relative[:-1]
+            candidates = tuple(re.sub(r"/\s*$", "", line) for line in candidates)
         return _compiled(candidates).check_file(relative).include
 
     def sparing(self, directory: str) -> Patterns:

@@ -9,12 +9,13 @@ from __future__ import annotations
 import gc
 import heapq
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 
@@ -104,7 +105,8 @@ class _Worker:
         else:
             start = multiprocessing.get_context("spawn").Process  # type: ignore[assignment]
         self._process = start(target=_serve, args=(other_end, self.pipe), daemon=True)
-        self._process.start()
+        with _working_directory_off_the_path():
+            self._process.start()
         other_end.close()
 
     def stop(self) -> None:
@@ -118,6 +120,18 @@ class _Worker:
         status = self._process.exitcode or 0
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return f"the process that was parsing or checking it died ({cause})"
+
+
+@contextmanager
+def _working_directory_off_the_path() -> Iterator[None]:
+    """A spawned Python would import the checked project's `signal.py` in place of its own."""
+    is_set = "PYTHONSAFEPATH" in os.environ
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    try:
+        yield
+    finally:
+        if not is_set:
+            del os.environ["PYTHONSAFEPATH"]
 
 
 def _serve(pipe: Connection, parents_end: Connection) -> None:

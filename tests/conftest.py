@@ -1,9 +1,16 @@
-"""`--fail-on-skip`, so that a library which failed to install cannot pass for a tested one."""
+"""Shared fixtures, and `--fail-on-skip`: a library that is missing must not pass for tested."""
 
 import pytest
 
 # No installation can supply a GPU.
 EXCUSED = "needs a CUDA GPU"
+
+
+@pytest.fixture
+def in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("NO_COLOR", "FORCE_COLOR", "ACCUMLINT_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def pytest_addoption(parser):

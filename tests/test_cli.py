@@ -3,60 +3,40 @@
 import json
 import os
 import subprocess
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from commands import (
+    BOTH,
+    CLEAN,
+    CORRECT,
+    ONE_LOOP,
+    UNCLEARED,
+    UNSCALED,
+    accumlint,
+    findings,
+    in_process_of_its_own,
+    last_line,
+    write,
+)
 
-from accumlint import linter
 from accumlint.catalogue import rules
 from accumlint.cli import main
+from accumlint.reports import FORMATS
 
-CORRECT = b"""\
-def train(model, loader, optimizer, accum):
-    for i, (x, y) in enumerate(loader):
+pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+
+WASTEFUL = b"""\
+    for x, y in loader:
+        optimizer.zero_grad()
         loss = criterion(model(x), y)
-        (loss / accum).backward()
-        if (i + 1) % accum == 0:
-            optimizer.step()
-            optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        total += loss
+    print(total)
 """
-# An error with a safe fix, a warning with an unsafe one, and both.
-UNCLEARED = CORRECT.replace(b"            optimizer.zero_grad()\n", b"")
-UNSCALED = CORRECT.replace(b"(loss / accum)", b"loss")
-BOTH = UNCLEARED.replace(b"(loss / accum)", b"loss")
-
-ONE_LOOP = "Checked 1 file and 1 loop."
-CLEAN = f"{ONE_LOOP} Found no faults.\n"
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    monkeypatch.delenv("FORCE_COLOR", raising=False)
-
-
-def accumlint(*arguments, stdin=None):
-    return CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
-
-
-def write(content, name="train.py"):
-    path = Path(name)
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(content)
-    return path
-
-
-def findings(*arguments, stdin=None):
-    run = accumlint("check", "--output-format", "json", *arguments, stdin=stdin)
-    return [(Path(item["filename"]).name, item["code"]) for item in json.loads(run.stdout)]
-
-
-def last_line(text):
-    return text.splitlines()[-1]
 
 
 def test_a_correct_loop_passes():
@@ -86,7 +66,7 @@ def test_fail_on_sets_the_severity_that_fails(level, status):
     [
         ("--select ACC2", ["ACC201"]),
         ("--select ACC101,ACC102 --select missing-loss-scaling", ["ACC102", "ACC201"]),
-        ("--select ACC1 --extend-select ACC201", ["ACC102", "ACC201"]),
+        ("--select ACC102 --extend-select ACC201", ["ACC102", "ACC201"]),
         ("--ignore missing-zero-grad", ["ACC201"]),
     ],
 )
@@ -104,13 +84,16 @@ def test_rules_can_be_selected(arguments, codes):
             "unknown rule 'ACC1011'; the nearest is ACC101 (zero-grad-in-window)",
         ),
         ("explain 501", "unknown rule '501'; the nearest is ACC501 (loader-iterator-recreated)"),
+        ("check --fix --add-ignore", "--add-ignore and --fix exclude each other"),
+        ("check --fix --baseline b", "--baseline and --fix exclude each other"),
+        ("check --write-baseline b -", "--write-baseline and standard input exclude each other"),
         ("check - .", "standard input cannot be checked together with other paths"),
         ("check --diff --output-format json", "--diff and --output-format json exclude each other"),
     ],
 )
 def test_wrong_usage(arguments, message):
     run = accumlint(*arguments.split())
-    assert (run.exit_code, run.stdout, last_line(run.stderr)) == (2, "", f"Error: {message}")
+    assert (run.exit_code, run.stdout, last_line(run.stderr).partition(": ")[2]) == (2, "", message)
 
 
 def test_checking_no_file_is_said_aloud():
@@ -173,7 +156,7 @@ def test_a_failed_write_keeps_the_findings_and_the_other_files_are_fixed():
     run = accumlint("check", "--fix")
     assert (run.exit_code, run.stderr) == (
         2,
-        "error: locked.py: fixes not written: it is read-only\n",
+        "error: locked.py: changes not written: it is read-only\n",
     )
     assert (locked.read_bytes(), other.read_bytes()) == (UNCLEARED, CORRECT)
     assert findings("--fix") == [("locked.py", "ACC102")]
@@ -258,26 +241,6 @@ def test_a_bad_file_fails_the_run_with_its_cause(name, message):
     assert (run.exit_code, line) == (1, f"{name}:1:1: error[ACC001]: {message}")
 
 
-def test_an_internal_error_names_its_file_and_spares_the_others(monkeypatch):
-    fix_source = linter.fix_source
-
-    def fail_on_marker(source, codes, *, unsafe):
-        if "marker" in source.text:
-            raise KeyError("oops")
-        return fix_source(source, codes, unsafe=unsafe)
-
-    monkeypatch.setattr(linter, "fix_source", fail_on_marker)
-    marked = b"# marker\n" + UNCLEARED
-    write(marked, "a.py")
-    other = write(UNCLEARED, "b.py")
-    run = accumlint("check", "--fix")
-    assert (run.exit_code, run.stderr) == (2, "error: a.py: internal error: KeyError('oops')\n")
-    assert other.read_bytes() == CORRECT
-    verbose = accumlint("check", "--fix", "--verbose")
-    assert verbose.stderr.splitlines()[0] == "Traceback (most recent call last):"
-    assert accumlint("check", "--fix", "-", stdin=marked).stdout_bytes == marked
-
-
 def test_an_internal_error_outside_any_file_is_not_taken_for_findings(monkeypatch):
     monkeypatch.setattr("accumlint.reports.summary.last_line", lambda *_, **__: 1 / 0)
     run = accumlint("check")
@@ -310,33 +273,53 @@ def test_explain_lists_the_rules():
     ]
 
 
+def test_every_command_is_listed_and_has_help():
+    listed = accumlint("--help").stdout.partition("Commands:\n")[2]
+    names = [line.split()[0] for line in listed.splitlines()]
+    assert names == ["check", "explain", "show", "accumulate", "verify", "server"]
+    assert [accumlint(name, "--help").exit_code for name in names] == [0] * len(names)
+
+
+def test_statistics_count_each_rule_with_the_most_frequent_first():
+    write(BOTH)
+    write(UNSCALED, "other.py")
+    run = accumlint("check", "--statistics")
+    assert (run.exit_code, run.stdout.splitlines()[:-1]) == (
+        1,
+        [
+            "2  ACC201  missing-loss-scaling  2 fixable",
+            "1  ACC102  missing-zero-grad     1 fixable",
+        ],
+    )
+    rows = json.loads(accumlint("check", "--statistics", "--output-format", "json").stdout)
+    assert rows[0] == {
+        "code": "ACC201",
+        "name": "missing-loss-scaling",
+        "count": 2,
+        "fixable_count": 2,
+    }
+
+
+def test_a_fix_that_only_saves_memory_is_never_said_to_change_training():
+    write(b"def train(model, loader, optimizer):\n    total = 0\n" + WASTEFUL)
+    for name in FORMATS:
+        run = accumlint("check", "--fail-on", "note", "--output-format", name)
+        assert (run.exit_code, "changes training" in run.output) == (1, False)
+    [item] = json.loads(accumlint("check", "--output-format", "json").stdout)
+    assert item["fix"]["changes_training"] is False
+    lines = accumlint("check", "--fix", "--unsafe-fixes").stdout.splitlines()
+    assert ["(training stays the same)" in line for line in lines] == [True, True]
+
+
 def test_version():
     assert accumlint("--version").stdout == f"accumlint {version('accumlint')}\n"
 
 
-def in_process_of_its_own(*arguments, stdout=subprocess.PIPE, **environment):
-    return subprocess.run(
-        [sys.executable, "-m", "accumlint", *arguments],
-        env={**os.environ, "TERM": "xterm", **environment},
-        stdout=stdout,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-@pytest.mark.parametrize(
-    ("content", "imported"), [(BOTH, {"libcst"}), (b"x = 1\n", set())], ids=["training", "other"]
-)
-def test_check_never_imports_torch_and_imports_libcst_only_to_parse(content, imported):
-    write(content)
-    run = in_process_of_its_own("check", "--fix", "--unsafe-fixes", PYTHONPROFILEIMPORTTIME="1")
-    modules = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert (run.returncode, modules & {"torch", "libcst"}) == (0, imported)
-
-
 def test_a_name_that_the_terminal_cannot_encode_is_escaped():
     write(UNCLEARED, "训.py")
-    run = in_process_of_its_own("check", "--output-format", "concise", PYTHONIOENCODING="latin-1")
+    run = in_process_of_its_own(
+        "check", "--output-format", "concise", environment={"PYTHONIOENCODING": "latin-1"}
+    )
     assert (run.returncode, run.stdout.partition(":")[0]) == (1, "\\u8bad.py")
 
 
@@ -370,7 +353,7 @@ def test_colour_on_a_terminal(arguments, environment, start):
     write(UNCLEARED)
     screen, terminal = os.openpty()
     try:
-        in_process_of_its_own("check", *arguments, stdout=terminal, **environment)
+        in_process_of_its_own("check", *arguments, stdout=terminal, environment=environment)
         os.write(terminal, b"." * len(start))  # so that the read cannot block
         assert os.read(screen, len(start)) == start
     finally:

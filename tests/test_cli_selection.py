@@ -4,13 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from accumlint.selection import UnknownRuleError, select_codes
+from accumlint import catalogue
+from accumlint.selection import Selection, UnknownRuleError, prefixes, select_codes
 
 RULES = [
     SimpleNamespace(code="ACC101", name="zero-grad-in-window", default=True),
     SimpleNamespace(code="ACC106", name="unflushed-tail", default=False),
     SimpleNamespace(code="ACC201", name="missing-loss-scaling", default=True),
 ]
+
+
+@pytest.fixture(autouse=True)
+def small_catalogue(monkeypatch):
+    for listing in ("built_in_rules", "rules"):
+        monkeypatch.setattr(catalogue, listing, lambda: RULES)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +35,8 @@ RULES = [
     ],
 )
 def test_selection(options, codes):
-    assert select_codes(RULES, **options) == frozenset(codes.split())
+    layer = Selection(**{key: prefixes(words) for key, words in options.items()})
+    assert select_codes(RULES, layer) == frozenset(codes.split())
 
 
 @pytest.mark.parametrize(
@@ -41,5 +49,5 @@ def test_selection(options, codes):
 )
 def test_an_unknown_selector_names_the_nearest_rule(word, nearest):
     with pytest.raises(UnknownRuleError) as raised:
-        select_codes(RULES, ignore=[word])
+        prefixes([word])
     assert str(raised.value) == f"unknown rule '{word}'; the nearest is {nearest}"

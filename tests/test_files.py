@@ -3,19 +3,19 @@
 import errno
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from accumlint.discovery import discover
 from accumlint.files import replace_content
+from accumlint.settings import Options, Resolver
 
 is_root = hasattr(os, "geteuid") and os.geteuid() == 0
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
 
 def create(*names):
@@ -25,12 +25,13 @@ def create(*names):
 
 
 def found(*named, force_exclude=False):
-    return [path.as_posix() for path in discover(map(Path, named), force_exclude=force_exclude)]
+    resolver = Resolver(Options(force_exclude=force_exclude))
+    return [path.as_posix() for path in discover(map(Path, named), resolver)]
 
 
 def test_directories_yield_their_python_files_in_order():
     create("z.py", "a/b.py", ".hidden/c.py", "notes.txt", "a.ipynb", "stub.pyi", "odd.py/d.py")
-    assert found(".") == [".hidden/c.py", "a/b.py", "odd.py/d.py", "z.py"]
+    assert found(".") == [".hidden/c.py", "a/b.py", "a.ipynb", "odd.py/d.py", "z.py"]
 
 
 def test_a_named_file_needs_no_suffix():
@@ -102,6 +103,69 @@ def test_a_directory_that_cannot_be_listed_is_kept_for_the_report(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", refuse_locked)
         assert found(".") == ["locked", "open/b.py"]
+
+
+TREE = (
+    "a.py",
+    "gen_a.py",
+    "src/a.py",
+    "src/gen_b.py",
+    "src/out/a.py",
+    "out/a.py",
+    "out/b/c.py",
+    "é x.py",
+)
+
+
+@pytest.mark.parametrize(
+    "ignores",
+    [
+        {".gitignore": "out/\n# a.py\ngen_*.py"},
+        {".gitignore": "/out\n/a.py"},
+        {".gitignore": "*.py\n!a.py"},
+        {".gitignore": "*\n!*/\n!gen*"},
+        {".gitignore": "out/\n!out/a.py"},
+        {".gitignore": "gen_*\n/*\n!/src/\n!/out"},
+        {".gitignore": "a.py/\nout/**/\n!src"},
+        {".gitignore": "out/*\n!out/a.py"},
+        {".gitignore": "**/out/**\nsrc/**/gen_[a-c].py"},
+        {".gitignore": "gen_*", "src/.gitignore": "!gen_b.py\n/a.py"},
+        {".gitignore": "\ufeffout/\r\né x.py  \r\n"},
+        {".gitignore": "[\n!\nout\\\n[z-a]\na.py"},
+        {".git/info/exclude": "out\na.py", ".gitignore": "!a.py"},
+    ],
+    ids=ascii,
+)
+def test_the_search_ignores_what_git_ignores(ignores, monkeypatch):
+    def git(*arguments):
+        environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+        return subprocess.check_output(["git", *arguments], env=environment).decode()
+
+    git("init", "--quiet")
+    create(*TREE)
+    for name, text in ignores.items():
+        Path(name).write_bytes(text.encode())
+    for directory in (".", "src"):
+        monkeypatch.chdir(directory)
+        kept = git("ls-files", "-z", "--others", "--exclude-standard", "*.py").split("\0")[:-1]
+        assert sorted(found(".")) == sorted(kept)
+        assert found(*Path().rglob("*.py"), force_exclude=True) == found(".")
+
+
+def test_a_named_directory_is_searched_although_it_is_ignored():
+    create("out/a.py", "out/b/c.py", "out/gen_d.py")
+    Path(".gitignore").write_text("out/\ngen_*\n")
+    assert found("out") == ["out/a.py", "out/b/c.py"]
+    assert found("out/gen_d.py") == ["out/gen_d.py"]
+    assert found("out", force_exclude=True) == []
+
+
+def test_ignore_files_outside_the_repository_do_not_count(monkeypatch):
+    create("clone/.git/HEAD", "clone/a.py", "plain/a.py")
+    Path(".gitignore").write_text("a.py\n")
+    assert found(".") == ["clone/a.py"]
+    monkeypatch.chdir("plain")
+    assert found(".") == ["a.py"]
 
 
 @pytest.fixture

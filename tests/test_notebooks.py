@@ -10,8 +10,8 @@ import pytest
 from click import unstyle
 from click.testing import CliRunner
 
+from accumlint import fix_text
 from accumlint.cli import main
-from accumlint.cli.run import Settings, run_on_bytes
 from accumlint.findings import Edit, Span
 from accumlint.notebook import Notebook
 from accumlint.reports import diff
@@ -27,10 +27,7 @@ CORRECT = UNCLEARED + "\n        updater.zero_grad()"
 PATH = Path("train.ipynb")
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FORCE_COLOR", raising=False)
+pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
 
 def code(source, **fields):
@@ -230,8 +227,8 @@ def test_fix_and_diff_change_nothing_but_the_edited_source(saved, end):
 
 def test_a_terminal_shows_the_diff_of_the_cell():
     data = as_jupyter(notebook(SETUP, UNCLEARED))
-    outcome = run_on_bytes(PATH, data, Settings(frozenset({"ACC102"}), fix=True))
-    assert unstyle(diff.for_terminal([outcome.result])).splitlines() == [
+    result = fix_text(data.decode(), path=PATH)
+    assert unstyle(diff.for_terminal([result])).splitlines() == [
         "--- a/train.ipynb:cell 2",
         "+++ b/train.ipynb:cell 2",
         "@@ -3,3 +3,4 @@",

@@ -5,6 +5,7 @@ These tests install packages, so they are few and need a package index.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from accumlint.catalogue import rules
 
@@ -30,6 +32,7 @@ def train(model, loader, optimizer, accum):
         if (i + 1) % accum == 0:
             optimizer.step()
 """
+ACTION = yaml.safe_load((CHECKOUT / "action.yml").read_text())
 FIXED = FAULTY + "            optimizer.zero_grad()\n"
 
 
@@ -63,7 +66,7 @@ def repository(tmp_path_factory):
     root = tmp_path_factory.mktemp("repository")
     for name in INSTALLED_AS:
         shutil.copytree(CHECKOUT / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml", "action.yml"):
         shutil.copy(CHECKOUT / name, root)
     git("init", cwd=root)
     git("add", ".", cwd=root)
@@ -111,6 +114,13 @@ def test_an_installed_copy_works_without_torch(origin, repository, wheel, script
     run(accumlint, "check", "--fix", cwd=tmp_path)
     assert (tmp_path / "train.py").read_text() == FIXED
 
+    if origin == "wheel":
+        pack = shutil.copytree(CHECKOUT / "examples/rule-pack", tmp_path / "pack")
+        run(scripts / "pip", "install", pack, cwd=tmp_path)
+        report = run(accumlint, "check", "train.py", cwd=tmp_path, status=1).stdout
+        run(scripts / "pip", "uninstall", "--yes", "lab-rules", cwd=tmp_path)
+        assert report.startswith("warning[LAB101]: ")
+
     refusal = run(accumlint, "verify", cwd=tmp_path, status=2).stderr
     assert refusal.startswith(
         "Error: `accumlint verify` needs PyTorch, which comes with the `verify`"
@@ -147,3 +157,52 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
 
     git("add", ".", cwd=project)
     assert last_line_of("accumlint", 0) == last_line_of("accumlint-fix", 0) == "Found no faults."
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_actionlint_accepts_the_action_and_the_documented_workflows(repository, tmp_path):
+    git("init", cwd=tmp_path)
+    workflows = tmp_path / ".github" / "workflows"
+    workflows.mkdir(parents=True)
+    shutil.copy(repository / "action.yml", tmp_path)
+    # actionlint reads an action's inputs but not its steps, so those get a workflow of their own.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+    (workflows / "steps.yml").write_text(yaml.safe_dump(steps))
+    page = (CHECKOUT / "docs/ci.md").read_text()
+    documented = re.findall(r"```yaml\n(on:.*?)```", page, re.DOTALL)
+    assert documented
+    for number, text in enumerate(documented):
+        (workflows / f"{number}.yml").write_text(text.replace("OWNER/accumlint@COMMIT", "./"))
+    assert run("actionlint", cwd=tmp_path).stdout == ""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs bash")
+def test_the_steps_of_the_action_annotate_and_write_sarif(repository, tmp_path):
+    project = tmp_path / "project"
+    (project / "my src").mkdir(parents=True)
+    for name in ("my src/train.py", "-other.py", "not named.py"):
+        (project / name).write_text(FAULTY)
+    values = {
+        "steps.python.outputs.python-path": sys.executable,
+        "inputs.paths": "my src\n-other.py\n",
+        "inputs.args": "--select\nACC102 --isolated",
+        "inputs.sarif-file": "found.sarif",
+    }
+    runner = {"RUNNER_TEMP": str(tmp_path), "RUNNER_OS": "Linux"}
+
+    def run_step(step, status):
+        given = {name: values[text.strip("${ }")] for name, text in step["env"].items()}
+        command = ("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"])
+        environment = {**runner, **given, "GITHUB_ACTION_PATH": str(repository)}
+        return run(*command, cwd=project, status=status, **environment).stdout
+
+    _, install, check = ACTION["runs"]["steps"]
+    run_step(install, 0)
+    assert (tmp_path / "accumlint/bin/accumlint").exists()
+    annotated = re.findall(r"(?m)^::error .*?file=([^,]+)", run_step(check, 1))
+    assert annotated == ["-other.py", "my src/train.py"]
+    assert len(json.loads((project / "found.sarif").read_text())["runs"][0]["results"]) == 2
+    values["inputs.args"] = "--ignore ACC102"
+    assert run_step(check, 0) == ""

@@ -26,6 +26,7 @@ LOOP = "\n" * 7 + dedent("""\
             optimizer.step()
     """)
 SAFE_FIX = Fix("Move the call", True, (Edit(Span(42, 68), ""), Edit(Span(150, 150), "moved\n")))
+NEUTRAL = replace(SAFE_FIX, changes_training=False)
 UNSAFE_FIX = replace(SAFE_FIX, safe=False)
 
 
@@ -196,6 +197,7 @@ def test_json_has_ruffs_keys():
             "fix": {
                 "applicability": "safe",
                 "message": "Move the call",
+                "changes_training": True,
                 "edits": [
                     {"content": "", **place(9, 1, 10, 1)},
                     {"content": "moved\n", **place(13, 1, 13, 1)},
@@ -274,7 +276,7 @@ PARTLY_FIXED = replace(result(UNSCALED, loops=1), applied=(MISPLACED_CLEAR,))
     ("results", "options", "line"),
     [
         ([], {}, "Checked no files: found no Python file that is not excluded."),
-        ([], {"failed": 1}, "Checked 0 files and 0 loops. Failed on 1 file."),
+        ([replace(result(), error="oops")], {}, "Checked 0 files and 0 loops. Failed on 1 file."),
         ([result(loops=2), result()], {}, "Checked 2 files and 2 loops. Found no faults."),
         (
             [result(UNSCALED, MISPLACED_CLEAR, MISPLACED_CLEAR, loops=1)],
@@ -294,6 +296,11 @@ PARTLY_FIXED = replace(result(UNSCALED, loops=1), applied=(MISPLACED_CLEAR,))
             "Checked 1 file and 1 loop. Would fix 1 fault (changes training), leaving none.",
         ),
         (
+            [replace(result(loops=1), applied=(MISPLACED_CLEAR, replace(UNSCALED, fix=NEUTRAL)))],
+            {},
+            "Checked 1 file and 1 loop. Fixed 2 faults (1 changing training), leaving none.",
+        ),
+        (
             [UNREAD],
             {},
             "Checked 1 file and 1 loop. 1 other loop not understood (see --verbose). "
@@ -305,7 +312,17 @@ PARTLY_FIXED = replace(result(UNSCALED, loops=1), applied=(MISPLACED_CLEAR,))
             "Checked 1 file and 1 loop. 1 other loop not understood. Found no faults.",
         ),
     ],
-    ids=["nothing", "failure", "clean", "findings", "fixed", "preview", "unread", "verbose"],
+    ids=[
+        "nothing",
+        "failure",
+        "clean",
+        "findings",
+        "fixed",
+        "preview",
+        "mixed",
+        "unread",
+        "verbose",
+    ],
 )
 def test_the_last_line(results, options, line):
     assert unstyle(summary.last_line(results, **options)) == f"{line}\n"
@@ -318,6 +335,6 @@ def test_unread_loops_are_listed_with_their_reasons():
 
 
 def test_applied_fixes_are_listed():
-    assert unstyle(summary.applied_fixes([PARTLY_FIXED])) == (
-        "train.py: fixed[ACC101]: Move the call\n"
+    assert unstyle(summary.changes([PARTLY_FIXED])) == (
+        "train.py: fixed[ACC101]: Move the call (changes training)\n"
     )

@@ -1,7 +1,9 @@
-"""`accumlint check`."""
+"""`accumlint check`: its options, and which run they ask for."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +11,28 @@ import click
 
 from accumlint import api
 from accumlint.batch import Batch
-from accumlint.cli.terminal import ExitStatus, show, show_bytes, show_error
-from accumlint.discovery import is_excluded
+from accumlint.cli.output import Output
+from accumlint.cli.progress import progress_line
+from accumlint.cli.terminal import show_bytes
+from accumlint.discovery import discover, is_excluded
 from accumlint.findings import Severity
 from accumlint.jobs import Action
-from accumlint.reports import FORMATS, concise, summary
-from accumlint.reports import diff as diffs
+from accumlint.reports import FORMATS
 from accumlint.reports.results import FileResult
 from accumlint.settings import Options, Resolver
 
 STDIN = "-"
+# Each worker holds its own copy of the engine, and a login node's cores are not ours alone.
+_MOST_WORKERS = 16
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_EXCLUSIVE = {
+    "--add-ignore": ("--fix",),
+    "--statistics": ("--diff", "--output-format github", "--output-format sarif"),
+    "--diff": ("--output-format json", "--output-format github", "--output-format sarif"),
+    # The engine fixes what it finds, which would include the findings that a baseline accepts.
+    "--baseline": ("--fix", "--diff", "--add-ignore", "--write-baseline"),
+    "--write-baseline": ("--fix", "--diff", "--add-ignore", "standard input"),
+}
 
 
 def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
@@ -35,21 +49,24 @@ def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
     metavar="[PATH]...",
     type=click.Path(exists=True, readable=False, allow_dash=True),
 )
-@click.option("--fix", is_flag=True, help="Apply the safe fixes. Fixes change training.")
+@click.option("--fix", is_flag=True, help="Apply the safe fixes. Most fixes change training.")
 @click.option(
     "--unsafe-fixes/--no-unsafe-fixes",
     default=None,
     help="With --fix or --diff: the unsafe fixes too.",
 )
-@click.option("--diff", is_flag=True, help="Print the fixes as a diff and write nothing.")
+@click.option("--diff", is_flag=True, help="Print the changes as a diff and write nothing.")
+@click.option("--add-ignore", is_flag=True, help="Put a suppression comment on each finding.")
 @_rules_option("--select", "Check these rules in place of the default ones.")
 @_rules_option("--extend-select", "Check these rules as well.")
 @_rules_option("--ignore", "Do not check these rules.")
 @click.option(
     "--fail-on",
     type=click.Choice(Severity, case_sensitive=False),
-    help="The lowest severity that makes the exit status 1.",
+    help="The lowest severity that makes the exit status 1.  [default: warning]",
 )
+@click.option("--baseline", type=_FILE, help="Leave out the findings that FILE lists.")
+@click.option("--write-baseline", type=_FILE, help="List the findings in FILE, and pass.")
 @click.option(
     "--output-format",
     type=click.Choice(FORMATS),
@@ -57,11 +74,10 @@ def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
     show_default=True,
     help="How findings are printed.",
 )
-@click.option(
-    "--force-exclude",
-    is_flag=True,
-    help="Skip virtual environments, build directories and the like even if they are named.",
-)
+@click.option("--statistics", is_flag=True, help="Print only a count for each rule.")
+@click.option("--force-exclude", is_flag=True, help="Skip excluded paths even if they are named.")
+@click.option("--isolated", is_flag=True, help="Read no configuration file.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option("--stdin-filename", metavar="NAME", help="Read standard input, and call it NAME.")
 @click.option(
     "-v",
@@ -69,89 +85,99 @@ def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
     is_flag=True,
     help="List the loops that were not understood, and the traceback of an internal error.",
 )
-@click.option("--isolated", is_flag=True, help="Read no configuration file.")
-@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 def check(
     *,
     paths: tuple[str, ...],
     fix: bool,
-    unsafe_fixes: bool,
     diff: bool,
+    add_ignore: bool,
     select: list[str],
-    extend_select: list[str],
-    ignore: list[str],
-    fail_on: Severity,
+    baseline: Path | None,
+    write_baseline: Path | None,
     output_format: str,
-    force_exclude: bool,
+    statistics: bool,
+    no_cache: bool,
     stdin_filename: str | None,
     verbose: bool,
-    isolated: bool,
-    no_cache: bool,
+    **others: Any,
 ) -> None:
     """Check training loops, and optionally fix them.
 
-    A PATH is a file, a directory to search for .py files, or - for standard input. The default is
-    the working directory. RULES are codes (ACC101), prefixes (ACC1) or names, separated by commas.
+    A PATH is a file, a directory to search for scripts and notebooks, or - for standard input. The
+    default is the working directory. RULES are codes (ACC101), prefixes (ACC1) or names, separated
+    by commas.
 
     The exit status is 0 if all is clean, 1 if findings remain or --diff shows a change, and 2 after
-    wrong usage or an error.
+    wrong usage, wrong configuration or an error.
     """
     reads_stdin = STDIN in paths or stdin_filename is not None
     if reads_stdin and set(paths) - {STDIN}:
         raise click.UsageError("standard input cannot be checked together with other paths")
-    if diff and FORMATS[output_format].for_programs:
-        raise click.UsageError(f"--diff and --output-format {output_format} exclude each other")
-    options = Options(
-        select=select or None,
-        extend_select=extend_select,
-        ignore=ignore,
-        fail_on=fail_on,
-        unsafe_fixes=unsafe_fixes,
-        isolated=isolated,
-        force_exclude=force_exclude,
+    _refuse_conflicts(output_format, reads_stdin)
+    action = Action.IGNORE if add_ignore else Action.FIX if fix or diff else Action.CHECK
+    writes = action is not Action.CHECK and not diff
+    run = _Run(Options(select=select or None, **others), action, writes, cache=not no_cache)
+    output = Output(
+        FORMATS[output_format], action, diff, statistics, verbose, reads_stdin and writes
     )
-    if reads_stdin:
-        path, data, resolver = (
-            Path(stdin_filename or STDIN),
-            sys.stdin.buffer.read(),
-            Resolver(options),
-        )
-        batch = Batch(
-            resolver, Action.FIX if fix or diff else Action.CHECK, workers=1, given={path: data}
-        )
-        results = [] if force_exclude and is_excluded(path, resolver) else batch.run([path])
-        if fix and not diff:
-            show_bytes(results[0].source.encode() if results and results[0].unfixed else data)
-    elif fix or diff:
-        results = api.fix_paths(
-            paths or ["."], options=options, write=not diff, cache=not no_cache, workers=2
-        )
-    else:
-        results = api.check_paths(paths or ["."], options=options, cache=not no_cache, workers=2)
-    failures = [result for result in results if result.error]
 
-    stdout_is_taken = diff or (reads_stdin and fix)
-    if diff:
-        _show_diff(results)
-    else:
-        show(FORMATS[output_format].render(results), stderr=stdout_is_taken)
-    for failure in failures:
-        show_error(f"{failure.name}: {failure.error}", details=failure.traceback if verbose else "")
-    show(
-        ("" if diff else summary.applied_fixes(results))
-        + (summary.unread_loops(results) if verbose else "")
-        + summary.last_line(results, failed=len(failures), preview=diff, verbose=verbose),
-        stderr=stdout_is_taken or FORMATS[output_format].for_programs,
-    )
-    if failures:
-        sys.exit(ExitStatus.ERROR)
-    sys.exit(int(any(not result.passed or (diff and result.unfixed) for result in results)))
+    def results() -> list[FileResult]:
+        return run.on_stdin(stdin_filename or STDIN) if reads_stdin else run.on(paths or ["."])
+
+    if file := baseline or write_baseline:
+        from accumlint.baseline import Baseline
+
+        known, resolver = Baseline.read(file, missing_ok=not baseline), Resolver(run.options)
+        if baseline:
+            sys.exit(output.compared(known.compare(results(), resolver)))
+        found = results()
+        sys.exit(output.recorded(found, file, known.write(found, resolver)))
+    sys.exit(output.findings(results()))
 
 
-def _show_diff(results: Sequence[FileResult]) -> None:
-    if sys.stdout.isatty():
-        show(diffs.for_terminal(results))
-    else:
-        show_bytes(diffs.as_patch(results))
-    # In a changed file, the positions of what remains refer to text that was never written.
-    show(concise.render([result for result in results if not result.unfixed]), stderr=True)
+def _refuse_conflicts(output_format: str, reads_stdin: bool) -> None:
+    values = click.get_current_context().params
+    given = {f"--{name.replace('_', '-')}" for name, value in values.items() if value}
+    given |= {f"--output-format {output_format}", "standard input" if reads_stdin else ""}
+    for option, others in _EXCLUSIVE.items():
+        for other in others:
+            if {option, other} <= given:
+                raise click.UsageError(f"{option} and {other} exclude each other")
+
+
+@dataclass(frozen=True)
+class _Run:
+    options: Options
+    action: Action
+    writes: bool
+    cache: bool
+
+    def on(self, paths: Sequence[str]) -> list[FileResult]:
+        with progress_line() as progress:
+            how: dict[str, Any] = {"cache": self.cache, "workers": _cores(), "progress": progress}
+            if self.action is Action.CHECK:
+                return api.check_paths(paths, options=self.options, **how)
+            if self.action is Action.FIX:
+                return api.fix_paths(paths, options=self.options, write=self.writes, **how)
+            resolver = Resolver(self.options)
+            batch, files = Batch(resolver, self.action, **how), discover(map(Path, paths), resolver)
+            return batch.rewrite(files) if self.writes else batch.run(files)
+
+    def on_stdin(self, name: str) -> list[FileResult]:
+        path, data = Path(name), sys.stdin.buffer.read()
+        results: list[FileResult] = []
+        try:
+            resolver = Resolver(self.options)
+            if not (self.options.force_exclude and is_excluded(path, resolver)):
+                results = Batch(resolver, self.action, workers=1, given={path: data}).run([path])
+        finally:
+            # An editor puts this output in place of its buffer, so it is written whatever happened.
+            if self.writes:
+                show_bytes(next((r.source.encode() for r in results if r.unfixed), data))
+        return results
+
+
+def _cores() -> int:
+    # A scheduler may have given this job only some of the machine's.
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, _MOST_WORKERS)

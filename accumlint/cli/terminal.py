@@ -30,11 +30,12 @@ def show_bytes(data: bytes) -> None:
 
 
 def show_error(message: str, *, details: str = "") -> None:
-    lines = [
-        *map(visible, details.splitlines()),
-        f"{paint('error', Style.RED)}: {visible(message)}",
-    ]
-    show("\n".join(lines) + "\n", stderr=True)
+    show(error_text(message, details), stderr=True)
+
+
+def error_text(message: str, details: str = "") -> str:
+    heading = f"{paint('error', Style.RED)}: {visible(message)}"
+    return "".join(f"{line}\n" for line in (*map(visible, details.splitlines()), heading))
 
 
 def _wants_colour(stream: TextIO) -> bool:

@@ -1,9 +1,11 @@
 """Renderers, one per format: pure functions from results to text."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
 
-from accumlint.reports import concise, full, json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+
 from accumlint.reports.results import FileResult
 
 
@@ -11,12 +13,21 @@ from accumlint.reports.results import FileResult
 class Format:
     """A format `for_programs` has its stream to itself, and the summary goes to standard error."""
 
-    render: Callable[[Sequence[FileResult]], str]
+    name: str
     for_programs: bool = False
+
+    def render(self, results: Sequence[FileResult]) -> str:
+        text: str = import_module(f"{__name__}.{self.name}").render(results)
+        return text
 
 
 FORMATS = {
-    "full": Format(full.render),
-    "concise": Format(concise.render),
-    "json": Format(json.render, for_programs=True),
+    each.name: each
+    for each in (
+        Format("full"),
+        Format("concise"),
+        Format("json", for_programs=True),
+        Format("github", for_programs=True),
+        Format("sarif", for_programs=True),
+    )
 }

@@ -21,6 +21,10 @@ def flags_for(fix: Fix) -> str:
     return "--fix" if fix.safe else "--fix --unsafe-fixes"
 
 
+def effect_of(fix: Fix) -> str:
+    return "changes training" if fix.changes_training else "training stays the same"
+
+
 def _line(result: FileResult, finding: Finding) -> str:
     place = result.place(finding.primary.span.start)
     flags = f" [{flags_for(finding.fix)}]" if finding.fix else ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from accumlint.findings import Finding
-from accumlint.reports.concise import flags_for, heading
+from accumlint.reports.concise import effect_of, flags_for, heading
 from accumlint.reports.evidence import evidence_lines
 from accumlint.reports.excerpt import excerpt_lines
 from accumlint.reports.results import FileResult
@@ -36,12 +36,12 @@ def _lines(result: FileResult, finding: Finding) -> Iterator[str]:
         header, *rows = evidence_lines(finding.evidence, SEVERITY_STYLES[finding.severity])
         yield f"{margin} {paint('=', Style.BLUE)} {header}"
         yield from (f"{margin}   {row}" for row in rows)
-    if remedy := _remedy(finding):
-        yield f"{paint('help', Style.CYAN)}: {visible(remedy)}"
+    if text := remedy(finding):
+        yield f"{paint('help', Style.CYAN)}: {visible(text)}"
 
 
-def _remedy(finding: Finding) -> str:
+def remedy(finding: Finding) -> str:
     if fix := finding.fix:
-        offer = f"fix available with {flags_for(fix)}; changes training"
+        offer = f"fix available with {flags_for(fix)}; {effect_of(fix)}"
         return f"{finding.help or fix.title} ({offer})"
     return f"{finding.help} (no automatic fix)" if finding.help else ""

@@ -32,6 +32,7 @@ def _fix(source: Source, fix: Fix) -> dict[str, object]:
     return {
         "applicability": "safe" if fix.safe else "unsafe",
         "message": fix.title,
+        "changes_training": fix.changes_training,
         "edits": [{"content": edit.text, **_range(source, edit.span)} for edit in fix.edits],
     }
 

@@ -1,22 +1,29 @@
-"""What follows the findings: the fixes made, the loops not understood, and the last line."""
+"""What follows the findings: the changes made, the loops not understood, and the last line."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from accumlint.findings import Finding
-from accumlint.reports.concise import flags_for
+from accumlint.reports.concise import effect_of, flags_for
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible
 
+if TYPE_CHECKING:
+    from accumlint.identity import Identity
 
-def applied_fixes(results: Sequence[FileResult]) -> str:
+
+def changes(results: Sequence[FileResult], *, ignoring: bool = False) -> str:
+    def line(finding: Finding) -> str:
+        if ignoring or not finding.fix:
+            return f"{paint(f'ignored[{finding.code}]', Style.CYAN)}: {visible(finding.message)}"
+        title = f"{visible(finding.fix.title)} ({effect_of(finding.fix)})"
+        return f"{paint(f'fixed[{finding.code}]', Style.GREEN)}: {title}"
+
     # No positions: each fix was made on a text that the next one changed.
-    return "".join(
-        f"{result.name}: {paint(f'fixed[{finding.code}]', Style.GREEN)}: "
-        f"{visible(finding.fix.title if finding.fix else finding.message)}\n"
-        for result in results
-        for finding in result.applied
-    )
+    return "".join(f"{result.name}: {line(f)}\n" for result in results for f in result.applied)
 
 
 def unread_loops(results: Sequence[FileResult]) -> str:
@@ -27,27 +34,54 @@ def unread_loops(results: Sequence[FileResult]) -> str:
     )
 
 
+def stale_entries(entries: Sequence[Identity]) -> str:
+    lines = [
+        f"{visible(entry.path)}: {paint(f'stale[{visible(entry.code)}]', Style.YELLOW)}: "
+        + visible(f"no longer found{f' at `{entry.source}`' if entry.source else ''}")
+        for entry in entries
+    ]
+    advice = ["Run with --write-baseline to drop the stale entries."] if entries else []
+    return "".join(f"{line}\n" for line in lines + advice)
+
+
 def last_line(
-    results: Sequence[FileResult], *, failed: int = 0, preview: bool = False, verbose: bool = False
+    results: Sequence[FileResult],
+    *,
+    preview: bool = False,
+    verbose: bool = False,
+    ignoring: bool = False,
+    known: int = 0,
 ) -> str:
-    """`failed` counts the files on which accumlint itself failed; `preview` is for `--diff`."""
-    findings = [finding for result in results for finding in result.report.findings]
-    fixed = sum(len(result.applied) for result in results)
+    """`preview` is for `--diff`, and `known` counts the findings that a baseline left out."""
+    findings = [finding for result in results for finding in result.findings]
+    applied = [finding for result in results for finding in result.applied]
+    failed = sum(bool(result.error) for result in results)
+    found = _found(findings)
+    if applied:
+        done = _ignored(applied, preview) if ignoring else _fixed(applied, preview)
+        outcome = f"{done}, leaving {found or 'none'}"
+    else:
+        outcome = f"Found {found or ('no new faults' if known else 'no faults')}"
     sentences = [
-        _checked(results, failed),
+        checked(results),
         f"Failed on {counted(failed, 'file')}" if failed else "",
         _not_understood(results, verbose),
-        _outcome(findings, fixed, preview) if results else "",
+        outcome if any(map(_was_checked, results)) else "",
+        f"{known} in the baseline" if known else "",
         _waiting(findings),
     ]
     return " ".join(f"{sentence}." for sentence in sentences if sentence) + "\n"
 
 
-def _checked(results: Sequence[FileResult], failed: int) -> str:
-    if not results and not failed:
+def checked(results: Sequence[FileResult]) -> str:
+    if not results:
         return paint("Checked no files: found no Python file that is not excluded", Style.YELLOW)
-    loops = sum(result.report.loops for result in results)
-    return f"Checked {counted(len(results), 'file')} and {counted(loops, 'loop')}"
+    files, loops = sum(map(_was_checked, results)), sum(r.report.loops for r in results)
+    return f"Checked {counted(files, 'file')} and {counted(loops, 'loop')}"
+
+
+def _was_checked(result: FileResult) -> bool:
+    return not result.error or bool(result.findings)
 
 
 def _not_understood(results: Sequence[FileResult], verbose: bool) -> str:
@@ -56,16 +90,21 @@ def _not_understood(results: Sequence[FileResult], verbose: bool) -> str:
     return f"{counted(unread, 'other loop')} not understood{hint}" if unread else ""
 
 
-def _outcome(findings: Sequence[Finding], fixed: int, preview: bool) -> str:
-    severities = Counter(finding.severity for finding in findings)
-    found = ", ".join(
-        counted(number, str(severity))
-        for severity, number in sorted(severities.items(), reverse=True)
-    )
-    if not fixed:
-        return f"Found {found or 'no faults'}"
-    verb = "Would fix" if preview else "Fixed"
-    return f"{verb} {counted(fixed, 'fault')} (changes training), leaving {found or 'none'}"
+def _found(findings: Sequence[Finding]) -> str:
+    severities = sorted(Counter(finding.severity for finding in findings).items(), reverse=True)
+    return ", ".join(counted(number, str(severity)) for severity, number in severities)
+
+
+def _ignored(applied: Sequence[Finding], preview: bool) -> str:
+    return f"{'Would ignore' if preview else 'Ignored'} {counted(len(applied), 'finding')}"
+
+
+def _fixed(applied: Sequence[Finding], preview: bool) -> str:
+    fixes = [finding.fix for finding in applied if finding.fix]
+    changing = sum(fix.changes_training for fix in fixes)
+    is_mixed = 0 < changing < len(fixes)
+    effect = f"{changing} changing training" if is_mixed else effect_of(fixes[0])
+    return f"{'Would fix' if preview else 'Fixed'} {counted(len(applied), 'fault')} ({effect})"
 
 
 def _waiting(findings: Sequence[Finding]) -> str:

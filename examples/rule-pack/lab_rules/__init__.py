@@ -1,0 +1,1 @@
+"""House rules for accumlint: each module is one rule."""

@@ -1,0 +1,27 @@
+"""The optimizer steps on gradients that were never clipped.
+
+## Why it matters
+
+This lab clips every update, so that one bad batch cannot end a long run.
+"""
+
+from collections.abc import Iterator
+
+from accumlint.events import Clip, Unknown, only
+from accumlint.rule_api import Fault, Severity, Timeline, quoted, training_in
+
+CODE = "LAB101"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for update in training_in(timeline).updates:
+        events = update.windows[0].events
+        # A call that could not be read may well clip.
+        if not only(Clip, events) and not only(Unknown, events):
+            yield Fault(
+                Severity.WARNING,
+                f"{quoted(update.step)} applies gradients that were never clipped",
+                update.step,
+                label="no clip comes before this step",
+                help="call `clip_grad_norm_` before the step",
+            )

@@ -1,0 +1,137 @@
+"""The cache changes no result."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from commands import (
+    BOTH,
+    CORRECT,
+    UNCLEARED,
+    UNSCALED,
+    accumlint,
+    codes,
+    imported_by,
+    in_process_of_its_own,
+    notebook_of,
+    write,
+)
+
+from accumlint import Options, check_paths, reading
+
+pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+IMPORTING = b"from helpers import finish\n" + UNCLEARED.replace(
+    b"optimizer.step()", b"finish(optimizer)"
+)
+STEPS = b"def finish(optimizer):\n    optimizer.step()\n"
+STEPS_AND_CLEARS = STEPS + b"    optimizer.zero_grad()\n"
+
+
+def entries():
+    return [path for path in Path(".accumlint_cache/reports").glob("*") if len(path.name) == 32]
+
+
+def aged(path):
+    """With one time for every content, and one that lies before the run."""
+    os.utime(path, (0, 0))
+
+
+def test_a_warm_run_says_the_same_without_the_engine():
+    write(BOTH)
+    write(notebook_of(b"  zero_grad(", UNSCALED), "train.ipynb")
+    cold = accumlint("check").stdout
+    assert "libcst" not in imported_by("check")
+    assert accumlint("check").stdout == cold == accumlint("check", "--no-cache").stdout
+
+
+def test_neither_the_cache_nor_the_filter_changes_a_finding_in_the_fixtures(monkeypatch):
+    def reports(**how):
+        results = check_paths([FIXTURES], options=Options(select=["ALL"]), **how)
+        return {result.path: result.findings for result in results}
+
+    cold = reports(cache=True, workers=2)
+    assert any(cold.values())
+    assert reports(cache=True) == cold
+    monkeypatch.setattr(reading, "may_train", lambda data: True)
+    assert reports(cache=True) == cold  # only what the filter had held back is not in the cache
+
+
+def test_content_and_configuration_are_in_the_key():
+    aged(write(BOTH))
+    assert codes() == ["ACC102", "ACC201"]
+    aged(write(BOTH.replace(b"loss.backward()", b"pass  #backward")))
+    assert codes() == []
+    write(BOTH)
+    assert codes("--select", "ACC201") == ["ACC201"]
+    assert codes() == ["ACC102", "ACC201"]
+    write('roles.clear = ["criterion"]', "accumlint.toml")
+    assert codes() == codes("--no-cache") != ["ACC102", "ACC201"]
+
+
+def test_imported_files_are_in_the_key_whether_or_not_they_exist():
+    write(IMPORTING)
+    assert codes("train.py") == []
+    for helpers, expected in [(STEPS, ["ACC102"]), (STEPS_AND_CLEARS, []), (STEPS, ["ACC102"])]:
+        aged(write(helpers, "helpers.py"))
+        assert codes("train.py") == codes("train.py") == expected
+    Path("helpers.py").unlink()
+    assert codes("train.py") == []
+
+
+def test_a_fix_is_never_taken_from_the_cache():
+    path = write(UNCLEARED)
+    assert codes() == ["ACC102"]
+    assert (codes("--fix"), path.read_bytes(), codes()) == ([], CORRECT, [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda data: data[:-9], lambda data: data.replace(b"ACC102", b"ACC103")],
+    ids=["empty", "cut short", "altered"],
+)
+def test_a_damaged_entry_counts_as_absent(damage):
+    write(UNCLEARED)
+    codes()
+    [entry] = entries()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert codes() == ["ACC102"]
+
+
+def test_a_cache_that_cannot_be_written_is_no_trouble():
+    write(UNCLEARED)
+    write(b"in the way", ".accumlint_cache")
+    run = accumlint("check")
+    assert (run.exit_code, run.stdout, run.stderr) == (
+        1,
+        accumlint("check", "--no-cache").stdout,
+        "",
+    )
+
+
+def test_runs_at_the_same_time_keep_their_own_results():
+    write(BOTH)
+
+    def found(code):
+        return in_process_of_its_own("check", "--statistics", "--select", code).stdout.split()[:2]
+
+    selected = ["ACC102", "ACC201"] * 2
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(found, selected)) == [["1", code] for code in selected]
+
+
+def test_the_cache_lies_at_the_root_and_ignores_itself(monkeypatch):
+    write("", "pyproject.toml")
+    write(CORRECT, "src/train.py")
+    with monkeypatch.context() as patch:
+        patch.chdir("src")
+        accumlint("check", "--no-cache")
+        assert not Path("../.accumlint_cache").exists()
+        accumlint("check")
+    [entry] = entries()
+    assert (entry.parent / ".gitignore").read_text() == "*\n"
+    monkeypatch.setenv("ACCUMLINT_CACHE_DIR", "elsewhere")
+    accumlint("check")
+    assert Path("elsewhere/reports", entry.name).exists()

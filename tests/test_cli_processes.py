@@ -1,0 +1,217 @@
+"""Start-up, workers, and what happens when a process or a disk fails."""
+
+import json
+import multiprocessing
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from commands import (
+    BOTH,
+    CORRECT,
+    UNCLEARED,
+    accumlint,
+    findings,
+    imported_by,
+    in_process_of_its_own,
+    installed_pack,
+    last_line,
+    notebook_of,
+    write,
+)
+
+from accumlint import check_paths, reading
+
+pytestmark = [
+    pytest.mark.usefixtures("in_scratch_directory"),
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits"),
+]
+
+FAILING_RULE = '''\
+"""Fails on a loop whose optimizer is doomed."""
+import ctypes
+from accumlint.events import Step, only
+CODE = "LAB1"
+def check(timeline):
+    if any("doomed" in step.at.node.code for step in only(Step, timeline.events)):
+        {}
+    return ()
+'''
+DOOMED = UNCLEARED.replace(b"optimizer", b"doomed_optimizer")
+ONE_CORE = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+SPAWNING = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+
+
+def test_a_commit_without_training_code_imports_no_engine():
+    write("x = 1", "a.py")
+    write(notebook_of(b"x = 1"), "b.ipynb")
+    write('[tool.accumlint]\nextend-select = ["unflushed-tail", "ACC5"]', "pyproject.toml")
+    write("*.log\n__pycache__/\n", ".gitignore")
+    modules = imported_by("check", "--fix", "--force-exclude", "a.py", "b.ipynb")
+    engine = ("accumlint.linter", "accumlint.program", "accumlint.replay", "accumlint.rule_api")
+    slow = ("libcst", "pathspec", "multiprocessing", "importlib.metadata", "pygls", "torch")
+    assert "accumlint.triggers" in modules
+    assert modules.isdisjoint((*engine, *slow))
+
+
+def test_check_never_imports_torch():
+    write(b"import torch\n" + BOTH)
+    assert imported_by("check", "--fix", "--unsafe-fixes") & {"torch", "libcst"} == {"libcst"}
+
+
+def test_the_projects_own_modules_are_not_run():
+    write(CORRECT)
+    for name in ("click", "json", "libcst", "random", "signal"):
+        write("raise SystemExit('it ran')", f"{name}.py")
+    run = in_process_of_its_own("check")
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("padding", "expected"), [(0, 1), (50_000, 2)], ids=["small", "large"])
+def test_a_second_worker_starts_only_for_enough_work(padding, expected):
+    for number in range(6):
+        write(BOTH + b"#" * padding, f"{number}.py")
+    counts = []
+    results = check_paths(
+        ["."], workers=2, progress=lambda *_: counts.append(len(multiprocessing.active_children()))
+    )
+    assert [r.report for r in results] == [r.report for r in check_paths(["."])]
+    assert (max(counts), multiprocessing.active_children()) == (expected, [])
+
+
+@pytest.mark.parametrize("prelude", [ONE_CORE, SPAWNING], ids=["forked", "spawned"])
+def test_a_crash_names_its_file_and_spares_the_others(prelude):
+    pack = installed_pack(crash=FAILING_RULE.format("ctypes.string_at(0)"))
+    doomed, other = write(DOOMED, "a.py"), write(UNCLEARED, "b.py")
+    run = in_process_of_its_own("check", "--fix", prelude=prelude, environment=pack)
+    cause = "the process that was parsing or checking it died (Segmentation fault)"
+    assert (run.returncode, run.stderr) == (2, f"error: a.py: not checked: {cause}\n")
+    assert (doomed.read_bytes(), other.read_bytes()) == (DOOMED, CORRECT)
+    assert last_line(run.stdout).startswith("Checked 1 file and 1 loop. Failed on 1 file.")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "+".join(["a"] * 300_000),
+        "f(" * 3_000 + ")" * 3_000,
+        # The closing brackets in the string make the file look shallow.
+        f"'{'}' * 70_000}', " + "{1:" * 70_000 + "1" + "}" * 70_000,
+    ],
+    ids=["chain", "calls", "disguised"],
+)
+def test_what_overflows_the_parser_is_named_and_the_others_are_checked(expression):
+    write(CORRECT + f"x = {expression}\n".encode(), "deep.py")
+    write(UNCLEARED)
+    run = in_process_of_its_own("check", "--output-format", "concise")
+    [line] = [line for line in (run.stdout + run.stderr).splitlines() if "deep.py" in line]
+    assert "not checked" in line
+    assert "train.py:4:9: error[ACC102]" in run.stdout
+
+
+def test_an_exception_in_a_rule_names_its_file_and_is_not_cached():
+    pack = installed_pack(oops=FAILING_RULE.format("raise KeyError('oops')"))
+    write(DOOMED, "a.py")
+    other = write(UNCLEARED, "b.py")
+    run = in_process_of_its_own("check", "--fix", environment=pack)
+    assert (run.returncode, run.stderr) == (2, "error: a.py: internal error: KeyError('oops')\n")
+    assert other.read_bytes() == CORRECT
+    verbose = in_process_of_its_own("check", "--verbose", environment=pack)
+    assert verbose.stderr.startswith("Traceback (most recent call last):")
+    piped = in_process_of_its_own("check", "--fix", "-", environment=pack, input=DOOMED.decode())
+    assert piped.stdout == DOOMED.decode()
+
+
+def test_a_full_disk_loses_nothing():
+    path = write(UNCLEARED)
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    environment = {"PYTHONDONTWRITEBYTECODE": "1"}
+    run = in_process_of_its_own("check", "--fix", prelude=limit, environment=environment)
+    assert (run.returncode, run.stderr) == (
+        2,
+        "error: train.py: changes not written: File too large\n",
+    )
+    assert (path.read_bytes(), list(Path().glob("*.tmp"))) == (UNCLEARED, [])
+
+
+def test_a_kill_while_writing_loses_nothing():
+    path = write(UNCLEARED)
+    kill = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
+    assert in_process_of_its_own("check", "--fix", prelude=kill).returncode == -signal.SIGKILL
+    assert (path.read_bytes(), findings()) == (UNCLEARED, [("train.py", "ACC102")])
+
+
+def test_no_worker_outlives_a_killed_run():
+    pack = installed_pack(kill=FAILING_RULE.format("import os; os.kill(os.getppid(), 9)"))
+    path = write(DOOMED)
+    # This returns only once the worker has closed the pipes that it inherited.
+    run = in_process_of_its_own("check", "--fix", environment=pack, timeout=120)
+    assert (run.returncode, run.stderr, path.read_bytes()) == (-signal.SIGKILL, "", DOOMED)
+
+
+def test_a_file_saved_during_the_run_keeps_what_was_saved():
+    saving = "open('train.py', 'a').write('# saved\\n' * (open('train.py').read()[-2] == ')'))"
+    path = write(DOOMED)
+    pack = installed_pack(save=FAILING_RULE.format(saving))
+    run = in_process_of_its_own("check", "--fix", environment=pack)
+    message = "error: train.py: changes not written: it changed while it was being checked\n"
+    assert (run.returncode, run.stderr, path.read_bytes()) == (2, message, DOOMED + b"# saved\n")
+
+
+def test_a_link_stays_a_link_and_its_target_is_fixed_once():
+    target = write(UNCLEARED, "real/train.py")
+    Path("link.py").symlink_to(target)
+    run = accumlint("check", "--fix")
+    assert (run.exit_code, Path("link.py").is_symlink(), target.read_bytes()) == (0, True, CORRECT)
+
+
+def test_a_file_is_judged_on_what_it_imports_once_that_is_fixed():
+    helper = b"def update_weights(loss, optimizer):\n    loss.backward()\n    optimizer.step()\n"
+    loop = b"for x, y in loader:\n    update_weights(criterion(model(x), y), optimizer)\n"
+    write(b"from helpers import update_weights\noptimizer.zero_grad()\n" + loop, "a.py")
+    write(
+        helper + b"def demo():\n" + b"".join(b"    " + line for line in loop.splitlines(True)),
+        "helpers.py",
+    )
+    assert {name for name, _ in findings()} == {"a.py", "helpers.py"}
+    assert findings("--fix") == findings() == []
+
+
+def test_odd_files_get_a_cause_or_are_passed_over(monkeypatch):
+    monkeypatch.setattr(reading, "LARGEST_FILE", 10_000)
+    write(bytes(range(256)), "binary.py")
+    write(bytes(range(256)) + BOTH, "binary_training.py")
+    write(bytes(range(256)), "binary.ipynb")
+    write(b"<<<<<<< ours\n" + BOTH, "conflict.py")
+    write(b"#" * 10_001, "huge.py")
+    write(BOTH.decode().encode("utf-16"), "powershell.py")
+    Path("loop.py").symlink_to("loop.py")
+    Path("folder").symlink_to(".")
+    run = accumlint("check", "--fix", "--output-format", "json")
+    causes = {Path(item["filename"]).name: item["message"] for item in json.loads(run.stdout)}
+    expected = {
+        "binary.ipynb": "could not read the notebook: it is not UTF-8",
+        "binary_training.py": "could not parse: ",
+        "conflict.py": "could not parse: ",
+        "huge.py": "could not read: it has more than 10,000 bytes",
+        "loop.py": "could not read: Too many levels of symbolic links",
+        "powershell.py": "could not decode: Python cannot run UTF-16",
+    }
+    assert {name: cause[: len(expected[name])] for name, cause in causes.items()} == expected
+
+
+@pytest.mark.parametrize(("quiet", "shown"), [(0, True), (600, False)], ids=["long", "short"])
+def test_a_terminal_shows_the_progress_of_a_long_run(quiet, shown):
+    write("", "a.py")
+    write("", "b.py")
+    prelude = f"from accumlint.cli import progress; progress.QUIET_SECONDS = {quiet}"
+    screen, terminal = os.openpty()
+    with os.fdopen(screen, "rb", buffering=0) as output:
+        in_process_of_its_own("check", prelude=prelude, stderr=terminal)
+        os.write(terminal, b".")  # so that the read cannot block
+        os.close(terminal)
+        seen = output.read(1000).rstrip(b".")
+    assert seen == (b"\rChecked 1/2 files\r" + b" " * 17 + b"\r" if shown else b"")
+    assert in_process_of_its_own("check", prelude=prelude).stderr == ""
