@@ -1,0 +1,139 @@
+"""Code actions: a finding's fix, ignoring it, all safe fixes, and adding accumulation."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+from accumlint.findings import Fix, Report
+from accumlint.reports.text import visible
+from accumlint.server import abilities, queries
+from accumlint.server.buffers import Document
+from accumlint.server.diagnostics import diagnostic
+from accumlint.server.positions import Locator, text_edits
+from accumlint.server.queries import Rewrite
+from accumlint.server.session import Revision
+from accumlint.server.worker import WorkerError
+
+QUICK_FIX = "quickfix"
+FIX_ALL = "source.fixAll.accumlint"
+ACCUMULATE = "refactor.rewrite.accumlint"
+KINDS = (QUICK_FIX, FIX_ALL, ACCUMULATE)
+SHOW_ADVICE = "accumlint.showAdvice"
+
+# The protocol cannot ask the user for a value.
+_STEPS = "4"
+_LOOP_HEADER = re.compile(r"\s*(?:async\s+)?(?:for|while)\b")
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The actions for one request.
+
+    Editors ask whenever the cursor moves, so nothing is proved before it is known to be wanted.
+    """
+
+    revision: Revision
+    document: Document
+    report: Report
+    locator: Locator
+    params: types.CodeActionParams
+    client: types.ClientCapabilities
+
+    async def actions(self) -> list[types.CodeAction]:
+        groups = (self._quick_fixes(), self._fix_all(), self._accumulate())
+        return [action for group in groups async for action in group]
+
+    async def _quick_fixes(self) -> AsyncIterator[types.CodeAction]:
+        selection = self.params.range
+        # Whole lines: the cursor is rarely on the underline itself.
+        lines = types.Range(
+            types.Position(selection.start.line, 0), types.Position(selection.end.line, 2**31 - 1)
+        )
+        spans = (finding.primary.span for finding in self.report.findings)
+        here = {span for span in spans if self.locator.touches(span, self.document.uri, lines)}
+        if not (here and self._allows(QUICK_FIX)):
+            return
+        answer = await self.revision.ask(queries.quick_fixes)
+        offers = [] if isinstance(answer, WorkerError) else answer
+        offers = [offer for offer in offers if offer[0].primary.span in here]
+        for finding, fixed, _ in offers:
+            if finding.fix and fixed:
+                action = self._action(_fix_title(finding.code, finding.fix), QUICK_FIX, fixed)
+                action.diagnostics = [diagnostic(finding, self.locator)]
+                action.is_preferred = finding.fix.safe
+                yield action
+        for finding, _, ignored in offers:
+            if ignored:
+                action = self._action(f"{finding.code}: ignore on this line", QUICK_FIX, ignored)
+                action.diagnostics = [diagnostic(finding, self.locator)]
+                yield action
+
+    async def _fix_all(self) -> AsyncIterator[types.CodeAction]:
+        if not (self.report.findings and (self._is_named(FIX_ALL) or self._is_invoked(FIX_ALL))):
+            return
+        fixed = await self.revision.ask(queries.fix_all)
+        if not isinstance(fixed, Rewrite):
+            return
+        # Saving a notebook asks in every cell at once. A fix can span cells, so it is given whole,
+        # and to one of them.
+        if not self._is_named(FIX_ALL) or self.document == next(iter(self._changes(fixed))):
+            yield self._action("accumlint: apply all safe fixes (changes training)", FIX_ALL, fixed)
+
+    async def _accumulate(self) -> AsyncIterator[types.CodeAction]:
+        line = self.params.range.start.line
+        is_on_header = any(map(_LOOP_HEADER.match, self.document.lines[line : line + 1]))
+        is_wanted = self._allows(ACCUMULATE) if is_on_header else self._is_invoked(ACCUMULATE)
+        if not (self.report.loops and is_wanted):
+            return
+        cell = self.revision.buffer.documents.index(self.document) + 1
+        answer = await self.revision.ask(queries.accumulate, _STEPS, cell, line + 1)
+        title = f"Add gradient accumulation to this loop ({_STEPS} micro-batches per update)"
+        if isinstance(answer, Rewrite):
+            yield self._action(title, ACCUMULATE, answer)
+        elif self._is_named(ACCUMULATE) and abilities.shows_disabled_actions(self.client):
+            reason = types.CodeActionDisabled(visible(str(answer)))
+            yield types.CodeAction(title, kind=ACCUMULATE, disabled=reason)
+
+    def _is_named(self, kind: str) -> bool:
+        """Asking for `source` or `source.fixAll` names `source.fixAll.accumlint` too."""
+        return any(f"{kind}.".startswith(f"{asked}.") for asked in self.params.context.only or ())
+
+    def _allows(self, kind: str) -> bool:
+        only = self.params.context.only
+        return not only or "" in only or self._is_named(kind)
+
+    def _is_invoked(self, kind: str) -> bool:
+        is_automatic = self.params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
+        return self._allows(kind) and not is_automatic
+
+    def _changes(self, rewrite: Rewrite) -> dict[Document, list[types.TextEdit]]:
+        return {
+            document: text_edits(document, text, self.locator.codec)
+            for document, text in zip(self.revision.buffer.documents, rewrite.texts, strict=True)
+            if text != document.text
+        }
+
+    def _action(self, title: str, kind: str, rewrite: Rewrite) -> types.CodeAction:
+        changed = self._changes(rewrite)
+        if abilities.takes_versioned_edits(self.client):
+            # With the version, the editor refuses an edit to a text that has changed since.
+            edit = types.WorkspaceEdit(
+                document_changes=[
+                    types.TextDocumentEdit(
+                        types.OptionalVersionedTextDocumentIdentifier(d.uri, d.version), edits
+                    )
+                    for d, edits in changed.items()
+                ]
+            )
+        else:
+            edit = types.WorkspaceEdit(changes={d.uri: edits for d, edits in changed.items()})
+        advice = [visible(line) for line in rewrite.advice]
+        command = types.Command("Show advice", SHOW_ADVICE, arguments=advice) if advice else None
+        return types.CodeAction(title, kind=kind, edit=edit, command=command)
+
+
+def _fix_title(code: str, fix: Fix) -> str:
+    warnings = ["unsafe"] * (not fix.safe) + ["changes training"] * fix.changes_training
+    return f"{code}: {visible(fix.title)}" + (f" ({'; '.join(warnings)})" if warnings else "")

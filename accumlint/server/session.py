@@ -1,0 +1,139 @@
+"""When each open buffer is checked, and what is remembered of it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from accumlint.server import queries
+from accumlint.server.buffers import Buffer
+from accumlint.server.diagnostics import diagnostic, not_checked
+from accumlint.server.positions import Locator
+from accumlint.server.stamps import Stamps, stamps_of
+from accumlint.server.worker import Worker, WorkerError
+from accumlint.server.workspace import buffer_of
+
+# A lone change is checked at once. One that follows another this closely waits for a pause.
+TYPING_PAUSE = 0.2
+_WATCH_INTERVAL = 1.0
+
+_Answer = TypeVar("_Answer")
+
+
+class Revision:
+    """One state of a buffer. The worker is asked each question about it at most once."""
+
+    def __init__(self, buffer: Buffer, worker: Worker, log: Callable[[str], None]) -> None:
+        self.buffer, self._worker, self._log = buffer, worker, log
+        self.began = asyncio.get_running_loop().time()
+        self.depends_on: Stamps = {}
+        self._answers: dict[Hashable, object] = {}
+        self._turn = asyncio.Lock()
+
+    async def check(self) -> queries.Checked:
+        answer = await self.ask(queries.check)
+        if isinstance(answer, WorkerError):
+            return queries.Checked(
+                stamps_of(queries.config_files(self.buffer)), trouble=str(answer)
+            )
+        return answer
+
+    async def ask(self, job: Callable[..., _Answer], *args: Hashable) -> _Answer | WorkerError:
+        if (job, args) not in self._answers:
+            async with self._turn:
+                if (job, args) not in self._answers:
+                    self._answers[job, args] = await self._attempt(job, *args)
+        return cast("_Answer | WorkerError", self._answers[job, args])
+
+    async def _attempt(self, job: Callable[..., object], *args: Hashable) -> object:
+        try:
+            return await self._worker.run(job, self.buffer, *args)
+        except WorkerError as error:
+            self._log(f"{self.buffer.path}: {error}\n{error.details}".rstrip())
+            return error
+
+
+class Session:
+    """Buffers are known by the keys of `workspace.owner_of`."""
+
+    def __init__(self, server: LanguageServer) -> None:
+        self._server, self._worker = server, Worker()
+        self.revisions: dict[str, Revision] = {}
+        self._publishers: dict[str, asyncio.Task[None]] = {}
+        self._background: list[asyncio.Task[None]] = []
+        self.is_stopped = False
+
+    def start(self) -> None:
+        self._background = [self._spawn(self._warm_up()), self._spawn(self._watch())]
+
+    async def stop(self) -> None:
+        self.is_stopped = True
+        for task in (*self._background, *self._publishers.values()):
+            task.cancel()
+        await self._worker.stop()
+
+    def refresh(self, key: str, *, typed: bool = False) -> None:
+        """Catch up with a buffer that was opened, changed or closed."""
+        last, buffer = self.revisions.pop(key, None), buffer_of(self._server.workspace, key)
+        if last:
+            self._publishers.pop(key).cancel()
+            remaining = {document.uri for document in buffer.documents} if buffer else set()
+            for document in last.buffer.documents:
+                if document.uri not in remaining:
+                    self._send(document.uri, [])
+        if buffer:
+            revision = self.revisions[key] = Revision(buffer, self._worker, self._log)
+            is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
+            delay = TYPING_PAUSE if is_typing else 0
+            self._publishers[key] = self._spawn(self._publish(revision, delay))
+
+    def locator(self, revision: Revision, checked: queries.Checked) -> Locator:
+        return Locator(revision.buffer, checked.source, self._server.workspace.position_codec)
+
+    async def _publish(self, revision: Revision, delay: float) -> None:
+        await asyncio.sleep(delay)
+        checked = await revision.check()
+        revision.depends_on = checked.depends_on
+        locator, documents = self.locator(revision, checked), revision.buffer.documents
+        found: dict[str, list[types.Diagnostic]] = {document.uri: [] for document in documents}
+        if checked.trouble and documents:
+            found[documents[0].uri].append(not_checked(checked.trouble))
+        for finding in checked.report.findings:
+            found[locator.location(finding.primary.span).uri].append(diagnostic(finding, locator))
+        for document in documents:
+            self._send(document.uri, found[document.uri], document.version)
+
+    async def _warm_up(self) -> None:
+        with suppress(WorkerError):  # the first check meets the same trouble, and shows it
+            await self._worker.run(queries.warm_up)
+
+    async def _watch(self) -> None:
+        """Check a buffer again when its configuration or a file that it imports has changed."""
+        while True:
+            await asyncio.sleep(_WATCH_INTERVAL)
+            watched = [(key, each, each.depends_on) for key, each in self.revisions.items()]
+            # In a thread, because a network file system can take its time.
+            paths = {path for _, _, stamps in watched for path in stamps}
+            now = await asyncio.to_thread(stamps_of, paths)
+            for key, revision, stamps in watched:
+                if self.revisions.get(key) is revision and not stamps.items() <= now.items():
+                    self.refresh(key)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def report(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._log(f"internal error: {error!r}")
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(report)
+        return task
+
+    def _send(self, uri: str, found: list[types.Diagnostic], version: int | None = None) -> None:
+        params = types.PublishDiagnosticsParams(uri, found, version)
+        self._server.text_document_publish_diagnostics(params)
+
+    def _log(self, message: str) -> None:
+        self._server.window_log_message(types.LogMessageParams(types.MessageType.Error, message))

@@ -1,0 +1,103 @@
+"""The server outlives whatever happens to an analysis, and nothing outlives the server."""
+
+import asyncio
+import os
+import time
+
+import psutil
+import pytest
+
+from accumlint.server.worker import Worker, WorkerError
+
+from .editor import PATIENCE, codes, span
+from .samples import CLEARS_EARLY
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+# The inputs that are known to crash the real parser are refused before they reach it.
+FRAGILE_PARSER = """\
+import os, signal, libcst
+parse = libcst.parse_module
+def parse_module(text):
+    if "CRASH" in text:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if "RAISE" in text:
+        raise LookupError("no such node")
+    print("noise", flush=True)
+    return parse(text)
+libcst.parse_module = parse_module
+"""
+
+
+def process_of(editor):
+    return psutil.Process(editor._server.pid)
+
+
+async def test_a_crash_and_an_exception_are_shown_and_survived(launch, uri, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FRAGILE_PARSER)
+    editor = await launch(env={**os.environ, "PYTHONPATH": str(tmp_path)})
+
+    [trouble] = await editor.open(uri, f"CRASH\n{CLEARS_EARLY}")
+    assert trouble.message == "not checked: the analysis crashed"
+    assert await editor.actions(uri, 3) == []
+
+    editor.type(uri, span(0, 0, 0, 5), "RAISE")
+    [trouble] = await editor.next_diagnostics(uri)
+    assert trouble.message == "not checked: internal error: LookupError('no such node')"
+    assert "Traceback" in editor.log_messages[-1].message
+
+    editor.type(uri, span(0, 0, 0, 5), "")
+    assert codes(await editor.next_diagnostics(uri)) == ["ACC101"]
+
+
+async def test_code_too_deep_for_the_parser(editor, uri):
+    [found] = await editor.open(uri, f"{CLEARS_EARLY}x = {'1+' * 300_000}1\n")
+    assert found.message.startswith("not checked")
+
+
+async def test_one_warm_process_parses_and_it_is_not_the_server(editor, uri):
+    await editor.open(uri, CLEARS_EARLY)
+    [worker] = process_of(editor).children()
+    editor.type(uri, span(0, 0), "\n")
+    await editor.next_diagnostics(uri)
+    assert process_of(editor).children() == [worker]
+    assert any("libcst" in part.path for part in worker.memory_maps())
+    assert not any("libcst" in part.path for part in process_of(editor).memory_maps())
+
+
+async def test_no_module_of_the_users_project_is_run(launch, uri, tmp_path):
+    for name in ("random", "signal", "pickle", "asyncio", "libcst", "accumlint"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the project was imported')")
+    editor = await launch(root=tmp_path, cwd=tmp_path)
+    assert codes(await editor.open(uri, CLEARS_EARLY)) == ["ACC101"]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("shutdown", 0), ("exit", 1), ("hang up", 1)])
+async def test_both_processes_end(launch, uri, ending, status):
+    editor = await launch()
+    await editor.open(uri, CLEARS_EARLY)
+    [worker] = process_of(editor).children()
+    if ending == "shutdown":
+        await editor.shutdown_async(None)
+    if ending == "hang up":
+        editor._server.stdin.close()
+    else:
+        editor.exit(None)
+    assert await asyncio.wait_for(editor._server.wait(), PATIENCE) == status
+    assert not worker.is_running()
+
+
+async def test_a_job_that_hangs_is_ended():
+    worker = Worker(time_limit=0.5)
+    with pytest.raises(WorkerError, match=r"more than 0\.5 seconds"):
+        await worker.run(time.sleep, 600)
+    assert not any("worker.serve" in " ".join(c.cmdline()) for c in psutil.Process().children())
+
+
+async def test_a_cancelled_job_does_not_hand_its_answer_to_the_next():
+    worker = Worker()
+    first = asyncio.create_task(worker.run(str, "first"))
+    await asyncio.sleep(0)
+    first.cancel()
+    assert await worker.run(str, "second") == "second"
+    await worker.stop()
