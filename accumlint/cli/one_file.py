@@ -7,16 +7,17 @@ from typing import NoReturn
 
 import click
 
-from accumlint.catalogue import rules
-from accumlint.cli.reading import read_source
+from accumlint import reading
 from accumlint.cli.terminal import ExitStatus, show_error
 from accumlint.context import Context
 from accumlint.findings import Report
+from accumlint.jobs import parsable
 from accumlint.reports.results import FileResult, shown_path
-from accumlint.selection import select_codes
+from accumlint.settings import Options, Resolver
 from accumlint.source import Source
 
 FILE = click.Path(exists=True, dir_okay=False, readable=False, path_type=Path)
+ISOLATED = click.option("--isolated", is_flag=True, help="Read no configuration file.")
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,18 @@ class OpenFile:
     context: Context
 
 
-def open_file(path: Path) -> OpenFile:
+def open_file(path: Path, *, isolated: bool) -> OpenFile:
+    settings = Resolver(Options(isolated=isolated)).settings_for(path)
     try:
-        data = path.read_bytes()
+        data = reading.read_bytes(path)
     except OSError as error:
         fail(f"{shown_path(path)}: could not read: {error.strerror or error}")
-    source = read_source(path, data)
+    source = reading.decode(path, data, settings.roles)
     if isinstance(source, Report):
         if source.findings:
             fail(f"{shown_path(path)}: {source.findings[0].message}")
         source = Source("")
-    return OpenFile(path, data, source, Context(select_codes(rules()), path))
+    return OpenFile(path, data, parsable(source), settings.context())
 
 
 def fail_unparsed(file: OpenFile, report: Report) -> NoReturn:

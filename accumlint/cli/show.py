@@ -6,9 +6,9 @@ import click
 
 from accumlint import linter
 from accumlint.cli import terminal
-from accumlint.cli.one_file import FILE, fail_unparsed, open_file
-from accumlint.cli.reading import with_skipped_cells
+from accumlint.cli.one_file import FILE, ISOLATED, fail_unparsed, open_file
 from accumlint.findings import Report
+from accumlint.jobs import with_skipped_cells
 from accumlint.reports import concise
 from accumlint.reports.overview import render
 from accumlint.reports.results import FileResult
@@ -17,7 +17,8 @@ from accumlint.reports.results import FileResult
 @click.command()
 @click.argument("path", metavar="FILE", type=FILE)
 @click.option("-v", "--verbose", is_flag=True, help="Show each loop under every setting too.")
-def show(path: Path, verbose: bool) -> None:
+@ISOLATED
+def show(path: Path, verbose: bool, isolated: bool) -> None:
     """Show each training loop's window, roles and timeline.
 
     Loops are shown whether or not they have a fault, and a loop that was not understood is listed
@@ -25,7 +26,7 @@ def show(path: Path, verbose: bool) -> None:
     """
     from accumlint.overview import overview_of  # it imports LibCST, which `--help` must not
 
-    file = open_file(path)
+    file = open_file(path, isolated=isolated)
     overview = linter.inspect_source(file.source, file.context, overview_of)
     if isinstance(overview, Report):
         fail_unparsed(file, overview)

@@ -54,7 +54,7 @@ def verify_script(request: Request) -> ExitStatus:
     written = _try_out(request, source, settings, name)
     fixed = linter.fix_source(source, settings.context(), unsafe=True)
     if not fixed.applied:
-        show(f"{written.summary}\n")
+        show("" if written.status is ExitStatus.ERROR else f"{written.summary}\n")
         return written.status
 
     result = FileResult(path, fixed.report, fixed.source, fixed.applied, source)

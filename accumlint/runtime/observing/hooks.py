@@ -226,7 +226,8 @@ class _Gradients:
         owners = self._gradients.owners(own)
         result = self._writing(original, owner, *a, **k)
         partly = tuple(serial for serial in owners if self._gradients.norm_of(serial))
-        if wholly := tuple(serial for serial in owners if serial not in partly):
+        wholly = tuple(serial for serial in owners if serial not in partly)
+        if wholly or not partly:
             self._recording.add(Kind.CLEAR, optimizers=wholly)
         if partly:
             self._recording.add(Kind.CHANGE, optimizers=partly)

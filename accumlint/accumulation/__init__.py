@@ -1,0 +1,34 @@
+"""Rewriting a loop that updates on every batch into one that accumulates gradients.
+
+A loop over batches gets a guard around its update. A loop that fetches its own batches gets an
+inner loop, so that its passes go on counting updates. Either way the result is replayed, and is
+given out only if each update then takes exactly its own window's gradients.
+"""
+
+from accumlint import linter
+from accumlint.accumulation.outcome import Accumulated, Refusal
+from accumlint.context import Context
+from accumlint.findings import Report
+from accumlint.source import Source
+
+__all__ = ["Accumulated", "Refusal", "accumulate_source"]
+
+
+def accumulate_source(
+    source: Source, steps: str, *, line: int | None = None, context: Context
+) -> Accumulated:
+    """Make a loop update once per `steps` batches. Raises `Refusal` where that is not surely right.
+
+    `steps` is a number or an expression. `line` is a one-based row of `source.text` within the
+    loop, and is needed only if there are several.
+    """
+    from accumlint.accumulation.conversion import convert  # it imports LibCST
+
+    if not source.lossless:
+        raise Refusal("the file has bytes that its encoding does not allow")
+    outcome = linter.inspect_source(
+        source, context, lambda analysis: convert(analysis, steps, line)
+    )
+    if isinstance(outcome, Report):
+        raise Refusal(outcome.findings[0].message)
+    return outcome

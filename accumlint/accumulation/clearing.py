@@ -1,0 +1,91 @@
+"""Moving a clear from before the backward to the end of the update, where it is usually written."""
+
+from accumlint.accumulation.draft import Line
+from accumlint.accumulation.flow import argument_for, read, variable, written
+from accumlint.accumulation.guards import Guard, GuardPlan, Signal
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.events import Clear, May, ScalerUpdate, Step, may_happen, only
+from accumlint.program import nodes
+from accumlint.program.effects import Effect
+from accumlint.program.nodes import Call, Statement
+
+
+def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:
+    """The early clears, if all can move. Otherwise they stay, and run as a window opens."""
+    early = [s for guard in plan.guards if guard.signal is Signal.OPENS for s in guard.statements]
+    clears = [statement for statement in early if loop.has([statement], Clear)]
+    updates = _updates(loop, plan)
+    functions = {s.function for s in (*clears, *(guard.statements[0] for guard in updates))}
+    can_move = (
+        len(functions) == 1
+        and _is_one_update_per_pass(updates)
+        and all(can_precede_loop(loop, clear) for clear in clears)
+        and not _reads_gradients_late(loop)
+    )
+    return clears if can_move else []
+
+
+def move_clears(loop: PlainLoop, plan: GuardPlan, clears: list[Statement]) -> None:
+    """Call this before any guard is written."""
+    draft = loop.draft
+    for guard in plan.guards:
+        guard.statements = [statement for statement in guard.statements if statement not in clears]
+    plan.guards = [guard for guard in plan.guards if guard.statements]
+    for clear in clears:
+        rows = draft.own_rows(clear)
+        lines = [draft.source.line(row).removeprefix(draft.margin(clear)) for row in rows]
+        draft.take(rows)
+        for guard in _updates(loop, plan):
+            last = [s for s in guard.statements if loop.has([s], Step, ScalerUpdate)][-1]
+            moved = (Line(draft.margin(last) + line) for line in lines)
+            draft.put_after(draft.rows(last)[-1], moved)
+
+
+def can_precede_loop(loop: PlainLoop, clear: Statement) -> bool:
+    """Whether the statement is one call that always runs, and means the same before the loop."""
+    if not (isinstance(clear, nodes.Evaluate) and len(loop.draft.rows(clear)) == 1):
+        return False
+    if loop.analysis.effects.of([clear]) & Effect.EVENTS != Effect.CLEAR:
+        return False
+    wanted = read(clear)
+    statement: Statement = clear
+    roots = {e.name for e in clear.expressions if isinstance(e, nodes.Name)}
+    while True:
+        inner = [s for s in statement.ancestors() if s in loop.scope]
+        if not all(isinstance(ancestor, nodes.With) for ancestor in inner):
+            return False
+        if not (helper := statement.function) or helper not in loop.links:
+            return not any(wanted & written(s) for s in (loop.statement, *loop.scope))
+        statement, call = loop.links[helper]
+        assert isinstance(call, Call)
+        for name in roots.intersection(parameter.name for parameter in helper.parameters):
+            receiver = call.callee.owner if isinstance(call.callee, nodes.Attribute) else None
+            if variable(argument_for(helper, call, name) or receiver) != name:
+                return False
+
+
+def _updates(loop: PlainLoop, plan: GuardPlan) -> list[Guard]:
+    return [guard for guard in plan.guards if loop.has(guard.statements, Step)]
+
+
+def _is_one_update_per_pass(updates: list[Guard]) -> bool:
+    """Several guards may hold a step only as the arms of one `if`."""
+    parents = {guard.statements[0].parent for guard in updates}
+    blocks = {id(guard.statements[0].siblings) for guard in updates}
+    return len(parents) == 1 and len(blocks) == len(updates)
+
+
+def _reads_gradients_late(loop: PlainLoop) -> bool:
+    """Whether code after the step may look at the gradients that it applied."""
+    own = set(loop.all_events)
+    for timeline in loop.analysis.timelines:
+        stepped: set[int] = set()
+        for event in (event for event in timeline.events if event in own):
+            if isinstance(event, Step):
+                stepped.add(event.at.micro_batch)
+            elif event.at.micro_batch in stepped and may_happen(May.READ, [event]):
+                return True
+    steps = [s for s, events in loop.events.items() if only(Step, events)]
+    end = max(map(loop.draft.span, steps))
+    readers = (s for s in loop.scope if loop.analysis.effects.of([s]) & Effect.GRADIENT)
+    return any(loop.draft.span(statement) > end for statement in readers)

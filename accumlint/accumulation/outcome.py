@@ -1,0 +1,22 @@
+"""What a conversion ends in."""
+
+from dataclasses import dataclass
+
+from accumlint.findings import Edit
+from accumlint.source import Source
+
+
+class Refusal(Exception):
+    """The loop is left as it is. The message gives the reason."""
+
+
+@dataclass(frozen=True)
+class Accumulated:
+    """`edits` do not overlap, and turn the given source into `source`.
+
+    `advice` has a sentence for each thing that is left for the user to do or to check.
+    """
+
+    edits: tuple[Edit, ...]
+    source: Source
+    advice: tuple[str, ...]

@@ -1,0 +1,98 @@
+"""Spelling a window's size, start and end where they are needed, in helpers too."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import libcst as cst
+
+from accumlint.accumulation.flow import Use
+from accumlint.accumulation.guards import Signal
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.accumulation.window_length import fresh_name
+from accumlint.program.nodes import Def, Node, Statement
+
+# With these, a helper's other callers go on updating on every batch.
+_DEFAULTS = {
+    Signal.SIZE: ("int", "1"),
+    Signal.OPENS: ("bool", "True"),
+    Signal.CLOSES: ("bool", "True"),
+}
+
+
+class Pacing:
+    """`formulas` spells each signal within `block`. Those not `inline` are given a variable."""
+
+    def __init__(
+        self,
+        loop: PlainLoop,
+        block: list[Statement],
+        formulas: Mapping[Signal, str],
+        inline: set[Signal],
+    ) -> None:
+        self._loop, self._block, self._formulas, self._inline = loop, block, formulas, inline
+        self._names = {signal: fresh_name(loop, signal.value) for signal in Signal}
+        self._users: dict[Signal, list[Statement]] = defaultdict(list)
+        self._passed: dict[Def, dict[Signal, str]] = defaultdict(dict)
+
+    def spell(self, signal: Signal, statement: Statement) -> str:
+        helper = statement.function
+        if helper and helper is not self._block[0].function:
+            if helper not in self._loop.links:
+                raise self._loop.refusal(statement, f"`{helper.name}` is not called directly")
+            self._passed[helper][signal] = self.spell(signal, self._loop.links[helper].statement)
+            return self._names[signal]
+        if signal in self._inline:
+            return self._formulas[signal]
+        self._users[signal].append(statement)
+        return self._names[signal]
+
+    def declare(self, *, at_top: bool) -> None:
+        """Write the variables before their first use, and the helpers' new parameters."""
+        for signal in (signal for signal in reversed(Signal) if signal in self._users):
+            around = {s for user in self._users[signal] for s in (user, *user.ancestors())}
+            first = next(s for s in self._block if at_top or s in around)
+            self._loop.draft.declare(first, f"{self._names[signal]} = {self._formulas[signal]}")
+        for helper, arguments in self._passed.items():
+            signals = [signal for signal in Signal if signal in arguments]
+            self._add_parameters(helper, signals)
+            keywords = [f"{self._names[signal]}={arguments[signal]}" for signal in signals]
+            self._add_arguments(self._loop.links[helper], keywords)
+
+    def _add_parameters(self, helper: Def, signals: list[Signal]) -> None:
+        if set(helper.decorators) - {"staticmethod", "classmethod"}:
+            raise self._loop.refusal(helper, f"`{helper.name}` is decorated, and needs a parameter")
+        assert isinstance(helper.cst, cst.FunctionDef)
+        given = helper.cst.params
+        listed = (*given.posonly_params, *given.params, given.star_arg, *given.kwonly_params)
+        is_typed = any(parameter.annotation for parameter in helper.parameters)
+        added = [
+            f"{self._names[signal]}: {kind} = {value}"
+            if is_typed
+            else f"{self._names[signal]}={value}"
+            for signal in signals
+            for kind, value in [_DEFAULTS[signal]]
+        ]
+        if given.star_kwarg:
+            start = self._loop.draft.span(Node(given.star_kwarg)).start
+            self._loop.draft.insert(start, "".join(f"{code}, " for code in added))
+            return
+        opening = self._loop.draft.span(Node(helper.cst.name)).end
+        self._extend([p for p in listed if isinstance(p, cst.Param)], opening, added)
+
+    def _add_arguments(self, link: Use, keywords: list[str]) -> None:
+        call = link.expression.cst
+        assert isinstance(call, cst.Call)
+        self._extend(list(call.args), self._loop.draft.span(Node(call.func)).end, keywords)
+
+    def _extend(self, items: list[cst.CSTNode], opening: int, added: list[str]) -> None:
+        """Add to a list in parentheses, on lines of their own if its last item has one."""
+        draft = self._loop.draft
+        if not items:
+            draft.insert(draft.source.text.index("(", opening) + 1, ", ".join(added))
+            return
+        last = draft.span(Node(items[-1]))
+        row, column = draft.source.position(last.start)
+        line = draft.source.line(row)
+        has_own_line = not line[: column - 1].strip() and "#" not in line
+        joint = f",\n{line[: column - 1]}" if has_own_line else ", "
+        draft.insert(last.end, "".join(joint + code for code in added))

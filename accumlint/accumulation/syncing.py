@@ -1,0 +1,32 @@
+"""The DDP models whose all-reduce should wait for the window's last micro-batch."""
+
+from accumlint import names
+from accumlint.accumulation.flow import Use, calls, variable
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.program.nodes import last_name
+
+
+def replicated_models(loop: PlainLoop) -> list[Use]:
+    """Each model with the statement of the loop that first calls it."""
+    found: dict[str, Use] = {}
+    forwards = {f for backward in loop.backwards if backward.syncs for f in backward.loss.forwards}
+    reach = {loop.function, *loop.links}
+    for forward in forwards:
+        path = [s for s in forward.at.path if s in loop.scope and s.function in reach]
+        if not path:
+            continue
+        spellings = [forward.spelling] if path[-1] is forward.at.statement else []
+        spellings += (c.callee for c in calls(path[-1]) if names.model(last_name(c)))
+        if model := next(filter(variable, spellings), None):
+            use = Use(path[-1], model)
+            found[variable(model)] = _before_both(loop, found.get(variable(model), use), use)
+    return sorted(found.values(), key=lambda use: loop.draft.span(use.expression))
+
+
+def _before_both(loop: PlainLoop, first: Use, second: Use) -> Use:
+    """The statement that holds or precedes both calls, which may stand in different arms."""
+    theirs = [second.statement, *second.statement.ancestors()]
+    for mine in (first.statement, *first.statement.ancestors()):
+        if shared := [s for s in theirs if s.siblings is mine.siblings]:
+            return Use(min(mine, shared[0], key=loop.draft.span), first.expression)
+    return first

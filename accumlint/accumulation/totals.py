@@ -1,0 +1,100 @@
+"""Running totals, which N times as many batches would inflate unless their divisor grows too."""
+
+from collections.abc import Iterable, Iterator
+
+from accumlint import names
+from accumlint.accumulation import vocabulary
+from accumlint.accumulation.cadence import Cadence
+from accumlint.accumulation.flow import Use, addend, parent_of, parts, variable
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.accumulation.units import Units
+from accumlint.program import nodes
+from accumlint.program.nodes import Statement, last_name
+
+
+def inflated_addends(
+    loop: PlainLoop,
+    cadence: Cadence,
+    units: Units,
+    per_batch: Iterable[Statement],
+    *,
+    is_mean: bool,
+) -> Iterator[Use]:
+    """The addends to divide by the window's size, so that each total stays what it was."""
+    periods = {
+        expression.right.code
+        for statement in filter(cadence.is_paced, loop.scope)
+        for expression in statement.expressions
+        if isinstance(expression, nodes.Binary) and expression.operator == "%"
+    }
+
+    def counts_updates(divisor: Use) -> bool:
+        origins = loop.flow.trace(
+            [divisor], lambda use, found: not units.is_length(use) and not cadence.is_data([found])
+        )
+        return (
+            cadence.counts_updates([divisor])
+            or any(part.code in periods for part in parts(divisor.expression))
+            or any(use in units.converted for use in origins)
+        )
+
+    for statement in per_batch:
+        amount = addend(statement)
+        key = variable(statement.targets[0]) if amount else ""
+        if not (amount and key and cadence.is_data([Use(statement, amount)])):
+            continue
+        readers = [
+            use for use in loop.flow.readers(key, statement) if use.statement is not statement
+        ]
+        divisors = list(filter(None, map(_divisor_of, readers)))
+        in_updates = list(filter(counts_updates, divisors))
+        others = [divisor for divisor in divisors if divisor not in in_updates]
+        if _is_sum(loop, Use(statement, amount), is_mean=is_mean):
+            # The batch size that the user divides is what shrinks such a divisor.
+            is_inflated = any(map(_has_batch_size, in_updates))
+        elif in_updates:
+            is_inflated = True
+            units.convert(others)
+        else:
+            escapes = not key.isidentifier() or any(map(_is_handed_on, readers))
+            is_inflated = not escapes and all(map(_is_dataset_length, others))
+        if is_inflated:
+            yield Use(statement, amount)
+
+
+def _divisor_of(use: Use) -> Use | None:
+    statement = use.statement
+    while parent := parent_of(use):
+        is_division = isinstance(parent, nodes.Binary) and parent.operator == "/"
+        if isinstance(parent, nodes.Binary) and is_division and use.expression is parent.left:
+            return Use(statement, parent.right)
+        use = Use(statement, parent)
+    return None
+
+
+def _is_sum(loop: PlainLoop, amount: Use, *, is_mean: bool) -> bool:
+    """Whether the addend grows with the batch, as a count or a loss times the batch's size does."""
+    spelled = [last_name(part) for part in parts(amount.expression)]
+    if any(vocabulary.size(name) or vocabulary.batch_size(name) for name in spelled):
+        return not any(getattr(part, "operator", "") == "/" for part in parts(amount.expression))
+    return not (
+        is_mean
+        if any(map(names.loss, spelled))
+        else "mean" in spelled or any("acc" in n for n in spelled)
+    )
+
+
+def _has_batch_size(divisor: Use) -> bool:
+    return any(vocabulary.batch_size(last_name(part)) for part in parts(divisor.expression))
+
+
+def _is_dataset_length(divisor: Use) -> bool:
+    match divisor.expression:
+        case nodes.Call(callee=nodes.Name(name="len"), arguments=[data]):
+            return last_name(data).endswith("dataset")
+    return False
+
+
+def _is_handed_on(use: Use) -> bool:
+    """Whether the total may be divided somewhere else."""
+    return not _divisor_of(use) and not isinstance(use.statement, nodes.Evaluate)
