@@ -1,0 +1,86 @@
+"""What must hold of every case. Each function describes a disagreement, or returns None."""
+
+from dataclasses import replace
+
+from accumlint.replay.state import WINDOW
+from accumlint.runtime.observing.order import replayed_order
+
+from .disguise import disguised
+from .loops import source_of
+from .training import opening_calls
+
+# No slip raises these, so they come from a careless fix or from the generator itself.
+_BROKEN_CODE = ("NameError", "UnboundLocalError", "SyntaxError", "ImportError")
+
+
+def false_alarm(case):
+    for when, version in (("", case), (" once fixed", case.fixed)):
+        if version.alarms and not version.differences:
+            return f"{' '.join(version.alarms)}{when}, but it trains like the reference"
+    return None
+
+
+def missed_fault(case):
+    assert not _is_broken(case), case.differences
+    if case.differences and not case.alarms:
+        return f"no finding, but it differs: {', '.join(case.differences)}"
+    return None
+
+
+def unsound_fix(case):
+    fixed = case.fixed
+    if fixed is case or not fixed.differences:
+        return None
+    if _is_broken(fixed) or not case.differences or not fixed.alarms:
+        return f"once fixed it differs: {', '.join(fixed.differences)}"
+    return None
+
+
+def unstable_fix(case):
+    return None if case.fixed.fixed is case.fixed else "a second run of the fixer changes it again"
+
+
+def wrong_order(case):
+    """One of the replays has the flags of the real run, and either its N or a stand-in."""
+    analysis = case.reading.analysis
+    replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
+    if case.design.clear == "by_hand":
+        replays = [list(_without_idle_clears(replay, case.text)) for replay in replays]
+    stand_in = source_of(replace(case.design, length=str(WINDOW)))
+    for calls in map(opening_calls, dict.fromkeys([case.text, stand_in])):
+        if any(replay[: len(calls)] == calls for replay in replays):
+            return None
+    return f"no replay starts with {', '.join(f'{kind} {line}' for kind, line in calls)}"
+
+
+def changed_by_disguise(case):
+    before, after = case.reading.findings, case.rewritten(disguised(case.text)).reading.findings
+    return None if before == after else f"{_listed(before)} became {_listed(after)}"
+
+
+PROPERTIES = (
+    false_alarm,
+    missed_fault,
+    unsound_fix,
+    unstable_fix,
+    wrong_order,
+    changed_by_disguise,
+)
+
+
+def _without_idle_clears(calls, text):
+    """Setting gradients to None when there are none leaves nothing for a recorder to see."""
+    lines, has_gradients = text.splitlines(), False
+    for kind, line in calls:
+        if has_gradients or "grad = None" not in lines[line - 1]:
+            yield kind, line
+        has_gradients = kind == "Backward" or (has_gradients and kind != "Clear")
+
+
+def _is_broken(case):
+    return any(difference.startswith(_BROKEN_CODE) for difference in case.differences)
+
+
+def _listed(findings):
+    listed = (f"{code} {severity} at statement {number}" for code, severity, number in findings)
+    return ", ".join(listed) or "no finding"
