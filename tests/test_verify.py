@@ -26,10 +26,12 @@ from accumlint.source import Source
 
 CPU = torch.device("cpu")
 FIXTURES = {fixture.name: fixture for fixture in shipped_fixtures()}
+# A clip and its `unscale_` move together, so the fix of either mends both.
+ONE_FIX = ("ACC301", "ACC304")
 FAULTS_AMONG_OTHERS = [
     (name, code)
     for name, fixture in FIXTURES.items()
-    if len(fixture.expected_codes) > 1
+    if len(fixture.expected_codes) > 1 and fixture.expected_codes != ONE_FIX
     for code in fixture.expected_codes
 ]
 HEADLINE_RULES = {"ACC101", "ACC102", "ACC201", "ACC301", "ACC401", "ACC501"}

@@ -6,12 +6,12 @@ given out only if each update then takes exactly its own window's gradients.
 """
 
 from accumlint import linter
-from accumlint.accumulation.outcome import Accumulated, Refusal
+from accumlint.accumulation.outcome import Accumulated, Refusal, Unreadable
 from accumlint.context import Context
 from accumlint.findings import Report
 from accumlint.source import Source
 
-__all__ = ["Accumulated", "Refusal", "accumulate_source"]
+__all__ = ["Accumulated", "Refusal", "Unreadable", "accumulate_source"]
 
 
 def accumulate_source(
@@ -30,5 +30,5 @@ def accumulate_source(
         source, context, lambda analysis: convert(analysis, steps, line)
     )
     if isinstance(outcome, Report):
-        raise Refusal(outcome.findings[0].message)
+        raise Unreadable(outcome)
     return outcome

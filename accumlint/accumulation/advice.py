@@ -15,6 +15,7 @@ from accumlint.program import nodes
 from accumlint.program.nodes import Statement
 
 _BATCH_NORM = re.compile(r"BatchNorm|[rR]es[nN]et")
+_DROP_LAST = re.compile(r"drop_last\s*=\s*True")
 _ASSUMED = (Reduction.HIDDEN, Reduction.OUTPUT, Reduction.OTHER)
 
 
@@ -35,9 +36,12 @@ def advice_for(
     if length.unseen_setting:
         yield f"Define `{length.unseen_setting}`: this file does not mention it."
     yield from _on_schedules(loop, cadence, units)
-    yield from _on_the_last_window(batches)
+    yield from _on_the_last_window(loop, batches)
     if any(term.reduction in _ASSUMED for b in loop.backwards for term in b.loss.terms):
-        yield "The loss is taken to be a mean over the batch. If it is a sum, remove the division."
+        yield (
+            "The loss is taken to be a mean over the batch. If it is a sum, remove the division;"
+            " if it is a mean over tokens, see `accumlint explain ACC203`."
+        )
     unread = [s for s, rate in plan.rates.items() if cadence.is_unread_call(s)]
     for rate, when in ((Rate.UPDATE, "once per update"), (Rate.EITHER, "on every micro-batch")):
         if found := [statement for statement in unread if plan.rates[statement] is rate]:
@@ -45,7 +49,7 @@ def advice_for(
     if _reports_last_micro_batch(loop, batches, cadence, plan):
         yield "What is logged of a batch after an update describes its last micro-batch."
     if _BATCH_NORM.search(loop.draft.source.text):
-        yield "BatchNorm layers will take their statistics from the smaller batches."
+        yield "Any BatchNorm layers will take their statistics from the smaller batches."
 
 
 def _on_schedules(loop: PlainLoop, cadence: Cadence, units: Units) -> Iterator[str]:
@@ -66,11 +70,13 @@ def _on_schedules(loop: PlainLoop, cadence: Cadence, units: Units) -> Iterator[s
         )
 
 
-def _on_the_last_window(batches: Batches) -> Iterator[str]:
+def _on_the_last_window(loop: PlainLoop, batches: Batches) -> Iterator[str]:
     if batches.has_own_fetch:
         return
+    if batches.length and _DROP_LAST.search(loop.draft.source.text):
+        yield "`drop_last` will drop less, so an epoch may end with one more update, a short one."
     if not batches.length:
-        yield "No length of the loader is in sight, so a short window at the very end is dropped."
+        yield "No length of the loader is in sight, so a short last window is dropped."
     elif batches.is_length_assumed:
         yield f"The loop now calls `{batches.length}`, which fails if the dataset is a stream."
 

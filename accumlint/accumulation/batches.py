@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from accumlint import names
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.flow import Use, parts, stored_in, variable, written
+from accumlint.accumulation.flow import Use, calls, inputs, parts, stored_in, variable, written
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.events import Fetch, Forward, only
 from accumlint.program import nodes
@@ -170,12 +170,14 @@ def _read_loader(loop: PlainLoop, header: nodes.For, source: Expression, batches
     if isinstance(source, nodes.Display):
         raise loop.refusal(header, "the loop does not go over a loader")
     batches.loader, length = source, f"len({source.code})"
-    expressions = (e for s in loop.flow.statements for e in s.expressions if isinstance(e, Call))
+    measured = {c.code for s in loop.flow.statements for c in calls(s) if last_name(c) == "len"}
     if any(isinstance(part, Call) for part in parts(source)):
         return
-    if any(last_name(call) == "len" and call.code == length for call in expressions):
+    if length in measured:
         batches.length = length
-    elif _is_sized_loader(loop, Use(header, source)):
+    elif f"len(list({source.code}))" not in measured and _is_sized_loader(
+        loop, Use(header, source)
+    ):
         batches.length, batches.is_length_assumed = length, True
 
 
@@ -236,7 +238,7 @@ def _require_no_carried_state(loop: PlainLoop, batches: Batches) -> None:
         statement, call = forward.at.statement, forward.at.node
         if statement not in batches.feeding or not isinstance(call, Call):
             continue
-        for argument in call.arguments:
+        for argument in (part for given in inputs(call) for part in parts(given)):
             key = variable(argument)
             if key in written(statement) and key not in batches.targets:
                 origins = loop.flow.definitions(Use(statement, argument))

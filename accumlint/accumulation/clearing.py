@@ -28,9 +28,7 @@ def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:
 def move_clears(loop: PlainLoop, plan: GuardPlan, clears: list[Statement]) -> None:
     """Call this before any guard is written."""
     draft = loop.draft
-    for guard in plan.guards:
-        guard.statements = [statement for statement in guard.statements if statement not in clears]
-    plan.guards = [guard for guard in plan.guards if guard.statements]
+    plan.release(clears)
     for clear in clears:
         rows = draft.own_rows(clear)
         lines = [draft.source.line(row).removeprefix(draft.margin(clear)) for row in rows]

@@ -34,7 +34,7 @@ def convert(analysis: Analysis, steps: str, line: int | None) -> Accumulated:
         raise Refusal("a part of the loop is in another file") from None
     edits = loop.draft.edits()
     source = loop.draft.source.edited(edits)
-    proof.prove(loop, source)
+    proof.prove(loop, source, drops_tail=conversion.drops_tail)
     return Accumulated(edits, source, tuple(conversion.advice()))
 
 
@@ -42,11 +42,12 @@ class _Conversion:
     def __init__(self, loop: PlainLoop, steps: str) -> None:
         self._loop, self._draft = loop, loop.draft
         batches = self._batches = batches_of(loop)
+        self.drops_tail = not (batches.has_own_fetch or batches.length)
         cadence = self._cadence = Cadence(loop, batches)
         self._block = loop.statement.body
         if batches.has_own_fetch:
             self._block = inner_loop.stretch_of(loop, batches, cadence)
-        plan = self._plan = GuardPlan(loop, cadence, self._block)
+        plan = self._plan = GuardPlan(loop, batches, cadence, self._block)
         units = self._units = Units(loop, batches, cadence, plan)
         self._losses = losses.mean_losses(loop, batches, cadence)
         guarded = plan.guarded
@@ -81,7 +82,7 @@ class _Conversion:
         }
         pacing = Pacing(self._loop, self._block, formulas, set(formulas))
         self._write_body(pacing)
-        pacing.declare(at_top=False)
+        pacing.declare(self._plan.guards, at_top=False)
         is_counted = self._plan.guards or self._models
         underscore_is_free = not self._loop.flow.readers("_", self._block[0])
         header = f"for {'_' if underscore_is_free and not is_counted else index} in range({n}):"
@@ -101,7 +102,7 @@ class _Conversion:
                 inline.add(signal)
         pacing = Pacing(loop, self._block, formulas, inline)
         self._write_body(pacing)
-        pacing.declare(at_top=counting.is_index_reused)
+        pacing.declare(plan.guards, at_top=counting.is_index_reused)
         counting.write(clears or self._clears_for_a_clean_start())
 
     def _clears_for_a_clean_start(self) -> list[Statement]:

@@ -121,6 +121,8 @@ class Draft:
         lines = [line for row in rows for line in self._slot(row)]
         self._slots.update((row, []) for row in rows)
         before, after = rows.start - 1, rows.stop
+        while self._slots.get(before) == []:
+            before -= 1
         if self.is_blank(after) and (self.is_blank(before) or self._opens_block(before)):
             self._slot(after)[:] = [line for line in self._slot(after) if line.row != after]
         return lines

@@ -6,6 +6,7 @@ from enum import Enum
 
 from accumlint import names
 from accumlint.accumulation import vocabulary
+from accumlint.accumulation.batches import Batches
 from accumlint.accumulation.cadence import Cadence, Rate
 from accumlint.accumulation.flow import changed, read, written
 from accumlint.accumulation.plain_loop import PlainLoop, enter
@@ -31,12 +32,21 @@ class Guard:
     statements: list[Statement]
     lifted: list[Statement] = field(default_factory=list)
 
+    @property
+    def members(self) -> list[Statement]:
+        return [*self.statements, *self.lifted]
+
 
 class GuardPlan:
     """`rates` has every statement that was judged on its own."""
 
-    def __init__(self, loop: PlainLoop, cadence: Cadence, block: list[Statement]) -> None:
+    def __init__(
+        self, loop: PlainLoop, batches: Batches, cadence: Cadence, block: list[Statement]
+    ) -> None:
         self._loop, self._cadence = loop, cadence
+        self._feeding = batches.feeding - cadence.state
+        self._used_by_loss: set[str] = set()
+        self._deferred: set[str] = set()
         self.guards: list[Guard] = []
         self.rates: dict[Statement, Rate] = {}
         self._has_stepped = False
@@ -45,6 +55,12 @@ class GuardPlan:
     @property
     def guarded(self) -> set[Statement]:
         return set(self._loop.flow.within(s for guard in self.guards for s in guard.statements))
+
+    def release(self, statements: list[Statement]) -> None:
+        """Take out of their guards the statements that move elsewhere."""
+        for guard in self.guards:
+            guard.statements = [s for s in guard.statements if s not in statements]
+        self.guards = [guard for guard in self.guards if guard.statements]
 
     def _around_backward(self, block: list[Statement]) -> None:
         positions = [i for i, statement in enumerate(block) if statement in self._loop.carriers]
@@ -63,6 +79,7 @@ class GuardPlan:
                 raise loop.refusal(carrier, "some batches skip the backward pass")
         elif isinstance(carrier, nodes.Try) and not all(map(_raises, carrier.handlers)):
             raise loop.refusal(carrier, "a batch that fails here would leave its window incomplete")
+        self._require_settled([carrier])
         bodies = [helper.body for helper, link in loop.links.items() if link.statement is carrier]
         for block in (*carrier.blocks, *bodies):
             self._around_backward(block)
@@ -75,9 +92,12 @@ class GuardPlan:
         passed: list[Statement] = []
         for statement in block:
             rate = self._judge(statement, signal)
+            is_early = signal is Signal.OPENS
+            when = self._signal_before_backward(statement, rate) if is_early else signal
             if rate is Rate.UPDATE:
-                if not (guard and self._absorbs(guard, passed)):
-                    guard = Guard(signal, [])
+                can_join = guard and guard.signal is when and not (is_early and passed)
+                if not (guard and can_join and self._absorbs(guard, passed)):
+                    guard = Guard(when, [])
                     self.guards.append(guard)
                 guard.statements.append(statement)
                 passed = []
@@ -101,6 +121,26 @@ class GuardPlan:
         self._has_stepped |= not is_early and loop.has([statement], Step)
         return rate
 
+    def _signal_before_backward(self, statement: Statement, rate: Rate) -> Signal:
+        """What the loss has already used must keep its value until the window's last forward."""
+        inner = [statement] if rate is Rate.MIXED else self._loop.flow.within([statement])
+        self._require_settled(inner)
+        if rate is not Rate.UPDATE:
+            self._used_by_loss |= _names([s for s in inner if s in self._feeding], read)
+        elif used := _names(inner, written) & self._used_by_loss:
+            if self._loop.has([statement], Clear):
+                raise self._loop.refusal(statement, f"`{min(used)}` changes along with the clear")
+            self._deferred |= _names(inner, written)
+            return Signal.CLOSES
+        return Signal.OPENS
+
+    def _require_settled(self, statements: list[Statement]) -> None:
+        for statement in statements:
+            if keys := read(statement) & self._deferred:
+                raise self._loop.refusal(
+                    statement, f"`{min(keys)}` is used both before and after it changes"
+                )
+
     def _split(self, statement: Statement, signal: Signal) -> None:
         loop = self._loop
         for _, helper in loop.flow.helpers(statement):
@@ -111,8 +151,6 @@ class GuardPlan:
 
     def _absorbs(self, guard: Guard, passed: list[Statement]) -> bool:
         """Take in the statements between two of the guard's, or lift them out of its way."""
-        if guard.signal is Signal.OPENS:
-            return not passed
         trial = Guard(guard.signal, [*guard.statements])
         for statement in passed:
             inner = self._loop.flow.within([statement])

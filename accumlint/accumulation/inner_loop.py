@@ -100,12 +100,11 @@ def _lift_preparations(
 ) -> list[Statement]:
     """Take from their guards the statements that can simply run before the inner loop."""
     lifted: list[Statement] = []
-    for guard in [guard for guard in plan.guards if guard.signal is Signal.OPENS]:
-        if guard.statements[0] in stretch:
-            passed = [s for s in stretch[: stretch.index(guard.statements[0])] if s not in lifted]
-            if all(commutes(loop, statement, passed) for statement in guard.statements):
-                lifted += guard.statements
-                plan.guards.remove(guard)
+    for guard in (guard for guard in plan.guards if guard.signal is Signal.OPENS):
+        for statement in filter(stretch.__contains__, guard.statements):
+            passed = [s for s in stretch[: stretch.index(statement)] if s not in lifted]
+            lifted += [statement] if commutes(loop, statement, passed) else []
+    plan.release(lifted)
     return lifted
 
 

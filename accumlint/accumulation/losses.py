@@ -49,6 +49,11 @@ def divide(loop: PlainLoop, use: Use, divisor: str) -> None:
 
 
 def _is_mean(loop: PlainLoop, backward: Backward, term: Term) -> bool:
+    if term.reduction is Reduction.TOKEN_MEAN:
+        raise loop.refusal(
+            backward.at.statement,
+            "the loss is a mean over tokens, whose number differs between micro-batches (ACC203)",
+        )
     sizes = {
         power > 0
         for scaling in term.scalings

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 
-from accumlint.findings import Edit
+from accumlint.findings import Edit, Report
 from accumlint.source import Source
 
 
 class Refusal(Exception):
     """The loop is left as it is. The message gives the reason."""
+
+
+class Unreadable(Refusal):
+    """The source is not valid Python. `report` says where."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.findings[0].message)
+        self.report = report
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import libcst as cst
 
 from accumlint.accumulation.flow import Use
-from accumlint.accumulation.guards import Signal
+from accumlint.accumulation.guards import Guard, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
 from accumlint.program.nodes import Def, Node, Statement
@@ -46,12 +46,14 @@ class Pacing:
         self._users[signal].append(statement)
         return self._names[signal]
 
-    def declare(self, *, at_top: bool) -> None:
-        """Write the variables before their first use, and the helpers' new parameters."""
+    def declare(self, guards: list[Guard], *, at_top: bool) -> None:
+        """Write the helpers' new parameters, and each variable before its first use or guard."""
+        heads = {s: guard.statements[0] for guard in guards for s in guard.members}
         for signal in (signal for signal in reversed(Signal) if signal in self._users):
             around = {s for user in self._users[signal] for s in (user, *user.ancestors())}
             first = next(s for s in self._block if at_top or s in around)
-            self._loop.draft.declare(first, f"{self._names[signal]} = {self._formulas[signal]}")
+            code = f"{self._names[signal]} = {self._formulas[signal]}"
+            self._loop.draft.declare(heads.get(first, first), code)
         for helper, arguments in self._passed.items():
             signals = [signal for signal in Signal if signal in arguments]
             self._add_parameters(helper, signals)

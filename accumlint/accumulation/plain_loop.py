@@ -129,11 +129,13 @@ def _require_plain_updates(loop: PlainLoop) -> None:
 
 def _require_own_scaling(loop: PlainLoop) -> None:
     """Where a framework owns the window, its own setting is the way to accumulate."""
+    steppers = {_receiver(step) for step in only(Step, loop.all_events)} - {""}
     for statement, events in loop.events.items():
         steps, backwards = only(Step, events), only(Backward, events)
         if any(step.optimizer.gluon_parameters or step.divisor for step in steps):
             raise loop.refusal(statement, "Gluon loops are not converted")
-        if only(EngineStep, events) or any(b.divisor not in (None, Quantity()) for b in backwards):
+        is_engine = only(EngineStep, events) or steppers.intersection(map(_receiver, backwards))
+        if is_engine or any(b.divisor not in (None, Quantity()) for b in backwards):
             raise loop.refusal(
                 statement, "the framework accumulates by itself: give the number of steps to it"
             )
@@ -141,6 +143,13 @@ def _require_own_scaling(loop: PlainLoop) -> None:
             raise loop.refusal(statement, "this call does more than the backward pass")
         if any(b.at.statement is not statement for b in backwards):
             raise loop.refusal(statement, "the backward pass is in another file")
+
+
+def _receiver(event: Event) -> str:
+    match event.at.node:
+        case Call(callee=nodes.Attribute(owner=owner)):
+            return variable(owner)
+    return ""
 
 
 def _follow_backwards(loop: PlainLoop) -> None:

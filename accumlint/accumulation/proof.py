@@ -17,6 +17,7 @@ from accumlint.source import Source
 from accumlint.timeline import Timeline
 from accumlint.windows import Window, training_in
 
+_UNFLUSHED_TAIL = "ACC106"
 _COMMENT = re.compile(r"#[^\r\n]*")
 
 
@@ -25,8 +26,8 @@ def with_every_rule(analysis: Analysis) -> Analysis:
     return Analysis(analysis.program.source, replace(analysis.context, codes=codes))
 
 
-def prove(loop: PlainLoop, source: Source) -> None:
-    """Raises `Refusal` unless the edited source passes."""
+def prove(loop: PlainLoop, source: Source, *, drops_tail: bool) -> None:
+    """Raises `Refusal` unless the edited source passes. The user is told if it `drops_tail`."""
     before = loop.analysis
     original = before.program.source
     if source.text == original.text:
@@ -41,7 +42,7 @@ def prove(loop: PlainLoop, source: Source) -> None:
         raise _unproved(loop, "it would lose a comment")
     old, new = (Counter(code for code, _ in analysis.faults) for analysis in (before, after))
     for (code, _), fault in after.faults.items():
-        if new[code] > old[code]:
+        if new[code] > old[code] and not (drops_tail and code == _UNFLUSHED_TAIL):
             raise loop.refusal(
                 loop.statement, f"once it accumulates, {fault.message} ({code}); {fault.help}"
             )

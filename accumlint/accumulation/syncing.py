@@ -16,11 +16,17 @@ def replicated_models(loop: PlainLoop) -> list[Use]:
         if not path:
             continue
         spellings = [forward.spelling] if path[-1] is forward.at.statement else []
-        spellings += (c.callee for c in calls(path[-1]) if names.model(last_name(c)))
+        spellings += (c.callee for c in calls(path[-1]) if _is_model(loop, Use(path[-1], c.callee)))
         if model := next(filter(variable, spellings), None):
             use = Use(path[-1], model)
             found[variable(model)] = _before_both(loop, found.get(variable(model), use), use)
     return sorted(found.values(), key=lambda use: loop.draft.span(use.expression))
+
+
+def _is_model(loop: PlainLoop, callee: Use) -> bool:
+    origins = loop.flow.trace([callee], lambda use, _: bool(variable(use.expression)))
+    is_wrapped = any(last_name(e) in ("DistributedDataParallel", "DDP") for _, e in origins)
+    return is_wrapped or names.model(last_name(callee.expression))
 
 
 def _before_both(loop: PlainLoop, first: Use, second: Use) -> Use:

@@ -4,6 +4,7 @@ import ast
 import builtins
 from itertools import takewhile
 
+from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import written
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.steps import parse_steps
@@ -41,19 +42,23 @@ class WindowLength:
         return ""
 
     def declare(self) -> None:
-        if self._is_declared:
-            self._loop.draft.declare(self._place(), f"{self.spelling} = {self._code}")
+        if not self._is_declared:
+            return
+        draft, code = self._loop.draft, f"{self.spelling} = {self._code}"
+        body = self._loop.analysis.effects.body
+        if self._is_local:
+            draft.declare(self._local_place(), code)
+        elif preamble := list(takewhile(_is_preamble, body)):
+            draft.put_after(draft.rows(preamble[-1])[-1], [Line(""), Line(code)])
+        else:
+            draft.put_before(draft.extent(body[:1]).start, [Line(code), Line("")])
 
-    def _place(self) -> Statement:
-        if not self._is_local:
-            body = self._loop.analysis.effects.body
-            opening = list(takewhile(_is_preamble, body))
-            return body[len(opening)]
+    def _local_place(self) -> Statement:
         first = min(self._users, key=self._loop.draft.span)
-        if isinstance(self._tree, ast.Constant):
-            return [first, *first.ancestors()][-1]
-        # An expression may read what the enclosing statements set.
-        return next(s for s in (first, *first.ancestors()) if self._precedes_all(s))
+        places = [s for s in (first, *first.ancestors()) if self._precedes_all(s)]
+        loops = [place for place in places if isinstance(place, nodes.Loop)]
+        # An expression may read what the enclosing loops set.
+        return loops[-1] if loops and isinstance(self._tree, ast.Constant) else places[0]
 
     def _precedes_all(self, statement: Statement) -> bool:
         onward = set(nodes.walk([statement, *statement.following()]))

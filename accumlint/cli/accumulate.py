@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from accumlint.accumulation import Refusal, accumulate_source
+from accumlint.accumulation import Refusal, Unreadable, accumulate_source
 from accumlint.accumulation.steps import parse_steps
-from accumlint.cli.one_file import FILE, ISOLATED, fail, open_file
+from accumlint.cli.one_file import FILE, ISOLATED, fail, fail_unparsed, open_file
 from accumlint.cli.terminal import ExitStatus, show, show_bytes
 from accumlint.files import replace_content
 from accumlint.notebook import Notebook
@@ -56,6 +56,8 @@ def accumulate(path: Path, steps: str, line: str | None, diff: bool, isolated: b
     try:
         done = accumulate_source(file.source, steps, line=row, context=file.context)
         content = done.source.encode()
+    except Unreadable as error:
+        fail_unparsed(file, error.report)
     except (Refusal, UnicodeEncodeError) as refusal:
         show(f"{paint('refused', Style.RED)}: {name}: {visible(str(refusal))}\n", stderr=True)
         sys.exit(ExitStatus.FINDINGS)
