@@ -6,6 +6,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "a batch with a NaN loss is skipped",
         """
+        import torch
+
         for i, (x, y) in enumerate(loader):
             loss = criterion(model(x), y)
             if torch.isnan(loss):
@@ -20,6 +22,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "an update that overflowed is skipped",
         """
+        import torch
+
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:
@@ -34,6 +38,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "a batch that ran out of memory is skipped",
         """
+        import torch
+
         for i, (x, y) in enumerate(loader):
             try:
                 (criterion(model(x), y) / accum).backward()
@@ -48,6 +54,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "a GAN clears what the generator's loss left on the critic",
         """
+        import torch
+
         opt_g = torch.optim.Adam(generator.parameters())
         opt_d = torch.optim.Adam(critic.parameters())
         for real in loader:
@@ -64,6 +72,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "sharpness-aware training reads the first gradient",
         """
+        import torch
+
         for x, y in loader:
             criterion(model(x), y).backward()
             with torch.no_grad():
@@ -102,6 +112,8 @@ test_clearing_that_loses_nothing = cases(
     Case(
         "an optimizer is frozen on purpose",
         """
+        import torch
+
         body_optimizer = torch.optim.SGD(body.parameters(), lr=0.1)
         head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
         for x, y in loader:
@@ -234,6 +246,8 @@ test_clearing_inside_the_window = cases(
     Case(
         "a skip after backward relies on the clear",
         """
+        import torch
+
         for i, (x, y) in enumerate(loader):
             optimizer.zero_grad()  # error: ACC101
             loss = criterion(model(x), y)
@@ -282,6 +296,8 @@ test_clearing_by_other_means = cases(
     Case(
         "the model clears for its optimizer",
         """
+        import torch
+
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
         for x, y in loader:
             model.zero_grad()
@@ -322,6 +338,8 @@ test_clearing_by_other_means = cases(
     Case(
         "the closure of L-BFGS clears",
         """
+        import torch
+
         optimizer = torch.optim.LBFGS(model.parameters())
         for x, y in loader:
 
@@ -390,6 +408,8 @@ test_missing_clear = cases(
     Case(
         "the wrong optimizer is cleared",
         """
+        import torch
+
         encoder_optimizer = torch.optim.Adam(encoder.parameters())
         decoder_optimizer = torch.optim.Adam(decoder.parameters())
         for x in loader:
@@ -399,6 +419,8 @@ test_missing_clear = cases(
             decoder_optimizer.step()
         """,
         safe="""
+        import torch
+
         encoder_optimizer = torch.optim.Adam(encoder.parameters())
         decoder_optimizer = torch.optim.Adam(decoder.parameters())
         for x in loader:
@@ -455,6 +477,8 @@ test_missing_clear = cases(
     Case(
         "a critic is cleared after the generator's backward has reached it",
         """
+        import torch
+
         opt_g = torch.optim.Adam(generator.parameters())
         opt_d = torch.optim.Adam(critic.parameters())
         for real in loader:
@@ -467,6 +491,8 @@ test_missing_clear = cases(
             opt_g.step()
         """,
         safe="""
+        import torch
+
         opt_g = torch.optim.Adam(generator.parameters())
         opt_d = torch.optim.Adam(critic.parameters())
         for real in loader:
