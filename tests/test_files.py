@@ -12,9 +12,6 @@ from accumlint.discovery import discover
 from accumlint.files import replace_content
 from accumlint.settings import Options, Resolver
 
-is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-
-
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
 
@@ -196,11 +193,14 @@ def test_replacing_renews_the_modification_time(script):
     assert script.stat().st_mtime != 0
 
 
-@pytest.mark.skipif(not is_root, reason="only root can give a file away")
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX owners")
 def test_replacing_keeps_the_owner(script):
-    os.chown(script, 1234, 5678)
+    # Only root can give a file away. Anyone else can give it to another group of theirs.
+    group = next((group for group in os.getgroups() if group != os.getegid()), os.getegid())
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), group)
+    os.chown(script, *owner)
     replace(script)
-    assert (script.stat().st_uid, script.stat().st_gid) == (1234, 5678)
+    assert (script.stat().st_uid, script.stat().st_gid) == owner
 
 
 def test_replacing_goes_through_a_link(script):

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from accumlint.findings import Span
+from accumlint.findings import Edit, Span
 from accumlint.server.buffers import Buffer, Document, split_lines
 from accumlint.source import Source
 
@@ -53,13 +53,23 @@ def text_edits(document: Document, new_text: str, codec: PositionCodec) -> list[
         row, column = source.position(offset)
         return _position(document.lines, row - 1, column - 1, codec)
 
+    differences = _differences(document.lines, split_lines(new_text))
     return [
-        types.TextEdit(types.Range(position(span.start), position(span.end)), text)
-        for span, text in _differences(document.lines, split_lines(new_text))
+        types.TextEdit(types.Range(position(edit.span.start), position(edit.span.end)), edit.text)
+        for edit in (_within_last_line(edit, document.text) for edit in differences)
     ]
 
 
-def _differences(old: list[str], new: list[str]) -> Iterator[tuple[Span, str]]:
+def _within_last_line(edit: Edit, text: str) -> Edit:
+    """Neovim adds a blank line to whatever is inserted after the final line end."""
+    line_end = "\r\n" if text.endswith("\r\n") else "\n"
+    if edit.span.start == len(text) and text.endswith(line_end) and edit.text.endswith(line_end):
+        offset = len(text) - len(line_end)
+        return Edit(Span(offset, offset), line_end + edit.text.removesuffix(line_end))
+    return edit
+
+
+def _differences(old: list[str], new: list[str]) -> Iterator[Edit]:
     head, tail = _common_ends(old, new)
     offset = sum(map(len, old[:head]))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -69,7 +79,8 @@ def _differences(old: list[str], new: list[str]) -> Iterator[tuple[Span, str]]:
             before, after = _TOKEN.findall(removed), _TOKEN.findall(added)
             head, tail = _common_ends(before, after)
             first, last = (sum(map(len, before[:count])) for count in (head, len(before) - tail))
-            yield Span(offset + first, offset + last), "".join(after[head : len(after) - tail])
+            inserted = "".join(after[head : len(after) - tail])
+            yield Edit(Span(offset + first, offset + last), inserted)
         offset += len(removed)
 
 

@@ -4,8 +4,10 @@ import asyncio
 import re
 import sys
 from collections import defaultdict
+from typing import Union
 
 from lsprotocol import types
+from pygls.protocol import default_converter
 from pytest_lsp import ClientServerConfig, LanguageClient
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 
@@ -45,9 +47,19 @@ def codes(diagnostics):
     return [diagnostic.code for diagnostic in diagnostics]
 
 
+def _converter():
+    """lsprotocol takes each action that has a `command` for a bare `Command`."""
+    converter = default_converter()
+    converter.register_structure_hook(
+        Union[types.Command, types.CodeAction],  # noqa: UP007 (hooks are found by this very type)
+        lambda action, _: converter.structure(action, types.CodeAction),
+    )
+    return converter
+
+
 class Editor(LanguageClient):
     def __init__(self):
-        super().__init__()
+        super().__init__(converter_factory=_converter)
         self.texts, self.versions = {}, {}
         self.published = defaultdict(asyncio.Queue)
 

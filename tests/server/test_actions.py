@@ -1,9 +1,10 @@
 import asyncio
+import subprocess
 
 import pytest
 from lsprotocol import types
 
-from .editor import PATIENCE, codes, span
+from .editor import COMMAND, PATIENCE, codes, span
 from .samples import CLEARS_EARLY, CORRECT, NO_ACCUMULATION, UNSCALED
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -25,7 +26,7 @@ async def test_a_fix_touches_only_what_it_changes(editor, uri):
     [change] = fix.edit.document_changes
     assert [(edit.range, edit.new_text) for edit in change.edits] == [
         (span(2, 0, 3, 0), ""),
-        (span(7, 0), "            optimizer.zero_grad()\n"),
+        (span(6, 28), "\n            optimizer.zero_grad()"),
     ]
 
 
@@ -97,13 +98,16 @@ async def test_no_edit_is_offered_for_a_text_that_changed_meanwhile(editor, uri)
     assert not answer or editor.preview(answer[0]) == {uri: "\n" + CORRECT * 5}
 
 
-async def test_adding_accumulation_to_the_loop_under_the_cursor(editor, uri):
+async def test_adding_accumulation_to_the_loop_under_the_cursor(editor, uri, tmp_path):
     await editor.open(uri, NO_ACCUMULATION + NO_ACCUMULATION.replace("train", "tune"))
     [action] = await editor.actions(uri, 7, automatic=True)
     assert action.title.startswith("Add gradient accumulation to this loop")
     text = editor.preview(action)[uri]
     assert text.startswith(NO_ACCUMULATION)
-    assert "% 4 == 0" in text
+    script = tmp_path / "saved.py"
+    script.write_text(editor.texts[uri])
+    subprocess.run([*COMMAND[:-1], "accumulate", script, "--steps", "4", "--line", "8"], check=True)
+    assert text == script.read_text() != editor.texts[uri]
     assert await editor.open(f"{uri}.py", text) == []
     [from_within] = await editor.actions(uri, 10)
     assert from_within.edit == action.edit

@@ -119,7 +119,7 @@ async def test_adding_accumulation_in_a_cell(editor, notebook):
     _, _, second = notebook.open("!ls", loop, loop)
     [action] = await editor.actions(second, 0, "refactor")
     [(cell, text)] = editor.preview(action).items()
-    assert (cell, "% 4 == 0" in text) == (second, True)
+    assert (cell, "% accum_steps == 0" in text) == (second, True)
 
 
 async def test_a_notebook_that_was_never_saved(editor):

@@ -22,7 +22,7 @@ IGNORED = FAULTY.replace("zero_grad()", "zero_grad()  # accumlint: ignore[ACC101
 @pytest.mark.parametrize(
     ("action", "line_end", "expected"),
     [
-        pytest.param("ACC101: move", "\n", FIXED, id="quick fix"),
+        pytest.param("ACC101: Move", "\n", FIXED, id="quick fix"),
         pytest.param("all safe fixes", "\r\n", FIXED, id="fix all, CRLF"),
         pytest.param("ignore on this line", "\n", IGNORED, id="ignore"),
     ],

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -84,7 +85,12 @@ async def test_both_processes_end(launch, uri, ending, status):
     else:
         editor.exit(None)
     assert await asyncio.wait_for(editor._server.wait(), PATIENCE) == status
-    assert not worker.is_running()
+    # Without a shutdown it leaves on its own, and a container may have no one to reap it.
+    with suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + PATIENCE
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            await asyncio.sleep(0.05)
 
 
 async def test_a_job_that_hangs_is_ended():
