@@ -37,6 +37,8 @@ _REDUCTIONS = {
     Reduction.SUM: "a sum",
     Reduction.PER_SAMPLE: "one value for each sample",
 }
+# The replay knows the parameter `args` of `train` as `train:args`.
+_OWNER_OF_PARAMETER = re.compile(r"(?<![\w'\"])\w+:(?=\w)")
 _Call = tuple[type[Event], tuple[nodes.Node, ...]]
 
 
@@ -151,12 +153,14 @@ def _windows_to_show(variant: Variant, update: Update) -> list[Window]:
 def _setting(flag: str, value: bool) -> str:
     if flag.startswith("<"):
         return flag.strip("<>")
-    return f"`{flag}` {'true' if value else 'false'}"
+    return f"`{_OWNER_OF_PARAMETER.sub('', flag)}` {'true' if value else 'false'}"
 
 
 def _window(analysis: Analysis, update: Update, names_step: bool) -> str:
     if update.length <= 1:
         text = "an update on every batch"
+        if condition := _condition_of(update):
+            text += f", assuming that the `if` on line {_line(analysis, condition)} lets it run"
     else:
         text = f"{update.times} micro-batches"
         if update.guard:
@@ -167,6 +171,17 @@ def _window(analysis: Analysis, update: Update, names_step: bool) -> str:
         if not update.accumulates:
             text += ", taken for parts of one batch"
     return f"{text} (the step on line {_line_of(analysis, update.step)})" if names_step else text
+
+
+def _condition_of(update: Update) -> nodes.Statement | None:
+    """An `if` around the step alone. The replay enters one that it cannot work out."""
+
+    def around(event: Event) -> list[nodes.Statement]:
+        return [outer for statement in event.at.path for outer in statement.ancestors()]
+
+    shared = {outer for backward in update.windows[0].backwards for outer in around(backward)}
+    own = (outer for outer in around(update.step) if outer not in shared)
+    return next((outer for outer in own if isinstance(outer, nodes.If)), None)
 
 
 def _loss(backward: Backward) -> str:

@@ -1,0 +1,136 @@
+"""`accumlint show`: what a loop was taken to do."""
+
+import pytest
+from commands import CORRECT, UNCLEARED, accumlint, last_line, notebook_of, write
+
+pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+
+WITH_SCALER = """\
+def train(model, loader, optimizer, scaler, scheduler, args):
+    for i, batch in enumerate(loader):
+        loss = model(batch) / args.accum
+        if args.fp16:
+            scaler.scale(loss).backward()
+        else:
+            loss.backward()
+        if (i + 1) % args.accum == 0:
+            if args.fp16:
+                scaler.step(optimizer)
+                scaler.update()
+            else:
+                optimizer.step()
+            scheduler.step()
+            optimizer.zero_grad()
+"""
+
+
+def show(content, *options, name="train.py"):
+    run = accumlint("show", str(write(content, name)), *options)
+    assert run.exit_code == 0, run.output
+    return run.stdout
+
+
+def lines(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_a_correct_loop_has_its_window_roles_and_timeline():
+    assert lines(show(CORRECT)) == [
+        "train.py:2:5: for i, (x, y) in enumerate(loader):",
+        "window `accum` micro-batches, paced by `(i + 1) % accum == 0`",
+        "loss `(loss / accum)`: a mean (assumed), divided by `accum`",
+        "loader `loader`",
+        "model `model`",
+        "optimizer `optimizer`",
+        "",
+        "with accum = 4 1 2 3 4 | 5 6 7 8",
+        "2 fetch enumerate(loader) o o o o | o o o o",
+        "3 forward model(x) o o o o | o o o o",
+        "4 backward (loss / accum).backward() o o o o | o o o o",
+        "6 step optimizer.step() . . . o | . . . o",
+        "7 clear optimizer.zero_grad() . . . o | . . . o",
+        "",
+        "1 loop understood, 0 not understood.",
+    ]
+
+
+def test_a_finding_stands_under_its_own_loop():
+    first, second = show(CORRECT + UNCLEARED.replace(b"train", b"tune")).split("train.py:9:5: ")
+    assert "finding" not in first
+    assert "finding   line 11: ACC102 " in second
+    assert last_line(second) == "2 loops understood, 0 not understood."
+
+
+def test_a_loop_without_accumulation():
+    plain = "for x in loader:\n    opt.zero_grad()\n    model(x).backward()\n    opt.step()\n"
+    assert "window an update on every batch" in lines(show(plain))
+
+
+def test_an_inner_loop_paces_the_window():
+    text = show(
+        "for step in range(1000):\n"
+        "    for _ in range(8):\n"
+        "        (model(next(batches)) / 8).backward()\n"
+        "    optimizer.step()\n"
+        "    optimizer.zero_grad()\n"
+    )
+    assert "paced by the loop on line 2" in text
+    assert "divided by 8" in text
+
+
+def test_other_settings_are_counted_and_shown_on_request():
+    brief, whole = show(WITH_SCALER), show(WITH_SCALER, "--verbose")
+    assert "1 other timeline under other settings" in brief
+    assert (brief.count(" backward "), whole.count(" backward ")) == (1, 2)
+    assert {"scaler `scaler`", "scheduler `scheduler`"} <= set(lines(whole))
+    assert "with `args.fp16` false" in lines(whole)
+
+
+def test_a_call_that_cannot_be_read_is_a_row_until_it_has_a_role():
+    wrapped = CORRECT.replace(b"optimizer.zero_grad()", b"tidy(optimizer)")
+    assert "7 unread   tidy(optimizer) (may " in show(wrapped)
+    write('[roles]\nclear = ["tidy"]', "accumlint.toml")
+    assert "7 clear    tidy(optimizer)" in show(wrapped)
+    assert "7 unread " in show(wrapped, "--isolated")
+
+
+def test_a_guard_that_cannot_be_worked_out_is_said_to_be_assumed():
+    text = show(CORRECT.replace(b"(i + 1) % accum == 0", b"is_due(i)"))
+    assert "on every batch, assuming that the `if` on line 5 lets it run" in text
+
+
+def test_a_loop_that_was_not_understood_is_listed_with_the_reason():
+    text = show("for batch in loader:\n    model(batch).backward()\n")
+    assert lines(text)[1] == "not understood: no optimizer step is in sight"
+    assert last_line(text) == "0 loops understood, 1 not understood."
+
+
+def test_a_notebook_names_cells_and_says_what_it_skipped():
+    text = show(notebook_of(b"x = (", CORRECT), name="train.ipynb")
+    assert text.startswith("train.ipynb:cell 1:1:")
+    assert "note[ACC001]: cell skipped" in text
+    assert "train.ipynb:cell 2:2:5: for i" in text
+    assert "6 step optimizer.step() . . . o | . . . o" in lines(text)
+
+
+def test_a_file_without_training():
+    assert show("print(1)\n") == "0 loops understood, 0 not understood.\n"
+
+
+def test_source_text_cannot_steer_the_terminal():
+    assert "\x1b" not in show(CORRECT.replace(b"loader)", b"loader['\x1b[2J'])"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("train.py", CORRECT + b"print 'done'\n", "could not parse"),
+        ("train.py", b"# coding: none\n" + CORRECT, "could not decode"),
+        ("train.ipynb", b"{", "could not read the notebook"),
+    ],
+)
+def test_a_broken_file_is_an_error(name, content, cause):
+    run = accumlint("show", str(write(content, name)))
+    assert (run.exit_code, run.stdout) == (2, "")
+    assert run.stderr.startswith(f"error: {name}")
+    assert cause in run.stderr
