@@ -158,6 +158,24 @@ def test_a_number_stands_beside_its_loop():
     assert "'__main__':\n    accum_steps = 4\n    for epoch" in rewritten(text)
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x, y", "x, y, window_size=1, should_step=True"),
+        ("x, y=(1, ')'),", "x, y=(1, ')'), window_size=1, should_step=True,"),
+        ("x, y, **rest", "x, y, window_size=1, should_step=True, **rest"),
+        ("x: T, y: T", "x: T, y: T, window_size: int = 1, should_step: bool = True"),
+        ("\n  x,\n  y,\n", "\n  x,\n  y,\n  window_size=1,\n  should_step=True,\n"),
+        ("x, y  # a, b\n", "x, y, window_size=1, should_step=True  # a, b\n"),
+    ],
+)
+def test_a_helper_gets_parameters_that_leave_its_other_callers_as_they_were(before, after):
+    body = indent(f"{FORWARD}\n{UPDATE}", " " * 4)
+    text = rewritten(f"def learn({before}):\n{body}\n\nfor x, y in loader:\n    learn(x, y)\n")
+    assert text.startswith(f"def learn({after}):")
+    assert "learn(x, y, window_size=window_size, should_step=should_step)" in text
+
+
 @pytest.mark.parametrize("name", ["model", "classifier"])
 def test_a_replicated_model_all_reduces_once_per_window(name):
     head = """\

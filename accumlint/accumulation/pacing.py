@@ -1,15 +1,17 @@
 """Spelling a window's size, start and end where they are needed, in helpers too."""
 
+import io
+import tokenize
 from collections import defaultdict
 from collections.abc import Mapping
-
-import libcst as cst
 
 from accumlint.accumulation.flow import Use
 from accumlint.accumulation.guards import Guard, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
-from accumlint.program.nodes import Def, Node, Statement
+from accumlint.findings import Span
+from accumlint.program.nodes import Call, Def, Statement
+from accumlint.source import Source
 
 # With these, a helper's other callers go on updating on every batch.
 _DEFAULTS = {
@@ -63,9 +65,6 @@ class Pacing:
     def _add_parameters(self, helper: Def, signals: list[Signal]) -> None:
         if set(helper.decorators) - {"staticmethod", "classmethod"}:
             raise self._loop.refusal(helper, f"`{helper.name}` is decorated, and needs a parameter")
-        assert isinstance(helper.cst, cst.FunctionDef)
-        given = helper.cst.params
-        listed = (*given.posonly_params, *given.params, given.star_arg, *given.kwonly_params)
         is_typed = any(parameter.annotation for parameter in helper.parameters)
         added = [
             f"{self._names[signal]}: {kind} = {value}"
@@ -74,27 +73,47 @@ class Pacing:
             for signal in signals
             for kind, value in [_DEFAULTS[signal]]
         ]
-        if given.star_kwarg:
-            start = self._loop.draft.span(Node(given.star_kwarg)).start
-            self._loop.draft.insert(start, "".join(f"{code}, " for code in added))
-            return
-        opening = self._loop.draft.span(Node(helper.cst.name)).end
-        self._extend([p for p in listed if isinstance(p, cst.Param)], opening, added)
+        draft = self._loop.draft
+        opening = draft.source.text.index("(", draft.span(helper).start)
+        last = _last_item(draft.source.text, opening)
+        if last and draft.source.text.startswith("**", last.start):
+            draft.insert(last.start, "".join(f"{code}, " for code in added))
+        else:
+            self._extend(opening, added)
 
     def _add_arguments(self, link: Use, keywords: list[str]) -> None:
-        call = link.expression.cst
-        assert isinstance(call, cst.Call)
-        self._extend(list(call.args), self._loop.draft.span(Node(call.func)).end, keywords)
+        draft, call = self._loop.draft, link.expression
+        assert isinstance(call, Call)
+        self._extend(draft.source.text.index("(", draft.span(call.callee).end), keywords)
 
-    def _extend(self, items: list[cst.CSTNode], opening: int, added: list[str]) -> None:
+    def _extend(self, opening: int, added: list[str]) -> None:
         """Add to a list in parentheses, on lines of their own if its last item has one."""
         draft = self._loop.draft
-        if not items:
-            draft.insert(draft.source.text.index("(", opening) + 1, ", ".join(added))
+        if not (last := _last_item(draft.source.text, opening)):
+            draft.insert(opening + 1, ", ".join(added))
             return
-        last = draft.span(Node(items[-1]))
         row, column = draft.source.position(last.start)
         line = draft.source.line(row)
         has_own_line = not line[: column - 1].strip() and "#" not in line
         joint = f",\n{line[: column - 1]}" if has_own_line else ", "
         draft.insert(last.end, "".join(joint + code for code in added))
+
+
+def _last_item(text: str, opening: int) -> Span | None:
+    """Of the list whose bracket is at `opening`, without its comma and comments."""
+    rest = Source(text[opening:])
+    last, depth, is_open = None, 0, False
+    for token in tokenize.generate_tokens(io.StringIO(rest.text, newline=None).readline):
+        mark = token.string if token.type == tokenize.OP else ""
+        depth -= mark in (")", "]", "}")
+        if not depth and token.start != (1, 0):
+            break
+        if depth == 1 and mark == ",":
+            is_open = False
+        elif depth and token.type not in (tokenize.COMMENT, tokenize.NL):
+            start, end = (
+                opening + rest.line_starts[r - 1] + c for r, c in (token.start, token.end)
+            )
+            last, is_open = Span(last.start if last and is_open else start, end), True
+        depth += mark in ("(", "[", "{")
+    return last

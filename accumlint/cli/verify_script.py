@@ -113,5 +113,10 @@ def _summary(run: Run, observation: Observation, is_faulty: bool) -> str:
         seen += ", after which the script ended"
     counts = Counter(ruling.status for ruling in observation.rulings)
     findings = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
-    verdict = paint("Faulty", Style.RED) if is_faulty else paint("No fault seen", Style.GREEN)
+    if is_faulty:
+        verdict = paint("Faulty", Style.RED)
+    elif any(ruling.is_seen for ruling in observation.rulings):
+        verdict = paint("Only findings below `fail-on`", Style.YELLOW)
+    else:
+        verdict = paint("No fault seen", Style.GREEN)
     return f"{verdict} in {seen}." + (f" Findings: {findings}." if findings else "")

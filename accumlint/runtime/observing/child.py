@@ -30,14 +30,18 @@ def main() -> None:
     exchange = Exchange(Path(sys.argv[1]))
     released = _follow_parent(exchange)
     adopt_orphans()
-    plan = exchange.read_plan()
+    record(exchange.read_plan(), exchange)
+    released.wait()
+
+
+def record(plan: Plan, exchange: Exchange) -> None:
+    """Returns only if the script comes to its own end."""
     journal = _Journal(exchange, plan.updates)
     process = os.getpid()
     ending, cause = _run(plan, journal)
     if os.getpid() != process:  # a fork of the script has run to its end
         sys.exit(ending is Ending.FAILED)
     journal.end(ending, cause)
-    released.wait()
 
 
 def _follow_parent(exchange: Exchange) -> threading.Event:

@@ -46,9 +46,12 @@ class Ruling:
     reason: str = ""
     event: Event | None = None
 
+    @property
+    def is_seen(self) -> bool:
+        return self.status in (Status.CONFIRMED, Status.ONLY_IN_RUN)
+
     def fails(self, least: Severity) -> bool:
-        is_seen = self.status in (Status.CONFIRMED, Status.ONLY_IN_RUN)
-        return is_seen and self.finding.severity >= least
+        return self.is_seen and self.finding.severity >= least
 
 
 class Judge:
