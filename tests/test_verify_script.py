@@ -6,6 +6,7 @@ The real subprocess is tested in `test_verify_script_processes.py`.
 
 import multiprocessing
 import re
+import threading
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,7 +39,10 @@ def in_a_fork(monkeypatch):
 def run_forked(plan, **_):
     def work():
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-        child.record(plan, exchange)
+        # A thread of its own keeps pytest's frames out of every record.
+        script = threading.Thread(target=child.record, args=(plan, exchange))
+        script.start()
+        script.join()
 
     with TemporaryDirectory() as folder:
         exchange = Exchange(Path(folder))
@@ -197,8 +201,8 @@ def test_the_configuration_says_what_fails():
             "the loss's factor at train.py:14: the autograd graph does not show",
         ),
         (
-            "        optimizer.step()",
-            "        for p in model.parameters():\n            p.grad /= 2\n        optimizer.step()",
+            "optimizer.step()",
+            "for p in model.parameters(): p.grad /= 2\n        optimizer.step()",
             "the loss's factor at train.py:14: the script changes the gradients itself",
         ),
     ],

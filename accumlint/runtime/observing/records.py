@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -80,7 +80,7 @@ class Record:
     is_skipped: bool = False  # by a GradScaler, after an overflow
 
     def encode(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
     @classmethod
     def decode(cls, line: str) -> Record:
