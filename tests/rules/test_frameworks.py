@@ -156,7 +156,8 @@ test_deepspeed = cases(
         """
         import deepspeed
 
-        engine, *_ = deepspeed.initialize(model=model, config={"gradient_accumulation_steps": 4})
+        config = {"gradient_accumulation_steps": 4}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
         for x, y in loader:
             engine.backward(criterion(engine(x), y))
             engine.step()
@@ -167,11 +168,33 @@ test_deepspeed = cases(
         """
         import deepspeed
 
-        engine, *_ = deepspeed.initialize(model=model, config="deepspeed.json")
+        engine, _, _, _ = deepspeed.initialize(model=model, config="deepspeed.json")
         for i, (x, y) in enumerate(loader):
             engine.backward(criterion(engine(x), y) / accum)
             if (i + 1) % accum == 0:
                 engine.step()
+        """,
+    ),
+    Case(
+        "a guard squares the window",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": accum}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
+        for i, (x, y) in enumerate(loader):
+            engine.backward(criterion(engine(x), y))
+            if (i + 1) % accum == 0:  # error: ACC105
+                engine.step()
+        """,
+        safe="""
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": accum}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
+        for i, (x, y) in enumerate(loader):
+            engine.backward(criterion(engine(x), y))
+            engine.step()
         """,
     ),
 )
@@ -254,7 +277,8 @@ test_loss_scalers = cases(
         """
         for i, (x, y) in enumerate(loader):
             is_update = (i + 1) % accum == 0
-            loss_scaler(criterion(model(x), y) / accum, optimizer, clip_grad=1.0, update_grad=is_update)
+            loss = criterion(model(x), y) / accum
+            loss_scaler(loss, optimizer, clip_grad=1.0, update_grad=is_update)
             if is_update:
                 optimizer.zero_grad()
         """,

@@ -368,9 +368,10 @@ test_token_means = cases(
         from transformers import Trainer
 
         class Weighted(Trainer):
-            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            def compute_loss(self, model, inputs, num_items_in_batch=None):
                 logits = model(inputs["input_ids"]).logits
-                return F.cross_entropy(logits, inputs["labels"], reduction="sum") / num_items_in_batch
+                total = F.cross_entropy(logits, inputs["labels"], reduction="sum")
+                return total / num_items_in_batch
         """,
     ),
     Case(
@@ -380,7 +381,7 @@ test_token_means = cases(
         from transformers import Trainer
 
         class Weighted(Trainer):
-            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):  # warning: ACC203
+            def compute_loss(self, model, inputs, num_items_in_batch=None):  # warning: ACC203
                 logits = model(inputs["input_ids"]).logits
                 return F.cross_entropy(logits, inputs["labels"])
         """,
