@@ -231,7 +231,7 @@ def test_a_notebook_is_rewritten_in_its_cell():
 
 
 ADVICE = {
-    "Define `args.n`": loop_of(FORWARD, UPDATE),
+    "Define `args.window`": loop_of(FORWARD, UPDATE),
     "The loop now calls `len(loader)`": loop_of(FORWARD, UPDATE),
     "Schedule lengths and step budgets go on counting updates": loop_of(
         FORWARD, UPDATE, "args.scheduler.step()"
@@ -243,7 +243,7 @@ ADVICE = {
     "run this once per update: `prune()`": loop_of(FORWARD, UPDATE, "prune()"),
     "describes its last micro-batch": loop_of(FORWARD, UPDATE, "if i % 9 == 0:", "    print(loss)"),
     "BatchNorm layers": loop_of(FORWARD, UPDATE, before="model = resnet18()"),
-    "`drop_last` will drop less": loop_of(
+    "smaller batches drop less": loop_of(
         FORWARD, UPDATE, before="loader = DataLoader(data, drop_last=True)"
     ),
 }
@@ -251,8 +251,8 @@ ADVICE = {
 
 @pytest.mark.parametrize("advice", ADVICE)
 def test_advice(advice):
-    run, _ = accumulate(ADVICE[advice], steps="args.n_micro" if "Define" in advice else "4")
-    assert advice.removesuffix("`") in run.stdout
+    run, _ = accumulate(ADVICE[advice], steps="args.window" if "Define" in advice else "4")
+    assert advice in run.stdout
 
 
 def test_no_advice_is_given_without_cause():

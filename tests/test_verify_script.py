@@ -205,13 +205,25 @@ def test_the_configuration_says_what_fails():
             "for p in model.parameters(): p.grad /= 2\n        optimizer.step()",
             "the loss's factor at train.py:14: the script changes the gradients itself",
         ),
+        (
+            "y) / accum",
+            "y, reduction='sum') / 12",
+            "the loss's factor at train.py:14: the loss is a sum",
+        ),
     ],
-    ids=["hidden reduction", "gradients rescaled by hand"],
+    ids=["hidden reduction", "gradients rescaled by hand", "sum"],
 )
 def test_it_says_what_it_could_not_judge(old, new, doubt):
     run = verify(LOOP.replace(old, new))
     assert run.exit_code == 0
     assert f"Not judged:\n  {doubt}" in run.stdout
+
+
+def test_terms_whose_weights_add_up_to_one_are_a_mean():
+    terms = "(0.9 * F.cross_entropy(model(x), y) + 0.1 * model(x).pow(2).mean())"
+    run = verify(LOOP.replace("F.cross_entropy(model(x), y)", terms), "--updates", "2")
+    assert updates(run)[0] == ("1-3", "1-3", "0.3, 1/30")
+    assert (run.exit_code, "Not judged" in run.stdout) == (0, False)
 
 
 def test_one_update_is_too_few_to_judge_the_clearing():

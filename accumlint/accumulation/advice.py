@@ -74,7 +74,7 @@ def _on_the_last_window(loop: PlainLoop, batches: Batches) -> Iterator[str]:
     if batches.has_own_fetch:
         return
     if batches.length and _DROP_LAST.search(loop.draft.source.text):
-        yield "`drop_last` will drop less, so an epoch may end with one more update, a short one."
+        yield "With `drop_last`, smaller batches drop less: an epoch may gain a short update."
     if not batches.length:
         yield "No length of the loader is in sight, so a short last window is dropped."
     elif batches.is_length_assumed:

@@ -97,8 +97,10 @@ class Judge:
         return [abs(math.prod(addend.factors)) for addend in addends if are_means]
 
     def is_mean_of_window(self, update: Update) -> bool:
+        """By one term, or by all together, as with label smoothing."""
         lengths = {len(window.micro_batches) for window in update.all_windows}
-        products = (factor * length for factor in self.factors(update) for length in lengths)
+        factors = self.factors(update)
+        products = (factor * length for factor in (*factors, sum(factors)) for length in lengths)
         return any(math.isclose(product, 1, rel_tol=1e-6) for product in products)
 
     def _faults(self) -> Iterator[tuple[str, Fault]]:

@@ -181,6 +181,8 @@ def _unjudged(
             )
             if reason := judge.open_scale(update):
                 yield f"{subject}: {reason}"
+            elif not judge.factors(update):
+                yield f"{subject}: the loss is a sum, and the run does not show what it is over"
             elif not judge.is_mean_of_window(update):
                 yield f"{subject}: it does not give a mean over {update.length} micro-batches"
     if not codes & {"ACC101", "ACC102", "ACC103"} and any(u.window != u.reached for u in updates):
