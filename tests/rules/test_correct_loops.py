@@ -61,17 +61,15 @@ test_whole_recipes = cases(
         """
         import torch.nn.functional as F
         from accelerate import Accelerator
-        from transformers import get_linear_schedule_with_warmup
 
         def main(args):
             accelerator = Accelerator(gradient_accumulation_steps=args.gas)
-            lr_scheduler = get_linear_schedule_with_warmup(optimizer, 0, args.max_train_steps * args.gas)
-            unet, optimizer, loader, lr_scheduler = accelerator.prepare(unet, optimizer, loader, lr_scheduler)
+            unet, optimizer, loader = accelerator.prepare(unet, optimizer, loader)
             for epoch in range(epochs):
                 train_loss = 0.0
                 for step, batch in enumerate(loader):
                     with accelerator.accumulate(unet):
-                        loss = F.mse_loss(unet(batch).sample.float(), target.float(), reduction="mean")
+                        loss = F.mse_loss(unet(batch).sample.float(), target.float())
                         avg_loss = accelerator.gather(loss.repeat(args.bs)).mean()
                         train_loss += avg_loss.item() / args.gas
                         accelerator.backward(loss)
