@@ -138,7 +138,7 @@ class _Search:
 
 
 def _is_python(name: str) -> bool:
-    return name.endswith((".py", ".ipynb")) and not name.startswith(SCRATCH_PREFIXES)
+    return name.lower().endswith((".py", ".ipynb")) and not name.startswith(SCRATCH_PREFIXES)
 
 
 def _is_skipped(directory: str) -> bool:

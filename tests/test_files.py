@@ -31,6 +31,11 @@ def test_directories_yield_their_python_files_in_order():
     assert found(".") == [".hidden/c.py", "a/b.py", "a.ipynb", "odd.py/d.py", "z.py"]
 
 
+def test_the_case_of_a_suffix_does_not_matter():
+    create("A.PY", "B.IPYNB")
+    assert found(".") == ["A.PY", "B.IPYNB"]
+
+
 def test_a_named_file_needs_no_suffix():
     create("train")
     assert found("train") == ["train"]

@@ -66,7 +66,7 @@ class Menu:
                 yield action
         for finding, _, ignored in offers:
             if ignored:
-                action = self._action(f"{finding.code}: ignore on this line", QUICK_FIX, ignored)
+                action = self._action(f"{finding.code}: Ignore on this line", QUICK_FIX, ignored)
                 action.diagnostics = [diagnostic(finding, self.locator)]
                 yield action
 
@@ -79,7 +79,7 @@ class Menu:
         # Saving a notebook asks in every cell at once. A fix can span cells, so it is given whole,
         # and to one of them.
         if not self._is_named(FIX_ALL) or self.document == next(iter(self._changes(fixed))):
-            yield self._action("accumlint: apply all safe fixes (changes training)", FIX_ALL, fixed)
+            yield self._action("accumlint: Apply all safe fixes (changes training)", FIX_ALL, fixed)
 
     async def _accumulate(self) -> AsyncIterator[types.CodeAction]:
         line = self.params.range.start.line

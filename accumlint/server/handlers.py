@@ -1,5 +1,6 @@
 """The messages of the protocol, and what answers each."""
 
+import logging
 from importlib.metadata import version
 
 from lsprotocol import types
@@ -21,6 +22,8 @@ session = Session(server)
 
 def serve() -> bool:
     """Until the editor leaves. True if it asked for the shutdown first, as it should."""
+    # pygls warns of each cancellation that comes after the answer, which editors log as an error.
+    logging.getLogger("pygls").setLevel(logging.ERROR)
     server.start_io()
     return session.is_stopped
 

@@ -42,7 +42,7 @@ async def test_an_unsafe_fix_says_so(editor, uri):
 async def test_ignoring_on_this_line(editor, uri):
     await editor.open(uri, CLEARS_EARLY)
     _fix, ignore = await editor.actions(uri, 2, "quickfix")
-    assert ignore.title == "ACC101: ignore on this line"
+    assert ignore.title == "ACC101: Ignore on this line"
     [edit] = ignore.edit.document_changes[0].edits
     assert (edit.range, edit.new_text) == (span(2, 29), "  # accumlint: ignore[ACC101]")
     editor.type(uri, edit.range, edit.new_text)

@@ -24,7 +24,7 @@ IGNORED = FAULTY.replace("zero_grad()", "zero_grad()  # accumlint: ignore[ACC101
     [
         pytest.param("ACC101: Move", "\n", FIXED, id="quick fix"),
         pytest.param("all safe fixes", "\r\n", FIXED, id="fix all, CRLF"),
-        pytest.param("ignore on this line", "\n", IGNORED, id="ignore"),
+        pytest.param("Ignore on this line", "\n", IGNORED, id="ignore"),
     ],
 )
 def test_open_a_faulty_file_and_apply_an_action(tmp_path, action, line_end, expected):
