@@ -209,7 +209,7 @@ def test_a_replicated_model_all_reduces_once_per_window(name):
 def test_no_length_is_asked_of_what_may_have_none(text):
     run, after = accumulate(text)
     assert after.count("len(") == text.count("len(")
-    assert "a short last window is dropped" in run.stdout
+    assert "a short last window is not flushed" in run.stdout
 
 
 def test_the_line_chooses_among_loops():
@@ -241,7 +241,7 @@ ADVICE = {
     ),
     "The loss is taken to be a mean": loop_of("loss = model(x, y).loss", UPDATE),
     "run this once per update: `prune()`": loop_of(FORWARD, UPDATE, "prune()"),
-    "describes its last micro-batch": loop_of(FORWARD, UPDATE, "if i % 9 == 0:", "    print(loss)"),
+    "rests on its last micro-batch": loop_of(FORWARD, UPDATE, "if i % 9 == 0:", "    print(loss)"),
     "BatchNorm layers": loop_of(FORWARD, UPDATE, before="model = resnet18()"),
     "smaller batches drop less": loop_of(
         FORWARD, UPDATE, before="loader = DataLoader(data, drop_last=True)"
@@ -294,6 +294,14 @@ REFUSALS = {
     "the loss is scaled by the batch's size": loop_of(f"{FORWARD} * len(x)", UPDATE),
     "the loss is a mean over tokens": loop_of(
         "loss = F.cross_entropy(model(x), y, ignore_index=0)", UPDATE
+    ),
+    "`sqrt` of a batch cannot be put together": loop_of(
+        "error = torch.sqrt(F.mse_loss(model(x), y))", "loss = 2 * error", UPDATE
+    ),
+    "class weights give micro-batches unequal shares": loop_of(
+        "loss = criterion(model(x), y)",
+        UPDATE,
+        before="criterion = torch.nn.CrossEntropyLoss(weight=args.weights)",
     ),
     "is given gradients of its own": loop_of(FORWARD, UPDATE.replace("backward()", "backward(y)")),
     "`schedule` is given the batch's number": loop_of(

@@ -183,6 +183,46 @@ LOOPS_OVER_BATCHES = {
             (F.cross_entropy(model(x), y) + 0.01 * penalty).backward()
             optimizer.step()
         """,
+    "mean of roots, times a root of no data": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = math.sqrt(2) * (model(x) - x[:, :3]).pow(2).sum(1).sqrt().mean()
+            loss.backward()
+            optimizer.step()
+        """,
+    "fraction of the epoch": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2)
+        for epoch in range(2):
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+                scheduler.step(epoch + i / len(loader))
+        """,
+    "limit on the batches, and a rate that grows with their size": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01 * batch_size)
+        for epoch in range(2):
+            for i, (x, y) in enumerate(loader):
+                if i >= 3:
+                    break
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+        """,
+    "weights and gradients changed by hand": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        for x, y in loader:
+            for p in model.parameters():
+                p.grad = None
+                p.data.mul_(0.99)
+            F.cross_entropy(model(x), y).backward()
+            for p in model.parameters():
+                p.grad.add_(p.data, alpha=0.1)
+            optimizer.step()
+        """,
     "two optimizers": """
         loader = DataLoader(dataset, batch_size=batch_size)
         body_optimizer = torch.optim.SGD(model[0].parameters(), lr=0.1)

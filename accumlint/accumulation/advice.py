@@ -47,7 +47,7 @@ def advice_for(
         if found := [statement for statement in unread if plan.rates[statement] is rate]:
             yield f"Check that it is right to run this {when}: {_calls_in(found)}."
     if _reports_last_micro_batch(loop, batches, cadence, plan):
-        yield "What is logged of a batch after an update describes its last micro-batch."
+        yield "What is logged or decided after an update rests on its last micro-batch alone."
     if _BATCH_NORM.search(loop.draft.source.text):
         yield "Any BatchNorm layers will take their statistics from the smaller batches."
 
@@ -76,7 +76,10 @@ def _on_the_last_window(loop: PlainLoop, batches: Batches) -> Iterator[str]:
     if batches.length and _DROP_LAST.search(loop.draft.source.text):
         yield "With `drop_last`, smaller batches drop less: an epoch may gain a short update."
     if not batches.length:
-        yield "No length of the loader is in sight, so a short last window is dropped."
+        yield (
+            "No length of the loader is in sight, so a short last window is not flushed:"
+            " its batches join the next epoch's, or are dropped."
+        )
     elif batches.is_length_assumed:
         yield f"The loop now calls `{batches.length}`, which fails if the dataset is a stream."
 

@@ -3,13 +3,16 @@
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import Batches
 from accumlint.accumulation.cadence import Cadence
-from accumlint.accumulation.flow import Use, calls, inputs, parent_of
+from accumlint.accumulation.flow import Use, calls, children, inputs, parent_of
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.events import Backward, Reduction, Term
 from accumlint.program import nodes
 from accumlint.program.nodes import Call, last_name, mentioned_names
 
 _ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, Call, nodes.Literal)
+_NOT_ADDITIVE = ("sqrt", "norm", "log", "log10", "exp", "max", "min", "median", "std", "var")
+# These divide by the sum of the batch's class weights, not by its size.
+_WEIGHTED_MEANS = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
 
 
 def mean_losses(loop: PlainLoop, batches: Batches, cadence: Cadence) -> list[Use]:
@@ -24,6 +27,7 @@ def mean_losses(loop: PlainLoop, batches: Batches, cadence: Cadence) -> list[Use
     for backward in loop.backwards:
         _require_scalar(loop, backward)
         assert backward.spelling
+        _require_additive(loop, cadence, Use(backward.at.statement, backward.spelling))
         kinds = {_is_mean(loop, backward, term) for term in backward.loss.terms} or {True}
         if penalties:  # a sum over weights does not grow with the batch, as a mean does not
             kinds = kinds | {True} if sums_data or kinds == {False} else {True}
@@ -86,6 +90,40 @@ def _is_sum(call: Call) -> bool:
 def _is_penalty(statement: nodes.Statement) -> bool:
     around = [statement, *(s for s in statement.ancestors() if isinstance(s, nodes.For))][:2]
     return any({"parameters", "named_parameters"} & mentioned_names(s) for s in around)
+
+
+def _require_additive(loop: PlainLoop, cadence: Cadence, loss: Use) -> None:
+    """Only a mean or a sum over samples can be put together from those of smaller batches."""
+    for statement, call in _outermost_calls(loop, loss):
+        assert isinstance(call, Call)
+        if last_name(call) in _NOT_ADDITIVE and cadence.is_data([Use(statement, call)]):
+            raise loop.refusal(
+                statement, f"`{last_name(call)}` of a batch cannot be put together from its parts"
+            )
+        made = (value for _, value in loop.flow.definitions(Use(statement, call.callee)))
+        if any(map(_has_class_weights, (call, *made))):
+            raise loop.refusal(statement, "class weights give micro-batches unequal shares")
+
+
+def _outermost_calls(loop: PlainLoop, loss: Use) -> list[Use]:
+    """The calls from whose results the loss is computed by arithmetic alone."""
+    pending = [loss]
+    for use in pending:  # grows along operands, variables and helpers
+        statement, expression = use
+        if isinstance(expression, nodes.Binary | nodes.Unary):
+            found = [Use(statement, operand) for operand in children(expression)]
+        else:
+            found = [f for f in loop.flow.definitions(use) if f.statement in loop.scope]
+        pending += (each for each in found if each not in pending)
+    return [use for use in pending if isinstance(use.expression, Call)]
+
+
+def _has_class_weights(call: nodes.Expression) -> bool:
+    if not (isinstance(call, Call) and last_name(call) in _WEIGHTED_MEANS):
+        return False
+    given = dict(call.keywords)
+    is_mean = getattr(given.get("reduction"), "value", "mean") == "mean"
+    return is_mean and "weight" in given and given["weight"].code != "None"
 
 
 def _require_scalar(loop: PlainLoop, backward: Backward) -> None:
