@@ -1,7 +1,10 @@
 """One file, replayed and judged: the faults that hold whatever its flags are."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from accumlint import catalogue
 from accumlint.context import Context
@@ -21,15 +24,24 @@ Key = tuple[str, nodes.Node]
 
 
 class Analysis:
-    def __init__(self, source: Source, context: Context) -> None:
-        self.context, self.program = context, Program(source)
-        self.project = Project(self.program.body, context.path)
+    """An `earlier` analysis of a nearly equal source lends its imports and unchanged parts."""
+
+    def __init__(self, source: Source, context: Context, earlier: Analysis | None = None) -> None:
+        self.context = context
+        self.program: Program = Program(source, earlier.program if earlier else None)
+        self.project: Project = (
+            earlier.project if earlier else Project(self.program.body, context.path)
+        )
         self.effects = Effects(self.program.body, self.project.modules, context.roles)
         # The default rules always run, because fixes are checked against them.
         self._rules = [r for r in catalogue.rules() if r.default or r.code in context.codes]
-        with_short_tails = any(rule.needs_short_tails for rule in self._rules)
-        self.explorations = explore_file(self.effects, with_short_tails=with_short_tails)
         self._judged: dict[Variant, dict[Key, Fault]] = {}
+        self._refuting_flags: set[str] = set()
+
+    @cached_property
+    def explorations(self) -> list[Exploration]:
+        with_short_tails = any(rule.needs_short_tails for rule in self._rules)
+        return explore_file(self.effects, with_short_tails=with_short_tails)
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -41,8 +53,8 @@ class Analysis:
         confirmed: dict[Key, Fault] = {}
         for exploration in self.explorations:
             for variant in exploration.variants:
-                for key, fault in self._judge(variant).items():
-                    if key not in confirmed and not self._is_refuted(exploration, variant, key):
+                for key, fault in self.judge(variant).items():
+                    if key not in confirmed and not self.is_refuted(exploration, variant, key):
                         confirmed[key] = fault
         return confirmed
 
@@ -82,14 +94,8 @@ class Analysis:
         """The innermost statement of this file on the way to an event."""
         return next((s for s in reversed(event.at.path) if s not in self.effects.foreign), None)
 
-    def _is_innermost_training_loop(self, statement: nodes.Statement) -> bool:
-        def trains(candidate: nodes.Statement) -> bool:
-            is_loop = isinstance(candidate, nodes.Loop)
-            return is_loop and bool(self.effects.of([candidate]) & Effect.BACKWARD)
-
-        return trains(statement) and sum(map(trains, nodes.walk([statement]))) == 1
-
-    def _judge(self, variant: Variant) -> dict[Key, Fault]:
+    def judge(self, variant: Variant) -> dict[Key, Fault]:
+        """The faults of one replay, which another may still refute."""
         if variant not in self._judged:
             found = [(rule, f) for rule in self._rules for f in rule.check(variant.timeline)]
             # A mere consequence of another fault is not reported.
@@ -101,24 +107,37 @@ class Analysis:
                     faults.setdefault((rule.code, place), fault)
         return self._judged[variant]
 
+    def is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
+        """Two flags may be two names for one setting, so a fault must survive turning any one."""
+        fault = self.judge(variant)[key]
+        if fault.stands_alone:
+            return False
+        # What refuted a fault once mostly does so again, which saves a replay for each other flag.
+        likely = [flag for flag in variant.deciding if flag in self._refuting_flags]
+        others = (exploration.neighbours(variant, flags) for flags in (likely, variant.deciding))
+        for other in chain.from_iterable(others):
+            if other is None:
+                return True
+            if key not in self.judge(other) and _runs_alike(
+                fault, variant.timeline, other.timeline
+            ):
+                self._refuting_flags.update(dict(other.presets.items() - variant.flags.items()))
+                return True
+        return False
+
+    def _is_innermost_training_loop(self, statement: nodes.Statement) -> bool:
+        def trains(candidate: nodes.Statement) -> bool:
+            is_loop = isinstance(candidate, nodes.Loop)
+            return is_loop and bool(self.effects.of([candidate]) & Effect.BACKWARD)
+
+        return trains(statement) and sum(map(trains, nodes.walk([statement]))) == 1
+
     def _place_of(self, event: Event) -> nodes.Node | None:
         """A call in an imported file is reported where this file's loop leads to it."""
         if event.at.statement not in self.effects.foreign:
             return event.at.node
         is_own_loop = event.at.loop and event.at.loop.statement not in self.effects.foreign
         return self.own_statement(event) if is_own_loop else None
-
-    def _is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
-        """Two flags may be two names for one setting, so a fault must survive turning any one."""
-        fault = self._judge(variant)[key]
-        return not fault.stands_alone and any(
-            other is None
-            or (
-                key not in self._judge(other)
-                and _runs_alike(fault, variant.timeline, other.timeline)
-            )
-            for other in exploration.neighbours(variant)
-        )
 
 
 def _scene(fault: Fault) -> nodes.Statement | None:

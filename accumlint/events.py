@@ -1,4 +1,4 @@
-"""The things that happen in a training loop."""
+"""The things that happen in a training loop. None changes, but frozen classes are slow to build."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from accumlint.quantity import Quantity
 from accumlint.subjects import Loader, Optimizer, Parameters, Scheduler
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Event:
     at: Moment
 
@@ -40,7 +40,7 @@ class Term:
     scalings: tuple[Scaling, ...] = field(default=(), compare=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Loss:
     """What is known of a tensor's graph.
 
@@ -66,13 +66,13 @@ class May(Flag):
     ANYTHING = GLANCE | READ | SCALE | CLEAR | STEP
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class NewIterator(Event):
     loader: Loader
     operand: Expression | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fetch(Event):
     """New data. `iterators` is empty unless it comes from loaders.
 
@@ -83,7 +83,7 @@ class Fetch(Event):
     is_last: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LoaderChange(Event):
     loader: Loader
 
@@ -92,7 +92,7 @@ class CachedLoader(Event):
     """`itertools.cycle` of a loader."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Forward(Event):
     """A call of a model that records a graph, unless `may_be_detached` by an unreadable context.
 
@@ -105,7 +105,7 @@ class Forward(Event):
     syncs: bool | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scaling(Event):
     """A loss is multiplied by `factor`. `operand` spells the multiplier or divisor."""
 
@@ -114,7 +114,7 @@ class Scaling(Event):
     sources: frozenset[object]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Keep(Event):
     """A loss joins a running total or a list, which already held that of `previous`."""
 
@@ -123,7 +123,7 @@ class Keep(Event):
     previous: Keep | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Backward(Event):
     """`divisor` is the window length that a framework divides by.
 
@@ -139,25 +139,25 @@ class Backward(Event):
     syncs: bool | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Derivative(Event):
     """`torch.autograd.grad`, which uses a graph and writes no gradients."""
 
     loss: Loss
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Unscale(Event):
     optimizer: Optimizer | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Clip(Event):
     target: Optimizer | Parameters
     unscales: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Step(Event):
     """`spelling` is the optimizer's and `scaler` the GradScaler's that steps it.
 
@@ -177,14 +177,14 @@ class StepDivisor:
     is_one_batch: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class MissedStep(Event):
     """A window's guard has kept a step from running."""
 
     guard: Guard
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class EngineStep(Event):
     """A call of `step` on an engine that counts those calls, and updates on every Nth."""
 
@@ -193,7 +193,7 @@ class ScalerUpdate(Event):
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Clear(Event):
     """A clear that `is_total` reaches every optimizer's gradients, whatever its target."""
 
@@ -205,7 +205,7 @@ class UncalledClear(Event):
     """`zero_grad` without its parentheses."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SchedulerStep(Event):
     scheduler: Scheduler
 
@@ -214,7 +214,7 @@ class AverageUpdate(Event):
     """A moving average of the weights is updated."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Unknown(Event):
     """Code that may touch gradients in ways that the replay does not follow."""
 

@@ -9,7 +9,7 @@ from accumlint.program.nodes import Binary, Node, Statement
 from accumlint.quantity import Quantity
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LoopRun:
     """One execution of a loop. `statement` is None for the unseen caller of a function."""
 
@@ -18,7 +18,7 @@ class LoopRun:
     length_code: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pass:
     """One iteration of a loop. Serials rise through the whole replay."""
 
@@ -58,7 +58,7 @@ class Guard:
     is_sole: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Moment:
     """`path` has the running statements, outermost first. `tick` rises through the replay."""
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from accumlint import catalogue
-from accumlint.analysis import Analysis
+from accumlint.analysis import Analysis, Key
 from accumlint.faults import Fault, Repair
 from accumlint.findings import Finding, Fix, Label, Report, Severity, Span
 from accumlint.fixing import proof
@@ -30,8 +30,8 @@ class Reporter:
 
     def report(self) -> Report:
         findings = list(self._unused_suppressions())
-        for finding, fault in self._findings():
-            proved = self._proved_fix(finding.code, fault, unsafe=True)
+        for finding, key in self._findings():
+            proved = self._proved_fix(key, unsafe=True)
             findings.append(replace(finding, fix=proved[0] if proved else None))
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
         unread = [Label(self._span(loop), why) for loop, why in self._analysis.unread_loops()]
@@ -40,19 +40,19 @@ class Reporter:
 
     def first_fix(self, *, unsafe: bool) -> tuple[Finding, Reporter] | None:
         """A finding that can be fixed, and the reporter for the source after that fix."""
-        for finding, fault in self._findings():
-            if proved := self._proved_fix(finding.code, fault, unsafe=unsafe):
+        for finding, key in self._findings():
+            if proved := self._proved_fix(key, unsafe=unsafe):
                 return replace(finding, fix=proved[0]), Reporter(proved[1])
         return None
 
-    def _findings(self) -> Iterator[tuple[Finding, Fault]]:
+    def _findings(self) -> Iterator[tuple[Finding, Key]]:
         for (code, node), fault in sorted(self._analysis.faults.items(), key=lambda f: f[0][0]):
             if code in self._codes and not self._suppressing(code, fault):
                 primary = Label(self._span(node), fault.label)
                 related = (pair for pair in fault.related if self._program.holds(pair[0]))
                 labels = tuple(Label(self._span(other), text) for other, text in related)
                 details = labels, fault.help, fault.evidence
-                yield Finding(code, fault.severity, fault.message, primary, *details), fault
+                yield Finding(code, fault.severity, fault.message, primary, *details), (code, node)
 
     def _suppressing(self, code: str, fault: Fault) -> list[Suppression]:
         """The comments for this rule on any line of the flagged statement or test."""
@@ -93,16 +93,15 @@ class Reporter:
             return Span(span.start, span.start + len(self.source.line(row)) - column + 1)
         return span
 
-    def _proved_fix(self, code: str, fault: Fault, *, unsafe: bool) -> tuple[Fix, Analysis] | None:
+    def _proved_fix(self, key: Key, *, unsafe: bool) -> tuple[Fix, Analysis] | None:
         before = self._analysis
-        for repair in self._candidates(fault):
+        for repair in self._candidates(before.faults[key]):
             if repair.safe or unsafe:
                 with suppress(ParseError):
-                    after = Analysis(self.source.edited(repair.edits), before.context)
-                    if proof.holds(before, after, code, repair):
-                        return Fix(
-                            repair.title, repair.safe, repair.edits, repair.changes_training
-                        ), after
+                    after = Analysis(self.source.edited(repair.edits), before.context, before)
+                    if proof.holds(before, after, key, repair):
+                        fix = Fix(repair.title, repair.safe, repair.edits, repair.changes_training)
+                        return fix, after
         return None
 
     def _candidates(self, fault: Fault) -> Iterator[Repair]:

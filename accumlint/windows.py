@@ -240,8 +240,8 @@ class Training:
             yield window
 
     def _update(self, windows: list[Window]) -> Update:
-        lengths = Counter(len(window.micro_batches) for window in reversed(windows))
-        length, count = lengths.most_common(1)[0]
+        lengths = Counter(len(window.micro_batches) for window in windows)
+        count, length = max((count, length) for length, count in lengths.items())
         is_inverted = self._is_inverted(windows, lengths)
         length = 2 if is_inverted else length
         typical = tuple(window for window in windows if len(window.micro_batches) == length)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from accumlint.analysis import Analysis
+from accumlint.analysis import Analysis, Key
 from accumlint.events import (
     AverageUpdate,
     Backward,
@@ -18,9 +19,10 @@ from accumlint.events import (
     only,
 )
 from accumlint.faults import Repair
+from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
 from accumlint.timeline import Timeline
-from accumlint.windows import Window, training_in
+from accumlint.windows import training_in
 
 _ONCE_PER_UPDATE = (Clip, Unscale, ScalerUpdate, SchedulerStep, AverageUpdate)
 _COMMENT = re.compile(r"#[^\r\n]*")
@@ -47,35 +49,54 @@ class Outcome:
         )
 
 
-def holds(before: Analysis, after: Analysis, code: str, repair: Repair) -> bool:
+def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
     """The fault is gone, no other has come, and no update of any replay is the worse for it."""
-    old, new = (Counter(found for found, _ in analysis.faults) for analysis in (before, after))
-    brought_in = set(new - old) - set(repair.leads_to)
-    if new[code] >= old[code] or brought_in:
-        return False
     if _comments(before) - _comments(after):
         return False
-    # A function that was replayed for its fault alone may no longer be replayed at all.
-    counterparts = {_ordinal(after, exploration): exploration for exploration in after.explorations}
-    for original in before.explorations:
-        edited = counterparts.get(_ordinal(before, original))
-        if not edited:
-            if any(training_in(variant.timeline).windows for variant in original.variants):
-                return False
-            continue
-        for variant in original.variants:
-            twin = edited.under(variant.flags)
-            if not (
-                twin and (repair.reshapes or _is_no_worse(variant.timeline, twin.timeline, repair))
-            ):
-                return False
-            if repair.goal and not repair.goal(variant.timeline, twin.timeline):
-                return False
+    kept = {statement.cst for statement in after.effects.statements}
+    edited = {s for s in before.effects.statements if s.cst not in kept and not s.blocks}
+    for exploration in before.explorations:
+        variants = [v for v in exploration.variants if not edited.isdisjoint(v.ran)]
+        # The replay with the fault comes first and alone, as most bad fixes already fail there.
+        variants = _distinct(sorted(variants, key=lambda v: key not in before.judge(v)))
+        for some in filter(None, (variants[:1], variants[1:])):
+            again = exploration.rerun(after.effects, some)
+            for variant in some:
+                twin = again.under(variant.flags)
+                if not (twin and _trains_as_promised(variant.timeline, twin.timeline, repair)):
+                    return False
+                allowed = Counter(found[0] for found in before.judge(variant) if found != key)
+                if _excess_faults(after, again, twin, allowed) - set(repair.leads_to):
+                    return False
     return True
 
 
-def _ordinal(analysis: Analysis, exploration: Exploration) -> int:
-    return analysis.effects.functions.index(exploration.entry) if exploration.entry else -1
+def _distinct(variants: list[Variant]) -> list[Variant]:
+    """Most flags change nothing that happens, and one replay then stands for all of them."""
+    distinct: list[Variant] = []
+    for variant in variants:
+        if all(variant.course != other.course for other in distinct):
+            distinct.append(variant)
+    return distinct
+
+
+def _excess_faults(
+    analysis: Analysis, exploration: Exploration, variant: Variant, allowed: Counter[str]
+) -> set[str]:
+    """The codes of which a replay has more faults than allowed, besides refuted ones."""
+    faults = analysis.judge(variant)
+    suspects = Counter(code for code, _ in faults) - allowed
+    confirmed = (
+        key[0]
+        for key in faults
+        if key[0] in suspects and not analysis.is_refuted(exploration, variant, key)
+    )
+    return set(Counter(confirmed) - allowed)
+
+
+def _trains_as_promised(before: Timeline, after: Timeline, repair: Repair) -> bool:
+    is_no_worse = repair.reshapes or _is_no_worse(before, after, repair)
+    return is_no_worse and (repair.goal is None or repair.goal(before, after))
 
 
 def _comments(analysis: Analysis) -> Counter[str]:
@@ -85,34 +106,29 @@ def _comments(analysis: Analysis) -> Counter[str]:
 def _is_no_worse(before: Timeline, after: Timeline, repair: Repair) -> bool:
     if _skeleton(before) != _skeleton(after):
         return False
-    pairs = zip(training_in(before).windows, training_in(after).windows, strict=True)
-    return all(
-        _outcome(after, new).is_no_worse_than(_outcome(before, old), repair.adds)
-        for old, new in pairs
-    )
+    pairs = zip(_outcomes(before), _outcomes(after), strict=True)
+    return all(new.is_no_worse_than(old, repair.adds) for old, new in pairs)
 
 
 def _skeleton(timeline: Timeline) -> list[type[Event]]:
     return [type(event) for event in timeline.events if isinstance(event, Fetch | Backward | Step)]
 
 
-def _outcome(timeline: Timeline, window: Window) -> Outcome:
+def _outcomes(timeline: Timeline) -> Iterator[Outcome]:
     training = training_in(timeline)
     number = {backward: index for index, backward in enumerate(only(Backward, timeline.events))}
-    own = frozenset(number[backward] for backward in window.backwards)
-    applied = frozenset(number[backward] for backward in training.gradients_at(window))
-    stretch = window.stretch
-    calls = {
-        (type(event), event.at.site)
-        for event in timeline.events
-        if isinstance(event, _ONCE_PER_UPDATE) and event.at.micro_batch in stretch
-    }
-    ready = window.events[window.events.index(window.backwards[-1]) :] if window.backwards else ()
-    unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
-    return Outcome(
-        lost=own - applied,
-        foreign=applied - own,
-        calls=Counter(kind for kind, _ in calls),
-        effective_clips=len(only(Clip, ready)),
-        clips_before_unscaling=len(only(Clip, ready[:unscaled_at])),
-    )
+    helpers = [event for event in timeline.events if isinstance(event, _ONCE_PER_UPDATE)]
+    for window in training.windows:
+        own = frozenset(number[backward] for backward in window.backwards)
+        applied = frozenset(number[backward] for backward in training.gradients_at(window))
+        stretch, events = window.stretch, window.events
+        calls = {(type(e), e.at.site) for e in helpers if e.at.micro_batch in stretch}
+        ready = events[events.index(window.backwards[-1]) :] if window.backwards else ()
+        unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
+        yield Outcome(
+            lost=own - applied,
+            foreign=applied - own,
+            calls=Counter(kind for kind, _ in calls),
+            effective_clips=len(only(Clip, ready)),
+            clips_before_unscaling=len(only(Clip, ready[:unscaled_at])),
+        )

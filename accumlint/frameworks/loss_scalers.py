@@ -15,7 +15,7 @@ _FLAGS = ("need_update", "update_grad")
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
-    if not (call.node and idioms.calls_a_loss_scaler(call.node) and len(call.arguments) >= 2):
+    if not (len(call.arguments) >= 2 and call.node and idioms.calls_a_loss_scaler(call.node)):
         return None
     loss, symbol = call.arguments[:2]
     optimizer = roles.optimizer_of(run, symbol) if isinstance(symbol, Symbol) else None

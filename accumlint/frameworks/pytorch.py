@@ -52,6 +52,10 @@ _RETURN_SELF = {
 }
 
 
+class _Spellings(dict[nodes.Statement, dict[Quantity, str]]):
+    """Those in reach of each backward, which are slow to find."""
+
+
 def interpret(run: Run, call: Invocation) -> Value | None:
     name, receiver = call.name, call.receiver
     if name in ("backward", "manual_backward"):
@@ -96,7 +100,7 @@ def overridden_method(run: Run, function: Function) -> Symbol | None:
 
 def average_update(run: Run, call: Invocation) -> Value | None:
     """The update of a weight average, whose body, if in sight, tells nothing more."""
-    if not (run.passes and call.node and idioms.updates_an_average(call.node)):
+    if not (run.passes and call.node in run.effects.average_updates):
         return None
     callee = call.callee
     average = callee.receiver if isinstance(callee, Function) else call.receiver
@@ -147,7 +151,8 @@ def backward(
     # DDP decides in the forward pass whether to all-reduce, and FSDP in the backward pass.
     at_forward = {forward.syncs for forward in graph.forwards}
     syncs = run.syncs if run.is_sharded else at_forward.pop() if len(at_forward) == 1 else None
-    numbers = _numbers_in_reach(run)
+    known = run.state(_Spellings)
+    numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
     if run.has_gradient_hooks:
         run.emit_unknown(May.ANYTHING)

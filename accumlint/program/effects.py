@@ -6,11 +6,13 @@ passes, which flag is worth a second run. Events come from the replay alone.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Final
 
 from accumlint import names
 from accumlint.program import idioms, nodes
 from accumlint.program.nodes import Def, Statement, last_name, walk
+from accumlint.program.relevance import statements_behind
 
 
 class Effect:
@@ -87,13 +89,24 @@ class Effects:
         self.uses = self._index_uses()
         self._definitions = self._index_definitions()
         self.callees = {s: list(self._callees(s)) for s in self._all}
+        self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
+        calls = (e for s in self._all for e in s.expressions if isinstance(e, nodes.Call))
+        self.average_updates = set(filter(idioms.updates_an_average, calls))
         self._own = {s: self._direct(s) for s in self._all}
         self._total: dict[Statement, int] = {}
+        self._after: dict[Statement, int] = {}
         self._propagate()
         self._mark_steering()
         # Whether a step is open depends on the backwards, which are only now all known.
         self._total = {s: total & ~Effect.OPEN_STEP for s, total in self._total.items()}
         self._propagate()
+        self._after.clear()
+
+    @cached_property
+    def needed(self) -> set[Statement]:
+        """The statements that an event may depend on."""
+        events = [s for s in self._all if self._total.get(s, 0) & (Effect.EVENTS | Effect.SWITCH)]
+        return statements_behind(events, self.callees)
 
     def of(self, block: Iterable[Statement]) -> int:
         total = 0
@@ -103,7 +116,9 @@ class Effects:
 
     def role_of(self, call: nodes.Call) -> str | None:
         """The configured role of the longest name that the call's dotted name ends with."""
-        parts = nodes.dotted_name(call.callee).split(".") if self.roles else []
+        if not self.roles:
+            return None
+        parts = nodes.dotted_name(call.callee).split(".")
         endings = (".".join(parts[start:]) for start in range(len(parts)))
         return next((self.roles[ending] for ending in endings if ending in self.roles), None)
 
@@ -112,12 +127,13 @@ class Effects:
 
     def after(self, statement: Statement) -> int:
         """The effects of what follows, up to the end of the enclosing loop body or function."""
-        total = self.of(statement.following())
-        for ancestor in statement.ancestors():
-            if isinstance(ancestor, nodes.Loop):
-                break
-            total |= self.of(ancestor.following())
-        return total
+        if statement not in self._after:
+            parent = statement.parent
+            beyond = (
+                self.after(parent) if parent and not isinstance(parent, nodes.Loop | Def) else 0
+            )
+            self._after[statement] = self.of(statement.following()) | beyond
+        return self._after[statement]
 
     def _index_uses(self) -> dict[str, set[str]]:
         """The attributes used on each name anywhere in the file, and "()" if it is called."""
@@ -164,7 +180,7 @@ class Effects:
     def _direct(self, statement: Statement) -> int:
         if idioms.is_none_test_of_gradient(statement):
             return 0
-        if idioms.cleared_by_hand(statement):
+        if statement in self.cleared_by_hand:
             return Effect.CLEAR
         effect = 0
         for expression in statement.expressions:
@@ -184,7 +200,7 @@ class Effects:
             return _BY_ROLE[role]
         is_method, name = self._name_of(call)
         receiver = idioms.receiver_name(call)
-        if idioms.updates_an_average(call):
+        if call in self.average_updates:
             return Effect.SCHEDULE
         if is_method and name == "step":
             return Effect.SCHEDULE if names.scheduler(receiver) else _STEPS

@@ -26,6 +26,15 @@ class Node:
 
 
 class Expression(Node):
+    @cached_property
+    def last_name(self) -> str:
+        match self:
+            case Name(name=name) | Attribute(name=name) | Subscript(index=Literal(value=str(name))):
+                return name
+            case Subscript(owner=inner) | Call(callee=inner) | Starred(value=inner):
+                return inner.last_name
+        return ""
+
     @property
     def parentheses(self) -> int:
         return len(getattr(self.cst, "lpar", ()))
@@ -344,12 +353,7 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
 
 def last_name(expression: Expression | None) -> str:
     """What a reader would call the value: `b` for `a.b`, `a["b"]`, `b[i]` and `b()`."""
-    match expression:
-        case Name(name=name) | Attribute(name=name) | Subscript(index=Literal(value=str(name))):
-            return name
-        case Subscript(owner=inner) | Call(callee=inner) | Starred(value=inner):
-            return last_name(inner)
-    return ""
+    return expression.last_name if expression else ""
 
 
 def dotted_name(expression: Expression) -> str:

@@ -1,19 +1,24 @@
 """Parsing, and the way from a lowered node back to its text and position."""
 
+from __future__ import annotations
+
 import gc
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
 
 import libcst as cst
-from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
+from libcst.metadata import CodePosition
 
 from accumlint.findings import Span
 from accumlint.program.lower import lower_block
-from accumlint.program.nodes import Node
+from accumlint.program.nodes import Node, Statement, walk
+from accumlint.program.sections import Section, sections_of
 from accumlint.source import Source
 
+PARSE_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError)
 _LARGEST_SOURCE = 1_000_000
 # LibCST's parser recurses natively for each operator of a chain and for each open bracket, and
 # crashes the process at some 300,000 of the one, or far fewer of the other.
@@ -28,43 +33,75 @@ class ParseError(Exception):
 
 
 class Program:
-    def __init__(self, source: Source) -> None:
+    """The sections that the source shares with an `earlier` version are not parsed again."""
+
+    def __init__(self, source: Source, earlier: Program | None = None) -> None:
         self.source = source
-        _require_safe_size(source.text)
-        collecting = gc.isenabled()
-        gc.disable()  # parsing leaves no cycles, and collecting would cost a quarter of its time
-        try:
-            self._module = cst.parse_module(source.text)
-            self.body = lower_block(self._module.body)
-        except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
-            raise _parse_error(error, source) from error
-        finally:
-            if collecting:
-                gc.enable()
+        require_safe_size(source.text)
+        known = {section.text: section for section, _ in earlier._parts} if earlier else {}
+        with _without_collection():
+            try:
+                self._parts = [_lowered(known.pop(s.text, s)) for s in sections_of(source.text)]
+            except PARSE_ERRORS:
+                self._parts = [_lowered_whole(source)]
+        self.body = [statement for _, statements in self._parts for statement in statements]
+        for statement in self.body:
+            statement.siblings = self.body
 
     def span(self, node: Node) -> Span:
-        """Where the node stands, without parentheses around it.
-
-        The first call costs several times the parse, so only findings ask.
-        """
-        extent = self._positions[node.cst]
-        return Span(self._offset(extent.start), self._offset(extent.end))
+        """Where the node stands, without parentheses around it."""
+        section, row = self._homes[node.cst]
+        extent = section.positions[node.cst]
+        return Span(self._offset(row, extent.start), self._offset(row, extent.end))
 
     def holds(self, node: Node) -> bool:
         """False for a node of an imported file."""
-        return node.cst in self._positions
+        return node.cst in self._homes
 
     @cached_property
-    def _positions(self) -> Mapping[cst.CSTNode, CodeRange]:
-        return MetadataWrapper(self._module, unsafe_skip_copy=True).resolve(PositionProvider)
+    def _homes(self) -> dict[cst.CSTNode, tuple[Section, int]]:
+        """Each node's section, with the number of rows above it."""
+        homes, offset = {}, 0
+        for section, statements in self._parts:
+            home = section, self.source.position(offset)[0] - 1
+            for statement in walk(statements):
+                homes[statement.cst] = home
+                homes.update((expression.cst, home) for expression in statement.expressions)
+            offset += len(section.text)
+        return homes
 
-    def _offset(self, position: CodePosition) -> int:
+    def _offset(self, rows_above: int, position: CodePosition) -> int:
         starts = self.source.line_starts
-        start = starts[min(position.line, len(starts)) - 1]
+        start = starts[min(rows_above + position.line, len(starts)) - 1]
         return min(start + position.column, len(self.source.text))
 
 
-def _require_safe_size(text: str) -> None:
+def _lowered(section: Section) -> tuple[Section, list[Statement]]:
+    """Only a definition can be shared: other statements know what follows them in their file."""
+    is_shared = section.name and len(section.module.body) == 1
+    return section, section.statements if is_shared else lower_block(section.module.body)
+
+
+def _lowered_whole(source: Source) -> tuple[Section, list[Statement]]:
+    try:
+        return _lowered(Section(source.text))
+    except PARSE_ERRORS as error:
+        raise _parse_error(error, source) from error
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsing leaves no garbage, and looking for some would cost a quarter of its time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def require_safe_size(text: str) -> None:
     if len(text) > _LARGEST_SOURCE:
         raise ParseError(
             f"not checked: it has more than {_LARGEST_SOURCE:,} characters", Span(0, 0)

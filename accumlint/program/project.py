@@ -1,6 +1,7 @@
 """The project's own imports, parsed on demand: those that bear on a file's training."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from accumlint import names
 from accumlint.program import nodes
 from accumlint.program.nodes import Statement, last_name, walk
-from accumlint.program.parsed import ParseError, Program
+from accumlint.program.parsed import PARSE_ERRORS, ParseError, require_safe_size
+from accumlint.program.sections import Section, sections_of
 from accumlint.source import Source
 
 # For each dotted path as the code imports it: the module's body, and the name defined there.
@@ -26,44 +28,75 @@ _LIBRARIES = {
 }
 
 
+class _File:
+    """An imported file. `body` has its own statements, and the definitions that were asked for."""
+
+    def __init__(self, path: Path, sections: list[Section]) -> None:
+        self.path, self._sections = path, sections
+        self._parsed = {section for section in sections if not section.name}
+        self.body = self._statements()
+
+    def definition(self, name: str) -> nodes.Def | nodes.ClassDef | None:
+        """Adds the definition to `body`, with the others of its file that it may use."""
+        pending = [section for section in self._sections if section.name == name]
+        for section in pending:
+            if section not in self._parsed:
+                self._parsed.add(section)
+                words = set(re.findall(r"\w+", section.text))
+                pending += (other for other in self._sections if other.name in words)
+        self.body[:] = self._statements()
+        defined = (s for s in reversed(self.body) if isinstance(s, nodes.Def | nodes.ClassDef))
+        return next((statement for statement in defined if statement.name == name), None)
+
+    def _statements(self) -> list[Statement]:
+        """A file that does not parse is out of sight, and gets its own finding when checked."""
+        try:
+            return [s for part in self._sections if part in self._parsed for s in part.statements]
+        except (*PARSE_ERRORS, RecursionError):
+            self._sections = []
+            return []
+
+
 class Project:
     """`consulted` has each path that was read or looked for, as an ordered set."""
 
     def __init__(self, body: list[Statement], path: Path | None) -> None:
         self.modules: Modules = {}
         self.consulted: dict[Path, None] = {}
+        self._files: dict[Path, _File] = {}
         if path:
             self._follow(body, Path(os.path.realpath(path)))
 
     def _follow(self, body: list[Statement], path: Path) -> None:
         pending = [(body, body, path, 0)]
-        files: set[Path] = set()
+        homes: set[Path] = set()
         for module, users, file, hops in pending:  # grows as definitions lead on to others
-            for dotted in dict.fromkeys(_wanted(module, users)):
-                if dotted in self.modules or hops == _MOST_HOPS or len(files) == _MOST_FILES:
+            for dotted in dict.fromkeys(_wanted(module, users) if hops < _MOST_HOPS else ()):
+                if dotted in self.modules or len(homes) == _MOST_FILES:
                     continue
                 found = self._definition(dotted, file)
-                if found and found[0] != path:
-                    home, imported, definition = found
-                    files.add(home)
-                    self.modules[dotted] = imported, definition.name
-                    pending.append((imported, [definition], home, hops + 1))
+                if found and found[0].path != path:
+                    home, definition = found
+                    homes.add(home.path)
+                    self.modules[dotted] = home.body, definition.name
+                    pending.append((home.body, [definition], home.path, hops + 1))
 
     def _definition(
         self, dotted: str, importer: Path, reexports: int = 2
-    ) -> tuple[Path, list[Statement], nodes.Def | nodes.ClassDef] | None:
+    ) -> tuple[_File, nodes.Def | nodes.ClassDef] | None:
         module_path, _, name = dotted.rpartition(".")
         if dotted.startswith(".") and not module_path.strip("."):
             module_path += "."  # `from . import name`
-        file = self._find(module_path, importer)
-        body = _parse(file) if file else None
-        if not (file and body):
+        path = self._find(module_path, importer)
+        if not path:
             return None
-        for statement in reversed(body):
-            if isinstance(statement, nodes.Def | nodes.ClassDef) and statement.name == name:
-                return file, body, statement
-        elsewhere = _bindings(body).get(name)
-        return self._definition(elsewhere, file, reexports - 1) if elsewhere and reexports else None
+        if path not in self._files:
+            self._files[path] = _File(path, _read(path))
+        file = self._files[path]
+        if definition := file.definition(name):
+            return file, definition
+        elsewhere = _bindings(file.body).get(name)
+        return self._definition(elsewhere, path, reexports - 1) if elsewhere and reexports else None
 
     def _find(self, module_path: str, importer: Path) -> Path | None:
         relative = module_path.lstrip(".")
@@ -135,17 +168,16 @@ def _bindings(module: list[Statement]) -> dict[str, str]:
     return {name: path for statement in imports for name, path in statement.bindings.items()}
 
 
-def _parse(file: Path) -> list[Statement] | None:
-    """A file that cannot be read is out of sight, and gets its own finding when it is checked."""
+def _read(file: Path) -> list[Section]:
     try:
-        return _lowered(file.read_bytes()) if file.stat().st_size <= _LARGEST_FILE else None
-    except OSError:
-        return None
+        return _sections(file, file.read_bytes()) if file.stat().st_size <= _LARGEST_FILE else []
+    except (OSError, SyntaxError, ParseError):
+        return []
 
 
-@lru_cache(maxsize=16)
-def _lowered(data: bytes) -> list[Statement] | None:
-    try:
-        return Program(Source.decode(data)).body
-    except (SyntaxError, ParseError, RecursionError):
-        return None
+@lru_cache(maxsize=32)
+def _sections(file: Path, data: bytes) -> list[Section]:
+    """Kept for the next importer. Two files with the same bytes must not share their nodes."""
+    text = Source.decode(data).text
+    require_safe_size(text)
+    return sections_of(text)

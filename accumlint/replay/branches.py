@@ -43,17 +43,18 @@ def branch(run: Run, statement: nodes.If) -> None:
         run.execute(otherwise.block if then.raises else then.block)
         return
 
+    run.known_tests += by_its_period(truth) is not None
     periods = [period for period in truth.periods if _is_window(period, then, otherwise)]
     for period in periods:
         run.plan.adopt(period.quantity, period.loop)
     jumps = bool(then.jump) != bool(otherwise.jump)
     governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
-    choice = _Choice(run, *_preferences(then, otherwise), bool(governed & _DECIDING))
+    choice = _Choice(run, *_preferences(then, otherwise), governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
         _note_what_was_skipped(run, taken, skipped)
     elif _is_flush(run, truth, skipped):
-        run.deciding_flags[SHORT_TAIL] = None
+        run.note_decision(SHORT_TAIL, guards_event=True)
 
     guards = [
         Guard(period, statement.test, tuple(run.path), is_sole=not truth.operands)
@@ -78,7 +79,7 @@ def choose(run: Run, condition: nodes.Expression) -> bool:
     """Settle the condition of a conditional expression."""
     effects, truth = run.effects.of([run.statement]), test(run, condition)
     _note_guess(run, truth, effects)
-    return _Choice(run, None, True, bool(effects & _DECIDING)).settle(truth)
+    return _Choice(run, None, True, effects).settle(truth)
 
 
 def _note_guess(run: Run, truth: Truth, governed: int) -> None:
@@ -147,13 +148,14 @@ class _Choice:
     run: Run
     for_flag: bool | None
     for_data: bool
-    deciding: bool
+    governed: int
 
     def settle(self, truth: Truth) -> bool:
         if truth.operands:
             return self._settle_all(truth)
-        if truth.flag and self.deciding:
-            self.run.deciding_flags[truth.flag] = None
+        if truth.flag and self.governed & _DECIDING:
+            guards_event = bool(self.governed & (Effect.TRAINING | Effect.SWITCH))
+            self.run.note_decision(truth.flag, guards_event=guards_event)
         if truth.value is not None:
             return truth.value
         if not truth.flag:
@@ -166,8 +168,8 @@ class _Choice:
 
     def _settle_all(self, truth: Truth) -> bool:
         for_flag = None if self.for_flag is None else self.for_flag != truth.negated
-        inner = _Choice(self.run, for_flag, self.for_data != truth.negated, self.deciding)
-        neutral = _Choice(self.run, True, True, self.deciding)
+        inner = _Choice(self.run, for_flag, self.for_data != truth.negated, self.governed)
+        neutral = _Choice(self.run, True, True, self.governed)
         # Beside a known period, an unknown operand leaves the decision to the period.
         paced = any(o.periods and by_its_period(o) is not None for o in truth.operands)
         holds = all(

@@ -3,28 +3,40 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from accumlint import names
-from accumlint.events import CachedLoader, May, Unknown, only
+from accumlint.events import (
+    CachedLoader,
+    May,
+    Unknown,
+    only,
+)
 from accumlint.frameworks import huggingface, ignite, lightning
 from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay import functions, loops
+from accumlint.replay.courses import course_of
 from accumlint.replay.interpreter import Interpreter, Raised
-from accumlint.replay.state import SHORT_TAIL, Plan, Run
+from accumlint.replay.state import SHORT_TAIL, Decision, Plan, Run
 from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Number, Value
 from accumlint.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """A replay: the flags it was given, those it ended with, and those that guard an event."""
+    """A replay: the flags it was given, those it ended with, and those that bear on an event."""
 
     timeline: Timeline
     presets: Mapping[str, bool]
     flags: Mapping[str, bool]
-    deciding: tuple[str, ...]
+    deciding: Mapping[str, Decision]
+    ran: set[nodes.Statement]
+
+    @cached_property
+    def course(self) -> list[object]:
+        return course_of(self.timeline)
 
 
 def replay(
@@ -43,7 +55,7 @@ def replay(
     counters.update((nodes.last_name(statement.targets[0]), False) for statement in unseen)
     has_tails = bool(flags.get(SHORT_TAIL))
     timeline = Timeline(tuple(run.events), sizes, run.bounds, counters, has_tails)
-    return Variant(timeline, flags, run.flags, tuple(run.deciding_flags))
+    return Variant(timeline, flags, run.flags, run.decisions, run.accounted)
 
 
 def _call_from_outside(run: Run, entry: nodes.Def) -> None:

@@ -1,6 +1,10 @@
 """Choosing what to replay: the entry points of a file, and the flags worth turning."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from accumlint.events import Backward, CachedLoader, NewIterator, Step
@@ -8,7 +12,7 @@ from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant, replay
-from accumlint.replay.state import SHORT_TAIL, OutOfFuel, Plan, Replan
+from accumlint.replay.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
 
 _MOST_PLANS = 24
 _MOST_VARIANTS = 80
@@ -27,15 +31,19 @@ class Exploration:
     _replayed: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
 
     def explore(self) -> None:
-        for attempt in range(_MOST_PLANS + 1):
-            self._plan.is_final = attempt == _MOST_PLANS
-            self._replayed.clear()
-            try:
-                self.variants = self._turn_each_flag()
-                break
-            except Replan:
-                continue
-        self._plan.is_final = True
+        self._settle(self._turn_each_flag)
+
+    def rerun(self, effects: Effects, variants: list[Variant]) -> Exploration:
+        """The same entry point in an edited source, replayed with these variants' flags."""
+        index = self.effects.functions.index(self.entry) if self.entry else None
+        entry = None if index is None else effects.functions[index]
+        # Most edits keep the plan, which saves the replays that would find it again.
+        loops = {_description(loop) for loop in self._plan.long_loops}
+        candidates = (s for s in (None, *effects.statements) if not s or isinstance(s, nodes.Loop))
+        plan = Plan(dict(self._plan.sizes), {s for s in candidates if _description(s) in loops})
+        again = Exploration(effects, entry, self.with_short_tails, _plan=plan)
+        again._settle(lambda: [again.under(variant.flags) for variant in variants])
+        return again
 
     def under(self, flags: Mapping[str, bool]) -> Variant | None:
         """The replay with these flags, or None if it runs out of fuel."""
@@ -47,23 +55,69 @@ class Exploration:
                 self._replayed[key], self.ran_out_of_fuel = None, True
         return self._replayed[key]
 
-    def neighbours(self, variant: Variant) -> Iterator[Variant | None]:
-        """The replays that differ from this one in one deciding flag."""
-        return (self._turned(variant, flag) for flag in variant.deciding)
+    def neighbours(self, variant: Variant, flags: Collection[str]) -> Iterator[Variant | None]:
+        """The replays in which turning one of these flags may make a difference."""
+        steering = [
+            f for f in flags if f in variant.deciding and not variant.deciding[f].guards_event
+        ]
+        yield from (self._turned(variant, [flag]) for flag in flags if flag not in steering)
+        yield from self._search(variant, steering)
+
+    def _search(self, variant: Variant, flags: list[str]) -> Iterator[Variant | None]:
+        """Few flags that only choose a value matter, so they are turned together, and halved."""
+        if len(flags) <= 2:
+            yield from (self._turned(variant, [flag]) for flag in flags)
+        elif (together := self._turned(variant, flags)) and together.course == variant.course:
+            yield together
+            unreached = [flag for flag in flags if flag not in together.deciding]
+            yield from self._search(variant, unreached if unreached != flags else [])
+        else:
+            yield from self._search(variant, flags[: len(flags) // 2])
+            yield from self._search(variant, flags[len(flags) // 2 :])
+
+    def _turned(self, variant: Variant, flags: list[str]) -> Variant | None:
+        turned = {flag: not variant.flags.get(flag, False) for flag in flags}
+        return self.under({**variant.presets, **turned})
+
+    def _settle(self, replay_all: Callable[[], Iterable[Variant | None]]) -> None:
+        """Replay again until no new window turns up."""
+        for attempt in range(_MOST_PLANS + 1):
+            self._plan.is_final = attempt == _MOST_PLANS
+            self._replayed.clear()
+            with suppress(Replan):
+                self.variants = [variant for variant in replay_all() if variant]
+                break
+        self._plan.is_final = True
 
     def _turn_each_flag(self) -> list[Variant]:
         first = self.under({})
         variants = [first] if first else []
-        turned: set[str] = set()
+        turned: set[object] = set()
         for variant in variants:  # grows as an arm reveals flags of its own
-            for flag in (*variant.deciding, *([SHORT_TAIL] if self.with_short_tails else [])):
-                if flag not in turned and len(turned) < _MOST_VARIANTS and not self.ran_out_of_fuel:
-                    turned.add(flag)
-                    variants += filter(None, [self._turned(variant, flag)])
+            fresh = {f: _test_of(f, d) for f, d in variant.deciding.items()}
+            fresh = {f: test for f, test in fresh.items() if turned.isdisjoint((f, test))}
+            if self.with_short_tails and variant is first:
+                fresh[SHORT_TAIL] = SHORT_TAIL
+            turned.update(fresh, fresh.values())
+            for neighbour in self.neighbours(variant, fresh):
+                if not neighbour or len(variants) == _MOST_VARIANTS:
+                    return variants
+                variants.append(neighbour)
         return variants
 
-    def _turned(self, variant: Variant, flag: str) -> Variant | None:
-        return self.under({**variant.presets, flag: not variant.flags.get(flag, False)})
+
+def _test_of(flag: str, decision: Decision) -> object:
+    """A flag is named after its value's origin, so another flag may rename it, but for its end."""
+    return decision.statement, tuple(re.findall(r"\w+", flag)[-1:])
+
+
+def _description(loop: nodes.Statement | None) -> tuple[object, ...]:
+    """What a loop is known by in another version of its file."""
+    if loop is None:
+        return ()
+    function = loop.function
+    names = frozenset(nodes.mentioned_names(loop))
+    return function and function.name, names, sum(1 for _ in loop.ancestors())
 
 
 def explore_file(effects: Effects, *, with_short_tails: bool) -> list[Exploration]:

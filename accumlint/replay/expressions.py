@@ -60,13 +60,14 @@ def _opaque(run: Run, parts: list[nodes.Expression]) -> Value:
 
 def _call(run: Run, expression: nodes.Call) -> Value:
     callee, arguments = evaluate(run, expression.callee), _items(run, expression.arguments)
-    call = Invocation(callee, arguments.items, {}, not arguments.complete, expression)
+    keywords: dict[str, Value] = {}
     for name, argument in expression.keywords:
         value = evaluate(run, argument)
         if name is None and isinstance(value, Entries):
-            call.keywords.update((key.strip("'"), item) for key, (_, item) in value.entries.items())
+            keywords.update((key.strip("'"), item) for key, (_, item) in value.entries.items())
         if name or not (isinstance(value, Entries) and value.complete):
-            call.keywords[name or "**"] = value
+            keywords[name or "**"] = value
+    call = Invocation(callee, arguments.items, keywords, not arguments.complete, expression)
     run.calls.append(expression)
     try:
         return run.invoke(call)

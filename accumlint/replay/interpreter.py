@@ -4,11 +4,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 from accumlint import frameworks, names
-from accumlint.events import UncalledClear, Unknown
+from accumlint.events import (
+    AverageUpdate,
+    Backward,
+    Clear,
+    Clip,
+    May,
+    ScalerUpdate,
+    SchedulerStep,
+    Step,
+    UncalledClear,
+    Unknown,
+    Unscale,
+    only,
+)
 from accumlint.frameworks import configured, pytorch
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
-from accumlint.program.idioms import cleared_by_hand
 from accumlint.replay import branches, expressions, functions, loops, storage, unreadable
 from accumlint.replay.state import OutOfFuel, Run
 from accumlint.replay.values import (
@@ -26,10 +38,26 @@ from accumlint.replay.values import (
 )
 
 FUEL = 100_000
+_CHORE_RUNS = 2
+# Names can hide these from the static summary.
+_TRAINING_EVENTS = (
+    Backward,
+    Step,
+    Clear,
+    Clip,
+    Unscale,
+    ScalerUpdate,
+    SchedulerStep,
+    AverageUpdate,
+)
 
 
 class Raised(Exception):
     """The replayed code raised, or exited."""
+
+
+class _Chores(dict[tuple[nodes.Statement, ...], tuple[int, May]]):
+    """How often each has run in the same way, and what it may do to gradients."""
 
 
 class _Modules(dict[int, Frame]):
@@ -39,10 +67,10 @@ class _Modules(dict[int, Frame]):
 class Interpreter(Run):
     _fuel = FUEL
 
-    def evaluate(self, expression: nodes.Expression) -> Value:
-        return expressions.evaluate(self, expression)
+    evaluate = expressions.evaluate
 
     def execute(self, block: list[nodes.Statement]) -> None:
+        needed = self.effects.needed
         for statement in block:
             self._fuel -= 1
             if self._fuel < 0:
@@ -50,9 +78,29 @@ class Interpreter(Run):
             self.path.append(statement)
             self.accounted.add(statement)
             try:
-                self._execute(statement)
+                if statement in needed or not self.passes:
+                    self._execute(statement)
+                else:
+                    self._execute_chore(statement)
             finally:
                 self.path.pop()
+
+    def _execute_chore(self, statement: nodes.Statement) -> None:
+        """Logging and the like is followed twice, and then only repeats what it may have done."""
+        chores, site = self.state(_Chores), tuple(self.path)
+        runs, may = chores.get(site, (0, May(0)))
+        if runs == _CHORE_RUNS:
+            self.emit_unknown(may)
+            return
+        first, known_tests = len(self.events), self.known_tests
+        self._execute(statement)
+        events = self.events[first:]
+        is_routine = known_tests == self.known_tests and not any(
+            isinstance(event, _TRAINING_EVENTS) for event in events
+        )
+        for event in only(Unknown, events):
+            may |= event.may
+        chores[site] = (runs + 1 if is_routine else 0), may
 
     def invoke(self, call: Invocation) -> Value:
         callee = call.callee
@@ -94,7 +142,7 @@ class Interpreter(Run):
         return frames[id(body)]
 
     def _execute(self, statement: nodes.Statement) -> None:
-        if owner := cleared_by_hand(statement):
+        if owner := self.effects.cleared_by_hand.get(statement):
             pytorch.clear_by_hand(self, self.evaluate(owner))
             return
         match statement:

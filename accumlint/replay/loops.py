@@ -8,7 +8,7 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.replay import streams
 from accumlint.replay.conditions import test
-from accumlint.replay.state import LARGEST_REAL_WINDOW, WINDOW, Run
+from accumlint.replay.state import LARGEST_REAL_WINDOW, SHORT_TAIL, WINDOW, WINDOWS_PER_EPOCH, Run
 from accumlint.replay.storage import assign
 from accumlint.replay.values import Stream
 
@@ -79,7 +79,11 @@ def repeat(
 
 
 def usual_passes(run: Run, statement: nodes.Statement | None) -> int:
-    return run.epoch_length if statement in run.plan.long_loops else _EPOCHS
+    if statement not in run.plan.long_loops:
+        return _EPOCHS
+    # One window of the second epoch shows all that the first has left behind.
+    is_second = run.passes and run.passes[-1].index and not run.flags.get(SHORT_TAIL)
+    return run.epoch_length // WINDOWS_PER_EPOCH if is_second else run.epoch_length
 
 
 def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:

@@ -34,6 +34,14 @@ class OutOfFuel(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Decision:
+    """Where a flag was tested. Unless it `guards_event`, it only chooses a value for one."""
+
+    statement: Statement
+    guards_event: bool
+
+
 @dataclass
 class Plan:
     """The small numbers that stand in for window lengths, and the loops that span windows."""
@@ -67,7 +75,7 @@ class Run(ABC):
     def __init__(self, effects: Effects, plan: Plan, flags: Mapping[str, bool]) -> None:
         self.effects, self.plan = effects, plan
         self.flags = dict(flags)
-        self.deciding_flags: dict[str, None] = {}  # an ordered set
+        self.decisions: dict[str, Decision] = {}
         self.module = self.frame = Frame({})
         self.path: list[Statement] = []
         self.calls: list[Call] = []
@@ -84,6 +92,7 @@ class Run(ABC):
         self._micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch
         self._serial = self.tick = 0
+        self.known_tests = 0  # counts the branches that may go another way on another pass
         self._imports: dict[str, Symbol] = {}
         self._makers: dict[str, list[Node]] = defaultdict(list)
 
@@ -184,6 +193,11 @@ class Run(ABC):
         self.tick += 1
         around = tuple(self.passes), tuple(self.guards)
         return Moment(node, tuple(self.path), self._micro_batch, *around, self.tick)
+
+    def note_decision(self, flag: str, *, guards_event: bool) -> None:
+        known = self.decisions.get(flag)
+        if not known or guards_event > known.guards_event:
+            self.decisions[flag] = Decision(self.statement, guards_event)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)

@@ -20,6 +20,8 @@ _PLAIN_DATA = {"data", "shape", "device", "dtype", "ndim", "grad"}
 
 
 class Value:
+    """Numbers, truths and functions never change. Frozen classes would be too slow to build."""
+
     @property
     def key(self) -> str:
         return "?"
@@ -49,7 +51,7 @@ class Constant(Value):
 NONE = Constant(None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Number(Value):
     """A setting has a `quantity`; a counter has the `loop` that drives it."""
 
@@ -75,7 +77,7 @@ class Number(Value):
         return self.since
 
 
-@dataclass(frozen=True)
+@dataclass
 class Truth(Value):
     """A condition: known, a flag, all of some `operands`, or else a condition on data."""
 
@@ -103,6 +105,9 @@ class Manager(Value):
 class Symbol(Value):
     """An object whose class is out of sight, known by where it came from and what it is called."""
 
+    key = ""
+    born = 0
+
     def __init__(
         self,
         key: str,
@@ -114,7 +119,7 @@ class Symbol(Value):
         made_by: Invocation | None = None,
         graph: Loss | None = None,
     ) -> None:
-        self._key, self._born = shortened(key), born
+        self.key, self.born = shortened(key), born
         self.name = name
         self.names = [name] if name else []
         self.parent = parent  # the object that it is an attribute or an item of
@@ -129,16 +134,8 @@ class Symbol(Value):
         self.role: Optimizer | Scheduler | Loader | None = None
 
     @property
-    def key(self) -> str:
-        return self._key
-
-    @property
-    def born(self) -> int:
-        return self._born
-
-    @property
     def is_item(self) -> bool:
-        return self._key.endswith("]")
+        return self.key.endswith("]")
 
     def fields(self, spelling: str) -> list[tuple[str, Value]]:
         return [
@@ -160,7 +157,7 @@ class Symbol(Value):
         return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
 
     def is_named(self, matches: Callable[[str], bool]) -> bool:
-        return any(map(matches, self.names))
+        return bool(self.names) and any(map(matches, self.names))
 
     def lineage(self) -> Iterator[Symbol]:
         symbol: Symbol | None = self
@@ -185,7 +182,7 @@ class Frame:
     outer_names: set[str] = field(default_factory=set)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Function(Value):
     definition: Def
     frame: Frame
@@ -271,7 +268,7 @@ class Stream(Value):
     taken: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Invocation:
     """A call with its arguments evaluated. `**mapping` of unknown content has the name "**"."""
 
@@ -281,24 +278,15 @@ class Invocation:
     has_unknown_arguments: bool = False
     node: Call | None = None
 
-    @property
-    def name(self) -> str:
-        if isinstance(self.callee, Symbol):
-            return self.callee.path.rpartition(".")[2] or self.callee.name
-        return self.callee.key
-
-    @property
-    def path(self) -> str:
-        return self.callee.path if isinstance(self.callee, Symbol) else ""
-
-    @property
-    def receiver(self) -> Symbol | None:
-        is_method = isinstance(self.callee, Symbol) and not self.path
-        return self.callee.parent if isinstance(self.callee, Symbol) and is_method else None
-
-    @property
-    def inputs(self) -> list[Value]:
-        return [*self.arguments, *self.keywords.values()]
+    def __post_init__(self) -> None:
+        callee = self.callee
+        self.inputs = [*self.arguments, *self.keywords.values()]
+        self.receiver: Symbol | None = None
+        if isinstance(callee, Symbol):
+            self.name, self.path = callee.name, callee.path
+            self.receiver = None if callee.path else callee.parent
+        else:
+            self.name, self.path = callee.key, ""
 
     def argument(self, index: int, keyword: str) -> Value | None:
         return self.arguments[index] if index < len(self.arguments) else self.keywords.get(keyword)

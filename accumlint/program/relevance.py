@@ -1,0 +1,70 @@
+"""The statements that training depends on, as opposed to logging, metrics and saving.
+
+It goes by names alone, whatever their scope, and so errs on the side of too many.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from accumlint.program import idioms, nodes
+from accumlint.program.nodes import Def, Statement
+
+_JUMPS = (nodes.Break, nodes.Continue, nodes.Raise, nodes.Return)
+_MUTATORS = {"append", "extend", "add", "update", "clear", "pop", "insert", "setattr"}
+
+
+def statements_behind(
+    events: list[Statement], callees: Mapping[Statement, list[Def]]
+) -> set[Statement]:
+    """The events, and all that decides whether they run and what they are given.
+
+    `callees` has every statement in sight, with the functions that it may call. A call that leads
+    to an event must itself be among the events.
+    """
+    writers: dict[str, list[Statement]] = defaultdict(list)
+    callers: dict[Statement, list[Statement]] = defaultdict(list)
+    exits: dict[Statement | None, list[Statement]] = defaultdict(list)
+    for statement, functions in callees.items():
+        for name in _written_by(statement):
+            writers[name].append(statement)
+        for function in functions:
+            callers[function].append(statement)
+        if isinstance(statement, _JUMPS):
+            exits[_left_by(statement)].append(statement)
+
+    needed: set[Statement] = set()
+    pending = list(events)
+    while pending:
+        statement = pending.pop()
+        if statement in needed:
+            continue
+        needed.add(statement)
+        pending += exits.pop(statement, ())
+        pending += filter(None, [statement.parent])
+        for function in callees.get(statement, ()):
+            pending += exits.pop(function, ())
+        for name in nodes.mentioned_names(statement):
+            pending += writers.pop(name, ())
+        if statement.function and _outlives_its_call(statement):
+            pending += callers.pop(statement.function, ())
+    return needed
+
+
+def _written_by(statement: Statement) -> Iterator[str]:
+    yield from nodes.assigned_names(statement)
+    yield from statement.names if isinstance(statement, nodes.Outer) else ()
+    if isinstance(statement, nodes.Evaluate) and isinstance(statement.value, nodes.Call):
+        method = nodes.last_name(statement.value)
+        if method in _MUTATORS or method.endswith("_"):
+            yield idioms.receiver_name(statement.value)
+
+
+def _outlives_its_call(statement: Statement) -> bool:
+    is_local = all(isinstance(target, nodes.Name | nodes.Display) for target in statement.targets)
+    return not is_local or isinstance(statement, nodes.Evaluate | nodes.Outer)
+
+
+def _left_by(jump: Statement) -> Statement | None:
+    if isinstance(jump, nodes.Break | nodes.Continue):
+        return next((s for s in jump.ancestors() if isinstance(s, nodes.Loop)), None)
+    return jump.function
