@@ -1,6 +1,8 @@
 """`accumlint accumulate`: what it writes, says and refuses."""
 
 import json
+import re
+from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
@@ -85,36 +87,13 @@ def test_a_string_is_not_indented_with_its_statement():
     assert f"\n{' ' * 16}{message}" in rewritten(text)
 
 
-def test_a_step_budget_gets_an_inner_loop():
-    before = """\
-        def train(self):
-            while True:
-                x, y = next(self.batches)
-                loss = F.cross_entropy(self.model(x), y)
-                self.optimizer.zero_grad()
-                loss.backward()
-                self.optimizer.step()
-                self.step += 1
-                if self.step % 100 == 0:
-                    print(loss.item())
-        """
-    after = """\
-        def train(self):
-            while True:
-                self.optimizer.zero_grad()
-                micro_losses = []
-                for _ in range(self.accum):
-                    x, y = next(self.batches)
-                    loss = F.cross_entropy(self.model(x), y)
-                    (loss / self.accum).backward()
-                    micro_losses.append(loss.detach())
-                loss = sum(micro_losses) / self.accum
-                self.optimizer.step()
-                self.step += 1
-                if self.step % 100 == 0:
-                    print(loss.item())
-        """
-    assert rewritten(dedent(before), steps="self.accum") == dedent(after)
+def test_the_examples_of_the_manual():
+    page = (Path(__file__).parents[1] / "docs" / "accumulate.md").read_text()
+    code = r"```python\n(.*?)```"
+    examples = re.findall(rf"{code}\s+becomes, with `--steps (\S+)`:\s+{code}", page, re.DOTALL)
+    assert len(examples) == 2
+    for before, steps, after in examples:
+        assert rewritten(before, steps=steps) == after
 
 
 def test_a_setting_is_used_as_it_is_spelt():
