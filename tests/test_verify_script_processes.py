@@ -14,6 +14,8 @@ import psutil
 import pytest
 from commands import accumlint, last_line, write
 
+from accumlint.runtime.observing.process import _wait
+
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
 SETUP = """\
@@ -124,11 +126,18 @@ def test_the_scripts_own_error_is_shown_with_its_output():
     assert left_behind() == []
 
 
-def test_a_script_that_is_killed():
+def test_a_script_that_is_killed_before_its_daemon_was_seen(monkeypatch):
+    def wait_late(child, *rest):
+        child.wait()
+        return _wait(child, *rest)
+
+    monkeypatch.setattr("accumlint.runtime.observing.process._wait", wait_late)
+    children = psutil.Process().children()
     write(f"{STUBBORN}os.kill(os.getpid(), signal.SIGKILL)\n")
     run = accumlint("verify", "train.py")
     assert (run.exit_code, "the script was ended by signal 9" in run.stderr) == (2, True)
     assert left_behind() == []
+    assert psutil.Process().children() == children
 
 
 def test_a_time_out():

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, Plan
-from accumlint.runtime.observing.family import Family, adopt_orphans
+from accumlint.runtime.observing.family import Family, adopt_orphans, end_group
 from accumlint.runtime.observing.records import Kind, Record
 
 _PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)
@@ -53,7 +53,8 @@ def _follow_parent(exchange: Exchange) -> threading.Event:
         while os.read(lifeline, 1):
             released.set()
         shutil.rmtree(exchange.folder, ignore_errors=True)
-        Family(os.getpid()).end()
+        Family().end()
+        end_group(os.getpid())
         os._exit(1)
 
     threading.Thread(target=follow, daemon=True).start()

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import accumlint
 from accumlint.runtime.observing.exchange import Ending, Exchange, Plan
-from accumlint.runtime.observing.family import Family
+from accumlint.runtime.observing.family import Family, end_group, new_family
 from accumlint.runtime.observing.records import Record
 
 _POLL_SECONDS = 0.1
@@ -51,6 +51,7 @@ def run_script(plan: Plan, *, timeout: float, hides_gpus: bool) -> Run:
         exchange = Exchange(Path(folder))
         exchange.write_plan(plan)
         with (
+            new_family() as family,
             exchange.output_file.open("wb") as output,
             subprocess.Popen(
                 [sys.executable, "-c", _START, folder],
@@ -62,10 +63,11 @@ def run_script(plan: Plan, *, timeout: float, hides_gpus: bool) -> Run:
                 start_new_session=True,  # so that Ctrl-C comes here, and the script cannot catch it
             ) as child,
         ):
-            family = Family(child.pid)
             try:
                 ending, cause = _wait(child, family, exchange, timeout)
             finally:
+                family.look()
+                end_group(child.pid)
                 family.end()
         return Run(exchange.read_records(), ending, cause, _tail(exchange.output_file))
 
