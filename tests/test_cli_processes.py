@@ -202,6 +202,16 @@ def test_odd_files_get_a_cause_or_are_passed_over(monkeypatch):
     assert {name: cause[: len(expected[name])] for name, cause in causes.items()} == expected
 
 
+def test_imports_are_followed_through_a_cycle():
+    write("from train import train\ndef reset(optimizer):\n    optimizer.zero_grad()\n", "tools.py")
+    early = UNCLEARED.replace(b"        loss =", b"        reset(optimizer)\n        loss =")
+    write(b"from tools import reset\n" + early)
+    write("from right import reset  # zero_grad", "left.py")
+    write("from left import reset  # zero_grad", "right.py")
+    write(b"from left import reset\n" + early, "endless.py")
+    assert findings() == [("train.py", "ACC101")]
+
+
 @pytest.mark.parametrize(("quiet", "shown"), [(0, True), (600, False)], ids=["long", "short"])
 def test_a_terminal_shows_the_progress_of_a_long_run(quiet, shown):
     write("", "a.py")

@@ -80,7 +80,7 @@ async def test_columns_are_in_the_editors_units(launch, uri, encoding, column):
     assert found.range == span(2, column, 2, column + len("optimizer.zero_grad()"))
     assert await editor.hover(uri, 2, column)
     assert not await editor.hover(uri, 2, column - 1)
-    [ignore] = [a for a in await editor.actions(uri, 2) if "ignore" in a.title]
+    [ignore] = [a for a in await editor.actions(uri, 2) if "Ignore" in a.title]
     assert "'🔥字'; optimizer.zero_grad()  # accumlint: ignore" in editor.preview(ignore)[uri]
 
 
