@@ -65,7 +65,7 @@ class Analysis:
             backward
             for timeline in self.timelines
             for window in training_in(timeline).windows
-            for backward in window.backwards
+            for backward in only(Backward, window.events)
         ]
         at_fault = [fault.event for fault in self.faults.values()]
         return {loop for event in (*trained, *at_fault) if (loop := self.loop_of(event))}

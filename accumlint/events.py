@@ -55,6 +55,7 @@ class Loss:
     totals: frozenset[Keep] = frozenset()
     sources: frozenset[object] = frozenset()
     is_scaled: bool = False  # by a GradScaler
+    is_finished: bool = False  # a criterion's result, or linear in something called a loss
 
 
 class May(Flag):
@@ -88,8 +89,11 @@ class LoaderChange(Event):
     loader: Loader
 
 
+@dataclass(eq=False)
 class CachedLoader(Event):
-    """`itertools.cycle` of a loader."""
+    """`itertools.cycle` of a loader, which `operand` spells, or of an iterator over one."""
+
+    operand: Expression | None = None
 
 
 @dataclass(eq=False)
@@ -141,7 +145,7 @@ class Backward(Event):
 
 @dataclass(eq=False)
 class Derivative(Event):
-    """`torch.autograd.grad`, which uses a graph and writes no gradients."""
+    """A use of a graph that writes no gradients in sight, such as `torch.autograd.grad`."""
 
     loss: Loss
 
@@ -161,13 +165,14 @@ class Clip(Event):
 class Step(Event):
     """`spelling` is the optimizer's and `scaler` the GradScaler's that steps it.
 
-    Gluon's step divides the gradients by `divisor`.
+    Gluon's step divides the gradients by `divisor`. `rates` has the learning rates in sight.
     """
 
     optimizer: Optimizer
     spelling: Expression | None
     scaler: Expression | None = None
     divisor: StepDivisor | None = None
+    rates: frozenset[Quantity] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from accumlint.context import Context
-from accumlint.findings import Finding, Label, Report, Severity, Span
+from accumlint.findings import Finding, Report
+from accumlint.reading import unreadable
 from accumlint.source import Source
 
 if TYPE_CHECKING:
@@ -58,18 +59,27 @@ def inspect_source(
 ) -> _Result | Report:
     """What `use` makes of the source's analysis, or the report of why there is none."""
     from accumlint.analysis import Analysis
+
+    return _unless_unreadable(lambda: use(Analysis(source, context)))
+
+
+def parse_failure(source: Source) -> Report | None:
+    """The report of why the source cannot be parsed, if it cannot."""
+    from accumlint.program.parsed import Program
+
+    parsed = _unless_unreadable(lambda: Program(source))
+    return parsed if isinstance(parsed, Report) else None
+
+
+def _unless_unreadable(work: Callable[[], _Result]) -> _Result | Report:
     from accumlint.program.parsed import ParseError
 
     try:
-        return _with_deep_stack(lambda: use(Analysis(source, context)))
+        return _with_deep_stack(work)
     except ParseError as error:
         return unreadable(str(error), error.span)
     except RecursionError:
         return unreadable("not checked: its code is nested too deeply")
-
-
-def unreadable(message: str, span: Span | None = None) -> Report:
-    return Report((Finding("ACC001", Severity.ERROR, message, Label(span or Span(0, 0), "")),))
 
 
 def _with_deep_stack(work: Callable[[], _Result]) -> _Result:

@@ -48,7 +48,8 @@ class Guard:
     """A periodic test that control has passed.
 
     A framework's own guard has a `condition`: code that is true when its window closes.
-    A guard `is_sole` if the period is all that its test asks.
+    A guard `is_sole` if the replay knows all that its test asks. One that `may_skip` also asks
+    something of the data, and so can stay shut at the end of a window.
     """
 
     period: Period
@@ -56,6 +57,7 @@ class Guard:
     path: tuple[Statement, ...]
     condition: str = ""
     is_sole: bool = False
+    may_skip: bool = False
 
 
 @dataclass(eq=False)

@@ -27,11 +27,12 @@ optimizer = _words(
 # `opt` and `opts` are as often the parsed options.
 options = _words(r"^opts?$")
 scheduler = _words(
-    r"[a-z]*(?:schedulers?|scheds?|schedule)|lr_policy|lr_decay",
+    r"[a-z]*(?:schedulers?|scheds?|schedule)|sch|lr_policy|lr_decay",
     unless=r"noise|temp\w*|tau|ddpm|ddim|diffusion|sampl\w+|wd|weight|momentum|beta|kl|eps\w*"
     r"|drop\w*|prun\w+|spars\w+|mask\w*|ema|task|aug\w*|loss|batch",
 )
 scaler = _words(r"[a-z]*scaler")
+grad_scaler = _words(r"^_?(?:(?:grad|amp|loss)_?)?scaler$")
 model = _words(
     r"[a-z]*(?:models?|net|network)[a-z]?|module|agent|student|learner", unless=_SETTINGS
 )
@@ -54,6 +55,11 @@ harmless = _words(
     r"lrs?|learning_rate|save\w*|checkpoint\w*|ckpt|log\w*|print|plot|ema|eval\w*|valid\w*|val"
     r"|test|load|summary|watch|state_dict|warmup|sched\w*|format|info|debug|append|add_scalars?"
 )
+# Calls that take a loss and only show it or average it.
+reporting = _words(r"update|set_\w+|write|add|record|report|display|track|item|float|str")
+finiteness = _words(r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*")
+learning_rate = _words(r"^(?:lr|learning_rate)$")
+data_source = _words(r"[a-z]*(?:datasets?|sampler)|ds|trainset")
 # Attributes that a framework changes from one batch to the next.
 per_batch = _words(
     r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*|oom|skip\w*|sync_grad\w*|boundary|last|first"

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from accumlint.context import Context
 from accumlint.findings import Edit, Finding, Label, Report, Severity, Span
 from accumlint.source import LINE_END, Place, Source
 from accumlint.tokens import line_ends
@@ -238,9 +237,8 @@ def _overlap(first: Span, second: Span) -> bool:
 def _blank_if_broken(cell: Cell) -> Cell:
     from accumlint import linter  # a notebook without training code never comes this far
 
-    for finding in linter.check_source(
-        Source(cell.opening + cell.code), Context(frozenset())
-    ).findings:
+    if failure := linter.parse_failure(Source(cell.opening + cell.code)):
+        [finding] = failure.findings
         offset = min(max(finding.primary.span.start - len(cell.opening), 0), len(cell.code) - 1)
         # Notebooks collect scratch cells, and those should not block a commit.
         return cell.skip(

@@ -50,8 +50,8 @@ def passes_filter(data: bytes, roles: Iterable[str]) -> bool:
     return may_train(data) or any(not word.isascii() or word.encode() in data for word in endings)
 
 
-def unreadable(message: str) -> Report:
-    return Report((Finding("ACC001", Severity.ERROR, message, Label(Span(0, 0), "")),))
+def unreadable(message: str, span: Span | None = None) -> Report:
+    return Report((Finding("ACC001", Severity.ERROR, message, Label(span or Span(0, 0), "")),))
 
 
 def _decode_notebook(data: bytes, roles: Iterable[str]) -> Source | Report:

@@ -20,8 +20,8 @@ def is_undivided(backward: Backward, update: Update) -> bool:
 
 
 def is_scaled_elsewhere(update: Update) -> bool:
-    rate = update.step.optimizer.rate
-    rate_is_divided = bool(rate and update.quantity and rate.power_of(update.quantity) < 0)
+    window = update.quantity or Quantity()
+    rate_is_divided = any(rate.power_of(window) < 0 for rate in update.step.rates)
     return rate_is_divided or may_happen(May.SCALE, update.windows[-1].events)
 
 

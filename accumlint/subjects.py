@@ -34,14 +34,13 @@ class Parameters:
 
 @dataclass(frozen=True, eq=False)
 class Optimizer:
-    """`algorithm` is the class's name and `rate` the learning rate, where they are in sight.
+    """`algorithm` is the class's name, where it is in sight.
 
     A Gluon trainer cannot clear gradients, so `gluon_parameters` spells the parameters that can.
     """
 
     parameters: Parameters = field(default_factory=Parameters)
     algorithm: str = ""
-    rate: Quantity | None = None
     gluon_parameters: Expression | None = None
     made_at: int = 0
 
@@ -66,4 +65,7 @@ class Scheduler:
 
 @dataclass(frozen=True, eq=False)
 class Loader:
+    """A new iterator over one that `is_memoryless` gives what the last one would have given."""
+
     is_unshuffled: bool = False
+    is_memoryless: bool = False

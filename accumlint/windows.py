@@ -133,8 +133,10 @@ class Training:
             )
             is_apart = is_rival or _are_disjoint(target.parameters, optimizer.parameters)
             return Certainty.NO if is_apart else Certainty.MAYBE
-        if target.overlaps(optimizer.parameters) or self._is_the_one_model(target, optimizer):
+        if target.holds_any(optimizer.parameters) or self._is_the_one_model(target, optimizer):
             return Certainty.YES
+        if optimizer.parameters.holds_any(target):
+            return Certainty.MAYBE  # a part, which is cleared to freeze it
         is_anothers = any(target.overlaps(other.parameters) for other in self.optimizers)
         return Certainty.NO if is_anothers and optimizer.parameters else Certainty.MAYBE
 
@@ -198,7 +200,7 @@ class Training:
         if len(self.optimizers) > 1 or optimizer.parameters or optimizer.algorithm:
             return False
         models = {key for backward in self._backwards for key in backward.loss.models.modules}
-        return bool(models) and all(module.overlaps(Parameters(frozenset([m]))) for m in models)
+        return bool(models) and all(module.holds_any(Parameters(frozenset([m]))) for m in models)
 
     def _find_takers(self) -> dict[Backward, set[Optimizer]]:
         """The optimizers that step right after each backward, within its micro-batch."""
@@ -231,6 +233,9 @@ class Training:
             start, previous = last.get(step.optimizer, (-1, None))
             events = self.events[start + 1 : index]
             backwards = tuple(b for b in only(Backward, events) if self._is_for(b, step.optimizer))
+            # What ran in another loop, to warm up or to probe, is not part of this one's window.
+            loop = step.at.loop.statement if step.at.loop else None
+            backwards = tuple(b for b in backwards if loop in b.at.path) or backwards
             micro_batches = tuple(dict.fromkeys(b.at.micro_batch for b in backwards))
             if not self._backwards and step.at.guards:  # the backward is out of sight
                 first = previous.step.at.micro_batch + 1 if previous else 0

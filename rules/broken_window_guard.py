@@ -115,7 +115,10 @@ def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault
     window = update.windows[-1]
     backward, backwards = window.backwards[-1], list(window.backwards)
     if any(other.test is guard.test for other in backward.at.guards):
-        is_fresh = any(not forward.at.guards for forward in backward.loss.forwards)
+        forwards = [forward.at for forward in backward.loss.forwards]
+        is_fresh = any(not made.guards for made in forwards) and all(
+            made.passes[-1] in backward.at.passes for made in forwards
+        )
         is_unguarded = backward.spelling and nodes.last_name(
             backward.spelling
         ) not in _assigned_under(guard)

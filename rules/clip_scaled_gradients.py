@@ -43,6 +43,7 @@ from functools import partial
 
 from accumlint.events import Backward, Clip, May, Step, Unscale, may_happen, only
 from accumlint.rule_api import (
+    Effect,
     Fault,
     Repair,
     Severity,
@@ -51,7 +52,9 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    nodes,
     quoted,
+    relocation,
     training_in,
 )
 
@@ -72,7 +75,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 update.step,
                 ((backward.at.node, "the loss is scaled here"),),
                 evidence(timeline, update, clip),
-                partial(_repairs, clip, update.step),
+                partial(_repairs, training, clip, update.windows[-1]),
             )
 
 
@@ -90,10 +93,23 @@ def _clips_of_scaled(training: Training, window: Window) -> Iterator[tuple[Clip,
             scaled = None  # it cannot be told whose parameters a later clip means
 
 
-def _repairs(clip: Clip, step: Step, bench: Workbench) -> Iterator[Repair]:
-    if step.scaler and step.spelling:
+def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -> Iterator[Repair]:
+    step = window.step
+    scope = step.at.statement.function
+    around = [s for s in clip.at.path if s not in step.at.path and s.function is scope]
+    is_shared = sum(training.serves(clip, optimizer) for optimizer in training.optimizers) > 1
+    if not (step.scaler and step.spelling and around) or is_shared:
+        return
+    place = next((s for s in around if isinstance(s, nodes.Loop)), around[-1])
+    if relocation.exits_between(bench, place, step.at.statement):
+        return  # without its `update`, the next `unscale_` would raise
+    for late in only(Unscale, window.events):
+        edits = relocation.move(bench, late, around[0], after=False)
+        yield Repair(f"Move {quoted(late)} before the clipping", True, edits, _unscales_once)
+    loop = step.at.loop.statement if step.at.loop else None
+    if not bench.effects.of([loop or place]) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
-        edits = (bench.layout.insert_before(clip.at.statement, [code]),)
+        edits = (bench.layout.insert_before(place, [code]),)
         yield Repair(f"Insert `{code}`", True, edits, _unscales_once, adds=(Unscale,))
 
 

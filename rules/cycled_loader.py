@@ -72,9 +72,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
     call = cached.at.node
-    if not (isinstance(call, nodes.Call) and len(call.arguments) == 1):
+    if not (isinstance(call, nodes.Call) and cached.operand):
         return
-    callee, loader = call.callee, bench.layout.text(call.arguments[0])
+    callee, loader = call.callee, bench.layout.text(cached.operand)
     module = f"{callee.owner.code}." if isinstance(callee, nodes.Attribute) else ""
     edits = rewriting.replace(bench, call, f"{module}chain.from_iterable({module}repeat({loader}))")
     if not module:

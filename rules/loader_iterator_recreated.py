@@ -36,6 +36,8 @@ for step in range(steps):
 - The iterator is restarted when it runs out, or once an epoch.
 - It is a single peek, or a preview now and then.
 - Each pass uses another loader, or the dataset is a stream.
+- Models or settings are compared on one batch.
+- One batch holds the whole dataset, or the sampler draws with replacement.
 - The object is not a loader: a dict, a set, `parameters()`.
 
 ## Fix
@@ -101,6 +103,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     """A `for` that the replay cut short is not one that breaks after its first batch."""
     made = iterator.at
+    if iterator.loader.is_memoryless:
+        return False
     if not made.passes or made.passes[-1].loop.statement is None or made.guards:
         return False
     return fetch.at.passes == made.passes or fetch.is_last
@@ -122,7 +126,15 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
     if nested or trained_before:
         return True
-    return counts_epochs or (not backwards and may_happen(May.STEP, events))
+    return counts_epochs or (not backwards and (may_happen(May.STEP, events) or _compares(loop)))
+
+
+def _compares(loop: nodes.Statement | None) -> bool:
+    """Whether the loop goes over models or settings, for all of which one batch is meant."""
+    if not isinstance(loop, nodes.For):
+        return False
+    words = nodes.mentioned_names(loop)
+    return not (words & {"range", "trange", "count"} or any(map(names.loader, words)))
 
 
 def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:

@@ -56,6 +56,7 @@ from accumlint.rule_api import (
     Update,
     Workbench,
     evidence,
+    nodes,
     pace_label,
     quoted,
     rewriting,
@@ -107,7 +108,7 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
 
 
 def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
-    if not (update.quantity and update.spelling):
+    if not (update.quantity and update.spelling) or _may_be_zero(update):
         return
     if divisor := update.step.divisor:
         edits = rewriting.scale(bench, divisor.spelling, "*", update.spelling)
@@ -116,6 +117,19 @@ def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[R
     for number in filter(None, (update.spelling, backward.numbers.get(update.quantity))):
         edits = rewriting.scale(bench, backward.spelling, "/", number)
         yield Repair(f"Divide the loss by `{number}`", False, edits, partial(_is_right, backward))
+
+
+def _may_be_zero(update: Update) -> bool:
+    """Whether the loop has an arm for an N of 0, which must not become a divisor."""
+    tests = {update.spelling + suffix for suffix in ("", " > 0", " != 0", " == 0", " <= 0", " < 1")}
+    return any(e.code in tests for s in update.step.at.path for e in _conditions(s))
+
+
+def _conditions(statement: nodes.Statement) -> list[nodes.Expression]:
+    if not isinstance(statement, nodes.If):
+        return []
+    joints = (e for e in statement.expressions if isinstance(e, nodes.Logical))
+    return [statement.test, *(side for joint in joints for side in (joint.left, joint.right))]
 
 
 def _is_right(edited: Backward, before: Timeline, after: Timeline) -> bool:

@@ -44,6 +44,7 @@ from functools import partial
 from accumlint.events import Clear, May, UncalledClear, may_happen, only
 from accumlint.rule_api import (
     Certainty,
+    Effect,
     Fault,
     Repair,
     Severity,
@@ -54,6 +55,8 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    names,
+    nodes,
     quoted,
     relocation,
     rewriting,
@@ -113,15 +116,32 @@ def _repairs(
     first = window.backwards[0].at
     lines = relocation.clearing(bench, window.previous.step)
     opening = next((s for s in first.path if s not in window.step.at.path), first.statement)
-    before = []
-    for statement in (opening, first.statement):
+    may_wait, before = _may_wait(window, bench), []
+    for statement in () if may_wait else (opening, first.statement):
         with suppress(Unfixable):
             before.append((bench.layout.insert_before(statement, lines),))
-    after = list(relocation.insert_after_update(bench, timeline, window.previous, lines))
-    for edits in (
-        (*after, *before) if update.length > 1 or window.step.divisor else (*before, *after)
-    ):
+    after = list(
+        relocation.insert_after_update(
+            bench, timeline, window.previous, lines, only_with_it=may_wait
+        )
+    )
+    is_late = update.length > 1 or window.step.divisor
+    for edits in (*after, *before) if is_late else (*before, *after):
         yield Repair("Clear the gradients once per update", True, edits, goal)
+
+
+def _may_wait(window: Window, bench: Workbench) -> bool:
+    """Whether a condition that the replay cannot read may be a window's guard."""
+    backward, step = window.backwards[-1].at, window.step.at
+    paced = {guard.path[-1] for guard in step.guards}
+    around = [s for s in step.path if isinstance(s, nodes.If) and s not in backward.path]
+    conditions = [s for s in around if not all(bench.effects.of(b) & Effect.STEP for b in s.blocks)]
+    conditions += relocation.exits_between(bench, backward.statement, step.statement)
+    return any(
+        not any(map(names.finiteness, nodes.mentioned_names(condition)))
+        for condition in conditions
+        if condition not in paced
+    )
 
 
 def _starts_clean(window: Window, before: Timeline, after: Timeline) -> bool:

@@ -133,6 +133,7 @@ def _repairs(
     if not (anchor and isinstance(holder, nodes.If) and isinstance(test, nodes.Expression)):
         return
     parts = _parts_of_update(bench, anchor, holder)
+    relocation.require_results_unread(bench, parts, holder)
     candidates = []
     with suppress(Unfixable):
         if holder in parts[-1].following():

@@ -102,5 +102,16 @@ def _repairs(guard: Guard, bench: Workbench) -> Iterator[Repair]:
         count = remainder.left.code.removeprefix("(").removesuffix(")")
         edits = rewriting.append(bench, test, f" or {count} == {length}")
         yield Repair(
-            "Also step on the last batch", False, edits, reshapes=True, leads_to=("ACC204",)
+            "Also step on the last batch",
+            False,
+            edits,
+            _stays_synchronised,
+            reshapes=True,
+            leads_to=("ACC204",),
         )
+
+
+def _stays_synchronised(before: Timeline, after: Timeline) -> bool:
+    """Under DDP the new update must not follow a backward that `no_sync` holds back."""
+    windows = (window for window in training_in(after).windows if window.backwards)
+    return all(window.backwards[-1].syncs is not False for window in windows)

@@ -32,6 +32,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The condition for `no_sync` cannot be read.
+- The loop does not accumulate, as in local SGD.
 - The loop touches the gradients itself, and so may average them by hand.
 
 ## Fix
@@ -52,7 +53,12 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         windows = [window for window in update.windows if window.backwards]
         # Code that touches the gradients may be averaging them by hand.
         is_by_hand = any(may_happen(May.SCALE, window.events) for window in windows)
-        if windows and not is_by_hand and all(_ends_unsynced(window) for window in windows):
+        if (
+            update.accumulates
+            and windows
+            and not is_by_hand
+            and all(_ends_unsynced(window) for window in windows)
+        ):
             backward = windows[-1].backwards[-1]
             yield Fault(
                 Severity.ERROR,

@@ -33,9 +33,11 @@ for i, (x, y) in enumerate(loader):
 
 ## Fix
 
-Safe: the counter is shifted by one in the guard, and in tests with the same text.
+Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
+under the guard. There is none if the counter is tested there in another way.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -46,6 +48,7 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Unfixable,
     Update,
     Window,
     Workbench,
@@ -108,9 +111,10 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
         if statement.function is scope and type(expression) is nodes.Binary
         if expression.operator == "%" and expression.code == operation.code
     ]
+    nested = _tests_under(bench, guard, operation)
     for remainders in (twins, [operation]):
         for shift in (1, -1):
-            counters = [remainder.left for remainder in remainders]
+            counters = [remainder.left for remainder in dict.fromkeys((*remainders, *nested))]
             edits = tuple(
                 edit
                 for counter in counters
@@ -123,6 +127,25 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
             yield Repair(
                 "Make the first window as long as the others", True, edits, goal, reshapes=True
             )
+
+
+def _tests_under(bench: Workbench, guard: Guard, operation: nodes.Binary) -> list[nodes.Binary]:
+    """The counter's other remainders under the guard, which would never again be 0 unshifted."""
+    holder, name = guard.path[-1], nodes.last_name(guards.counter_of(guard))
+    exits = isinstance(holder, nodes.If) and isinstance(holder.then[-1], nodes.JUMPS)
+    governed = list(nodes.walk([holder, *(holder.following() if exits else ())]))[1:]
+    tests = [
+        expression
+        for statement in governed
+        for expression in statement.expressions
+        if isinstance(expression, nodes.Binary) and expression.operator in ("%", "==", "!=", "in")
+        if name in re.findall(r"\w+", expression.code)
+    ]
+    remainders = [t for t in tests if t.operator == "%" and t.left.code == operation.left.code]
+    formats = (t for t in tests if isinstance(getattr(t.left, "value", None), str))
+    if set(tests) - {*remainders, *formats, *map(bench.parent_of, remainders)}:
+        raise Unfixable
+    return remainders
 
 
 def _without_first_test(bench: Workbench, guard: Guard, counter: nodes.Expression) -> Edits:

@@ -82,7 +82,7 @@ def _misscaled(
     by_framework = backward.divisor == window
     fault = partial(_fault, timeline, update, backward)
     for term in (term for term in terms if term.reduction in MEANS and term.scalings):
-        divisions = [s for s in term.scalings if s.factor == share]
+        divisions = [s for s in term.scalings if s.factor == share and not _may_weigh(s, backward)]
         last = term.scalings[-1]
         is_offset = any(s.factor.power_of(window) > 0 or s.factor == window for s in term.scalings)
         if len(divisions) + by_framework == 2 and not is_offset:
@@ -91,14 +91,24 @@ def _misscaled(
             yield fault(divisions[-1], message, "divide once", partial(_undo, divisions[-1]))
         elif backward.divisor or len(terms) > 1 or len(term.scalings) > 1:
             continue
-        elif last.factor == window and not window.is_literal:
+        elif last.factor == window and not _may_weigh(last, backward):
             message = f"the loss is multiplied by {update.times} instead of divided"
             yield fault(last, message, "divide instead", partial(_divide_instead, last, update))
-        elif _is_other_literal(last, window):
+        elif update.spelling and _is_other_literal(last, window) and not _may_weigh(last, backward):
             message = f"the loss is divided by another number than the window's {window.default:g}"
             yield fault(
                 last, message, f"divide by {update.times}", partial(_divide_instead, last, update)
             )
+
+
+def _may_weigh(scaled: Scaling, backward: Backward) -> bool:
+    """Whether a literal is as likely one term's weight, or makes the mean of several terms."""
+    if not scaled.factor.is_literal:
+        return False
+    is_mean = (
+        scaled.factor == Quantity() / Quantity(len(scaled.sources)) and not backward.loss.totals
+    )
+    return is_mean or scaled.sources != backward.loss.sources
 
 
 def _is_other_literal(division: Scaling, window: Quantity) -> bool:

@@ -43,9 +43,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from accumlint.events import Backward, Clear, May, Unknown
+from accumlint.events import Backward, Clear, Clip, May, Unknown, only
 from accumlint.rule_api import (
     Fault,
+    Parameters,
     Repair,
     Severity,
     Timeline,
@@ -108,6 +109,9 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         (backward.at.node, "these gradients are discarded"),
         (update.step.at.node, "the update"),
     )
+    is_by_model = isinstance(clear.target, Parameters) and not clear.is_total
+    if not survivors and is_by_model and not update.step.optimizer.parameters:
+        return None  # then the optimizer must be training something else
     if not survivors:
         message = "discards the gradients before the step uses them, so nothing is learned"
         label = "runs between backward and step"
@@ -130,12 +134,20 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         update.step,
         related,
         evidence(timeline, update, clear),
-        partial(_repairs, clear),
+        partial(_repairs, clear, window),
     )
 
 
-def _repairs(clear: Clear, bench: Workbench) -> Iterator[Repair]:
+def _repairs(clear: Clear, window: Window, bench: Workbench) -> Iterator[Repair]:
+    # A model may have weights that the optimizer's clear misses and the clipping counts.
+    target, owned = clear.target, window.step.optimizer.parameters
+    others = [
+        other.target for other in only(Clear, window.events) if other.at.node is not clear.at.node
+    ]
+    is_wider = isinstance(target, Parameters) and not (target in others or owned.holds_any(target))
     with suppress(Unfixable):
-        yield Repair(f"Delete the duplicate {quoted(clear)}", True, relocation.delete(bench, clear))
+        if not (is_wider and only(Clip, window.events)):
+            edits = relocation.delete(bench, clear)
+            yield Repair(f"Delete the duplicate {quoted(clear)}", True, edits)
     for edits in relocation.beside_the_step(bench, [clear], after=True):
         yield Repair(f"Move {quoted(clear)} after the step", True, edits)

@@ -1,6 +1,7 @@
 """Finding the statements beside which something belongs in order to run once per update."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from accumlint.events import Backward, Event, ScalerUpdate, SchedulerStep, Step, Unknown, Unscale
 from accumlint.program import nodes
@@ -60,13 +61,17 @@ def end_of_update(timeline: Timeline, window: Window, anchor: Statement, moved: 
     kinds: tuple[type[Event], ...] = (Step, ScalerUpdate)
     if not isinstance(moved, SchedulerStep | ScalerUpdate):
         kinds += (SchedulerStep, Unknown)
-    later = anchor.following()
+    later = list(takewhile(_cannot_leave, anchor.following()))
     for event in timeline.events[timeline.events.index(window.step) + 1 :]:
         if isinstance(event, Backward) or event.at.micro_batch != window.step.at.micro_batch:
             break
         if isinstance(event, kinds) and event.at.node is not moved.at.node:
             anchor = next((s for s in event.at.path if s in later), anchor)
     return anchor
+
+
+def _cannot_leave(statement: Statement) -> bool:
+    return not any(isinstance(inner, nodes.JUMPS) for inner in nodes.walk([statement]))
 
 
 def one_per_block(anchors: Iterable[Statement], *, last: bool) -> list[Statement]:

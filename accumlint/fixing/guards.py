@@ -50,7 +50,12 @@ def mendings(bench: Workbench, event: Event, guard: Guard) -> Iterator[Mending]:
     if not isinstance(holder, nodes.If):
         return
     if isinstance(event, Backward):
-        yield "Call backward before the guard", relocation.move(bench, event, holder, after=False)
+        is_only_condition = (
+            event.at.statement.parent is holder and type(holder.test) is not nodes.Logical
+        )
+        if is_only_condition:
+            edits = relocation.move(bench, event, holder, after=False)
+            yield "Call backward before the guard", edits
         return
     for way in ways:
         with suppress(Unfixable):
@@ -69,7 +74,11 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mendin
     remainder, test = guard.period.operation, holder.test
     if not (remainder and guard.period.is_remainder):
         return
-    if test is not remainder:
+    if remainder in holder.expressions:
+        # The rest of the test, such as "or this is the last batch", stays as it is.
+        parent = bench.parent_of(remainder)
+        test = remainder if not parent or isinstance(parent, nodes.Logical) else parent
+    if test is not remainder and not isinstance(test, nodes.Logical):
         yield "Invert the guard", rewriting.replace(bench, test, rewriting.opposite(test))
     if remainder in holder.expressions:
         for shift in (0, 1):

@@ -18,7 +18,7 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
     loader = fetch.iterators[0].operand
     if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
         raise Unfixable
-    loop, is_conditional = _outermost_loop(made, loader)
+    loop, is_conditional = _outermost_loop(bench, made, loader)
     restart = f"{_iterator_maker(bench, fetch)}({loader.code})"
     edits = []
     if made is taking:
@@ -85,12 +85,14 @@ def _is_direct(fetch: Fetch) -> bool:
     return source is creation.node or (isinstance(source, nodes.Name) and stored is creation.node)
 
 
-def _outermost_loop(statement: Statement, loader: nodes.Expression) -> tuple[Statement, bool]:
+def _outermost_loop(
+    bench: Workbench, statement: Statement, loader: nodes.Expression
+) -> tuple[Statement, bool]:
     """The outermost loop that keeps the loader as it is, and whether an `if` is in between."""
     needed = set(re.findall(r"\w+", loader.code))
     found, is_conditional, passed_condition = None, False, False
     for ancestor in statement.ancestors():
-        if needed & dependencies.written_by([ancestor]):
+        if needed & dependencies.written_by([ancestor]) or _may_change(bench, ancestor, loader):
             break
         if isinstance(ancestor, nodes.Loop):
             found, is_conditional = ancestor, passed_condition
@@ -108,6 +110,23 @@ def _outermost_loop(statement: Statement, loader: nodes.Expression) -> tuple[Sta
         for s in earlier
     )
     return found, is_conditional or is_guarded
+
+
+def _may_change(bench: Workbench, block: Statement, loader: nodes.Expression) -> bool:
+    """Whether any path, also through helpers, replaces the loader or changes what it draws from."""
+    statements = list(nodes.walk([block]))
+    followed: set[nodes.Def] = set()
+    for statement in statements:  # grows by the bodies of the helpers
+        for function in set(bench.effects.callees[statement]) - followed:
+            followed.add(function)
+            statements += nodes.walk(function.body)
+        changed = [target for target in statement.targets if not isinstance(target, nodes.Name)]
+        if isinstance(statement, nodes.Evaluate) and isinstance(statement.value, nodes.Call):
+            changed += filter(None, [getattr(statement.value.callee, "owner", None)])
+        words = {word for part in changed for word in nodes.dotted_name(part).split(".")}
+        if loader.last_name in words or any(map(names.data_source, words)):
+            return True
+    return False
 
 
 def _own_variable(bench: Workbench, made: Statement, taking: Statement) -> str:

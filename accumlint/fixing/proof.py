@@ -56,7 +56,7 @@ def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
     kept = {statement.cst for statement in after.effects.statements}
     edited = {s for s in before.effects.statements if s.cst not in kept and not s.blocks}
     for exploration in before.explorations:
-        variants = [v for v in exploration.variants if not edited.isdisjoint(v.ran)]
+        variants = [v for v in exploration.variants if key in before.judge(v) or edited & v.ran]
         # The replay with the fault comes first and alone, as most bad fixes already fail there.
         variants = _distinct(sorted(variants, key=lambda v: key not in before.judge(v)))
         for some in filter(None, (variants[:1], variants[1:])):

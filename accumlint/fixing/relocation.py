@@ -96,9 +96,15 @@ def delete_statement(bench: Workbench, statement: Statement) -> Edits:
 
 
 def insert_after_update(
-    bench: Workbench, timeline: Timeline, window: Window, lines: list[str]
+    bench: Workbench,
+    timeline: Timeline,
+    window: Window,
+    lines: list[str],
+    *,
+    only_with_it: bool = False,
 ) -> Iterator[Edits]:
-    for depth in (0, 2):
+    """The lines also run when a condition skips the step, unless they go `only_with_it`."""
+    for depth in (1 if only_with_it else 0, 2):
         with suppress(Unfixable):
             anchor = anchors.anchor_of(bench.effects, window, (), depth)
             place = anchors.end_of_update(timeline, window, anchor, window.step)
@@ -123,6 +129,18 @@ def for_each_parameter(bench: Workbench, step: Step, body: list[str]) -> list[st
     name, indent = bench.fresh_name("parameter"), bench.layout.indent_step(step.at.statement)
     lines = (indent + line.format(name).replace("\t", indent) for line in body)
     return [f"for {name} in {parameters.code}.values():", *lines]
+
+
+def require_results_unread(bench: Workbench, statements: list[Statement], guard: nodes.If) -> None:
+    """What goes under a guard must not be read outside it."""
+    if not dependencies.keeps_its_readers(bench.effects, list(walk(statements)), guard.then[0]):
+        raise Unfixable
+
+
+def exits_between(bench: Workbench, start: Statement, end: Statement) -> list[nodes.If]:
+    """The tests on which control jumps away between two statements."""
+    between = dependencies.stretch(bench.effects, start, end)
+    return [s for s in between if isinstance(s, nodes.If) and isinstance(s.then[-1], nodes.JUMPS)]
 
 
 def _insert(bench: Workbench, place: Statement, lines: list[str], *, after: bool) -> Edit:
@@ -243,5 +261,6 @@ def _require_gradients_unneeded(effects: Effects, place: Statement, window: Wind
         if isinstance(statement, nodes.If) and isinstance(statement.then[-1], nodes.Continue)
     )
     relies_on_it = any(s not in guards and not effects.of([s]) & Effect.CLEAR for s in skips)
+    relies_on_it |= any(guard.may_skip for guard in window.step.at.guards)
     if relies_on_it or effects.after(place) & Effect.GRADIENT:
         raise Unfixable

@@ -67,7 +67,7 @@ def _construct(run: Run, call: Invocation) -> Symbol:
     state.accelerator = accelerator
     if not state.is_in_sight:
         length = length or storage.attribute(run, accelerator, _LENGTH)
-    state.counter = windowing.counter_of(run, length and storage.labelled(run, _LENGTH, length))
+    state.counter = windowing.counter_of(run, length and windowing.configured(run, _LENGTH, length))
     accelerator.attributes.update({_LENGTH: state.counter.length, "sync_gradients": Constant(True)})
     return accelerator
 

@@ -86,7 +86,7 @@ def _fit(run: Run, trainer: Invocation, call: Invocation) -> Value | None:
     is_manual = module.attributes.get("automatic_optimization") == Constant(False)
     if is_manual or not isinstance(step, Function):
         return None
-    length = storage.labelled(run, _LENGTH, trainer.keywords[_LENGTH])
+    length = windowing.configured(run, _LENGTH, trainer.keywords[_LENGTH])
     loader = call.argument(1, "train_dataloaders")
 
     def loss_of_batch(index: Number) -> Value:

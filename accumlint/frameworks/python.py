@@ -143,7 +143,8 @@ def _zip(run: Run, call: Invocation) -> Value:
         ),
         count=min(counts, default=None),
         length=sized.length,
-        length_code=sized.length_code,
+        # The shortest part ends it, and which that is cannot be told.
+        length_code=sized.length_code if sum(bool(p.length_code) for p in parts) == 1 else "",
         iterators=tuple(iterator for part in parts for iterator in part.iterators),
         is_data=any(part.is_data for part in parts),
     )
@@ -159,8 +160,8 @@ def _islice(run: Run, call: Invocation) -> Value:
 
 def _cycle(run: Run, call: Invocation) -> Value:
     inner = streams.stream_of(run, call.arguments[0])
-    if inner.loaders:
-        run.emit(CachedLoader(run.here()))
+    if inner.loaders or inner.iterators:
+        run.emit(CachedLoader(run.here(), run.spelling(0) if inner.loaders else None))
     return _endless(run, inner)
 
 
@@ -182,7 +183,11 @@ def _iter(run: Run, call: Invocation) -> Value:
 
 
 def _next(run: Run, call: Invocation) -> Value:
-    return _take_next(run, streams.stream_of(run, call.arguments[0]))
+    source = call.arguments[0]
+    is_listed = isinstance(source, Symbol) and any(s.position for s in source.lineage())
+    if is_listed and run.varies(source):
+        return run.unknown()  # one batch of each task makes the terms of one loss
+    return _take_next(run, streams.stream_of(run, source))
 
 
 def _take_next(run: Run, stream: Stream) -> Value:

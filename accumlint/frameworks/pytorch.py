@@ -32,11 +32,13 @@ from accumlint.replay.values import (
     Number,
     Symbol,
     Value,
+    symbols_in,
 )
 from accumlint.subjects import Optimizer
 
 _BEYOND_ANY_NORM = 1e6
 _CLIPS = {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_"}
+_SCALER_METHODS = {"scale", "unscale_", "step", "update", "is_enabled"}
 _WRAPPERS = {"DataParallel", "convert_sync_batchnorm", "compile"}
 _HOOKS = {
     "register_hook",
@@ -76,7 +78,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     run.has_gradient_hooks |= name in _HOOKS
     if name == "zero_grad":
         return _clear(run, receiver, call)
-    if name in ("scale", "unscale_", "step", "update") and roles.is_scaler(run, receiver):
+    if name in _SCALER_METHODS and roles.is_scaler(run, receiver):
         return _scaler(run, receiver, call)
     if name == "step":
         return _step(run, receiver, call)
@@ -108,7 +110,7 @@ def average_update(run: Run, call: Invocation) -> Value | None:
     given = [*call.inputs, *(maker.inputs if maker else ())]
     if not (roles.parameters_in(given) or any(roles.models_in(run, given))):
         return None
-    if not _has_own_interval(callee, maker, call):
+    if not (_has_own_interval(callee, maker, call) or _allows_for_window(run, given)):
         run.emit(AverageUpdate(run.here()))
     return NONE
 
@@ -162,8 +164,10 @@ def backward(
 def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool = False) -> Value:
     subjects = [subject] if subject else []
     allows_for_scale = run.calls and "scale" in run.calls[-1].code.partition(",")[2]
-    if not _is_infinite(limit):
-        target = next(roles.optimizers_in(run, subjects), None) or roles.parameters_in(subjects)
+    target = next(roles.optimizers_in(run, subjects), None) or roles.parameters_in(subjects)
+    makers = [symbol.made_by if symbol.born else None for symbol in symbols_in(subjects)]
+    is_data = makers and all(maker and maker.path.startswith("torch.") for maker in makers)
+    if not _is_infinite(limit) and (target or not is_data):
         run.emit(Clip(run.here(), target, unscales or bool(allows_for_scale)))
     return run.unknown()
 
@@ -181,7 +185,7 @@ def update(
     if is_wrapper or not optimizer:
         run.emit_unknown(May.SCALE if optimizer else May.ANYTHING)
     if optimizer:
-        run.emit(Step(run.here(), optimizer, spelling, scaler))
+        run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
     if is_wrapper or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR)
 
@@ -190,10 +194,10 @@ def _backward(run: Run, call: Invocation) -> Value:
     is_function = call.path.startswith("torch.autograd")
     loss = call.argument(0, "tensors") if is_function else call.receiver
     weights = call.argument(1, "grad_tensors") if is_function else call.argument(0, "gradient")
-    if not (is_function or losses.graph_of(loss)) and call.arguments:
+    is_engine = call.arguments or (call.receiver and call.receiver.is_named(names.model))
+    if is_engine and not (is_function or losses.graph_of(loss)):
         # Some engine's `backward(loss)`, which may divide, step and clear by itself.
-        loss = call.arguments[0]
-        backward(run, losses.transformed([loss]), None)
+        backward(run, losses.transformed(call.arguments[:1]), None)
         run.emit_unknown(May.ANYTHING)
         return NONE
     if loss and (weights not in (None, NONE) or "inputs" in call.keywords):
@@ -246,6 +250,12 @@ def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation)
     return is_told or is_lazy or any(map(names.interval, keywords))
 
 
+def _allows_for_window(run: Run, given: list[Value]) -> bool:
+    """Whether a number, such as a decay, was worked out from N."""
+    numbers = (value.key for value in given if isinstance(value, Number))
+    return any(str(w) in key for key in numbers for w in run.plan.sizes if not w.is_literal)
+
+
 def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     if any(isinstance(argument, Symbol | Items) for argument in call.arguments):
         return None  # a strategy object that is told what to clear
@@ -259,13 +269,15 @@ def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
 
 def _scaler(run: Run, scaler: Symbol, call: Invocation) -> Value | None:
     subject = call.argument(0, "outputs" if call.name == "scale" else "optimizer")
+    is_off = scaler.made_by and scaler.made_by.keywords.get("enabled") == Constant(False)
+    if call.name == "is_enabled":
+        return Constant(not is_off)
     if call.name == "update":
         run.emit(ScalerUpdate(run.here()))
         return NONE
     if not isinstance(subject, Symbol):
         return subject if call.name == "scale" else None
     if call.name == "scale":
-        is_off = scaler.made_by and scaler.made_by.keywords.get("enabled") == Constant(False)
         graph = replace(subject.graph or losses.UNREADABLE, is_scaled=not is_off)
         return Symbol("?", born=subject.born, graph=graph)
     if call.name == "unscale_":

@@ -5,21 +5,24 @@ from accumlint.events import Reduction, Term
 from accumlint.replay import losses, unreadable
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
-from accumlint.replay.values import NONE, Constant, Invocation, Stream, Symbol, Value, symbols_in
+from accumlint.replay.values import (
+    NONE,
+    Constant,
+    Invocation,
+    Mode,
+    Stream,
+    Symbol,
+    Value,
+    symbols_in,
+)
 
 _SAME_SCALE = {"view", "reshape", "squeeze", "unsqueeze", "flatten", "clone", "type_as", "neg"}
 _NO_GRAPH = {
-    "item",
-    "detach",
-    "numpy",
-    "tolist",
-    "size",
-    "numel",
-    "dim",
-    "argmax",
-    "asscalar",
-    "asnumpy",
+    *("item", "detach", "numpy", "tolist", "asscalar", "asnumpy", "tensor", "size", "numel", "dim"),
+    *("argmax", "argmin", "argsort", "nonzero", "multinomial", "bernoulli", "long", "int", "bool"),
+    *("eq", "ne", "gt", "ge", "lt", "le", "isnan", "isinf", "isfinite", "any", "all", "one_hot"),
 }
+_WITH_INDICES = {"max", "min", "topk", "sort", "median", "kthvalue", "mode"}
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "true_divide": "/", "divide": "/"}
 _REDUCTIONS = {"mean": Reduction.MEAN, "batchmean": Reduction.MEAN, "sum": Reduction.SUM}
 
@@ -63,18 +66,27 @@ def _operation(
     name = call.name.removesuffix("_")
     if name in ("chunk", "split", "tensor_split") and others and not losses.graph_of(subject):
         return _chunks(run, subject, others[0], first_other, counted=name != "split")
-    if name == "mean":
+    if name == "mean" and Mode.NO_GRAD not in run.modes:
         # A mean over some dimensions is still an activation, unless it averages losses.
         is_whole = not others or losses.is_loss(subject)
         return losses.reduced(subject, Reduction.MEAN if is_whole else Reduction.OUTPUT)
     if not any(symbol.graph for symbol in symbols_in([subject, *others])):
         return None
-    if name in _NO_GRAPH:
+    is_template = name.endswith("_like") or name.startswith("new_")
+    if name in _NO_GRAPH or is_template or Mode.NO_GRAD in run.modes:
         if call.name == "detach_" and isinstance(subject, Symbol):
             subject.graph = None
         return unreadable.result_of(run, call)
     if name in _SAME_SCALE:
         return subject
+    if (
+        name in _WITH_INDICES
+        and (others or name == "sort")
+        and not any(map(losses.graph_of, others))
+    ):
+        pair = losses.transformed([subject])
+        pair.attributes.update(dict.fromkeys(("indices", "[1]"), run.unknown()))
+        return pair
     if name == "sum":
         return losses.reduced(subject, Reduction.OTHER if others else Reduction.SUM)
     if name in _ARITHMETIC and len(others) == 1 and losses.graph_of(subject):

@@ -8,7 +8,7 @@ from accumlint.events import Clear, Fetch, SchedulerStep, Step
 from accumlint.frameworks import pytorch
 from accumlint.moments import Guard, LoopRun, Period
 from accumlint.quantity import Quantity
-from accumlint.replay import loops
+from accumlint.replay import loops, storage
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import Number, Value
@@ -40,6 +40,11 @@ class Counter:
 
 def counter_of(run: Run, length: Value | None, spelling: str = "") -> Counter:
     return Counter(as_number(run, length or Number.literal(1)), spelling)
+
+
+def configured(run: Run, name: str, length: Value) -> Value:
+    """N as a setting of that name, unless the call itself fixes it at 1."""
+    return length if length == Number.literal(1) else storage.labelled(run, name, length)
 
 
 def guard_here(run: Run, period: Period | None) -> Guard | None:

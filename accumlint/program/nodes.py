@@ -291,6 +291,9 @@ class Raise(Statement):
     pass
 
 
+JUMPS = (Break, Continue, Return, Raise)
+
+
 class Pass(Statement):
     pass
 

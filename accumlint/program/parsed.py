@@ -38,6 +38,7 @@ class Program:
     def __init__(self, source: Source, earlier: Program | None = None) -> None:
         self.source = source
         require_safe_size(source.text)
+        self._parts: list[tuple[Section, list[Statement]]]
         known = {section.text: section for section, _ in earlier._parts} if earlier else {}
         with _without_collection():
             try:
@@ -120,4 +121,9 @@ def _parse_error(error: Exception, source: Source) -> ParseError:
     cause = re.sub(r"^\w+ error: (error at \d+:\d+: )?| at byte range \S+$", "", error.message)
     row = min(max(error.raw_line, 1), len(source.line_starts))
     offset = source.line_starts[row - 1] + min(error.raw_column, len(source.line(row)))
+    if re.match(r"([<=>])\1{6}", source.line(row)):
+        cause = "it has a merge conflict marker"
+    elif re.search(r"(?:^|[:;])\s*(?:print|exec)\s+[^\s(=]", source.line(row)):
+        cause = "this is Python 2"
+    cause = "".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in cause)
     return ParseError(f"could not parse: {cause}", Span(offset, offset))

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from accumlint.program import idioms, nodes
 from accumlint.program.nodes import Def, Statement
 
-_JUMPS = (nodes.Break, nodes.Continue, nodes.Raise, nodes.Return)
 _MUTATORS = {"append", "extend", "add", "update", "clear", "pop", "insert", "setattr"}
 
 
@@ -29,7 +28,7 @@ def statements_behind(
             writers[name].append(statement)
         for function in functions:
             callers[function].append(statement)
-        if isinstance(statement, _JUMPS):
+        if isinstance(statement, nodes.JUMPS):
             exits[_left_by(statement)].append(statement)
 
     needed: set[Statement] = set()
@@ -43,8 +42,8 @@ def statements_behind(
         pending += filter(None, [statement.parent])
         for function in callees.get(statement, ()):
             pending += exits.pop(function, ())
-        for name in nodes.mentioned_names(statement):
-            pending += writers.pop(name, ())
+        for expression in statement.expressions:
+            pending += writers.pop(expression.last_name, ())
         if statement.function and _outlives_its_call(statement):
             pending += callers.pop(statement.function, ())
     return needed

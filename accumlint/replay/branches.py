@@ -10,7 +10,6 @@ from accumlint.replay.conditions import by_its_period, test
 from accumlint.replay.state import SHORT_TAIL, Run
 from accumlint.replay.values import Truth
 
-_JUMPS = (nodes.Break, nodes.Continue, nodes.Return, nodes.Raise)
 # An unreadable condition around these may be the window's guard in disguise.
 _NEVER_ON_A_GUESS = Effect.CLEAR | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE | Effect.ITERATE
 _DECIDING = Effect.EVENTS | Effect.STEER | Effect.SWITCH
@@ -56,8 +55,10 @@ def branch(run: Run, statement: nodes.If) -> None:
     elif _is_flush(run, truth, skipped):
         run.note_decision(SHORT_TAIL, guards_event=True)
 
+    is_sole = all(operand.value is not None for operand in truth.operands)
+    may_skip = (taken is then) != truth.negated and any(map(_is_on_data, truth.operands))
     guards = [
-        Guard(period, statement.test, tuple(run.path), is_sole=not truth.operands)
+        Guard(period, statement.test, tuple(run.path), is_sole=is_sole, may_skip=may_skip)
         for period in truth.periods
     ]
     if by_its_period(truth) is None:
@@ -94,8 +95,12 @@ def _is_of_flags(truth: Truth) -> bool:
     return bool(truth.flag) or truth.value is not None
 
 
+def _is_on_data(truth: Truth) -> bool:
+    return truth.value is None and not (truth.periods or _is_of_flags(truth))
+
+
 def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
-    jump = block[-1] if block and isinstance(block[-1], _JUMPS) else None
+    jump = block[-1] if block and isinstance(block[-1], nodes.JUMPS) else None
     own = run.effects.of(block)
     return _Arm(block, own, own if jump else own | run.effects.after(statement), jump)
 

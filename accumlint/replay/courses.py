@@ -38,8 +38,8 @@ def _particulars(timeline: Timeline, event: Event) -> object:
             return {_form(timeline, number) for number in numbers}
         case NewIterator():
             return event.loader.is_unshuffled
-        case Step(optimizer=optimizer) if optimizer.rate:
-            return _form(timeline, optimizer.rate)
+        case Step():
+            return any(r.power_of(window) < 0 for r in event.rates for window in timeline.sizes)
     return type(event)
 
 

@@ -17,6 +17,7 @@ from accumlint.replay.values import (
     Function,
     Invocation,
     Items,
+    Mode,
     Number,
     Symbol,
     Truth,
@@ -85,6 +86,8 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         and is_increment(statement)
     )
     if losses.graph_of(left) or losses.graph_of(right):
+        if Mode.NO_GRAD in run.modes:
+            return run.unknown()
         if is_running and nodes.last_name(expression.left) == nodes.last_name(statement.targets[0]):
             right = losses.keep(run, right, [left], expression.right)
         return losses.calculate(run, operator, left, right, expression)

@@ -11,6 +11,7 @@ from accumlint.events import (
     Clip,
     May,
     ScalerUpdate,
+    Scaling,
     SchedulerStep,
     Step,
     UncalledClear,
@@ -49,6 +50,7 @@ _TRAINING_EVENTS = (
     ScalerUpdate,
     SchedulerStep,
     AverageUpdate,
+    Scaling,
 )
 
 

@@ -27,7 +27,8 @@ def is_loss(value: Value) -> bool:
     """Whether the value is a finished loss, rather than an activation on the way to one."""
     if not (isinstance(value, Symbol) and value.graph):
         return False
-    return value.is_named(names.loss) or any(t.reduction in _FINISHED for t in value.graph.terms)
+    is_reduced = any(term.reduction in _FINISHED for term in value.graph.terms)
+    return is_reduced or value.graph.is_finished or value.is_named(names.loss)
 
 
 def merged(inputs: list[Value], terms: Iterable[Term]) -> Loss:
@@ -53,8 +54,9 @@ def merged(inputs: list[Value], terms: Iterable[Term]) -> Loss:
 def tensor(inputs: list[Value], *terms: Term, born: int = 0, is_new: bool = False) -> Symbol:
     """A tensor computed from `inputs`. Unless it `is_new`, it is linear in them."""
     graph = merged(inputs, terms)
+    graph.is_finished = not is_new and any(map(is_loss, inputs))
     if is_new:
-        graph = replace(graph, sources=frozenset([object()]))
+        graph.sources = frozenset([object()])
     return Symbol("?", born=max([born, *(value.born for value in inputs)]), graph=graph)
 
 
@@ -92,7 +94,9 @@ def calculate(
         return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))
     number = as_number(run, right)
     is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
-    if is_data and not (is_loss(left) or is_loss(right)):  # weights or masks, element by element
+    is_unreduced = all(term.reduction is Reduction.OTHER for term in first.terms)
+    # Weights or masks, element by element.
+    if is_data and (is_unreduced or not (is_loss(left) or is_loss(right))):
         return tensor(inputs, *(replace(t, reduction=Reduction.OTHER) for t in first.terms))
     factor = _UNKNOWN_FACTOR if second else number.quantity or _UNKNOWN_FACTOR
     factor = factor if operator == "*" else Quantity() / factor

@@ -60,11 +60,15 @@ def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
     since = max(left.since, right.since)
     if not (left.loop or right.loop):
         value = _apply(symbol, left.value, right.value)
+        if symbol in ("/", "//") and _counts_samples(left) and not run.size_of(right.quantity):
+            value = left.value  # the batches of an epoch
         quantity = _combine_quantities(symbol, left.quantity, right.quantity)
         return as_number(run, Number(value, quantity, since=since))
     counter = max(left, right, key=lambda number: _depth(run, number.loop))
     value = _apply(symbol, _assumed(run, symbol, left), _assumed(run, symbol, right))
     exact = all(number.exact and _stated(number) is not None for number in (left, right))
+    # A count of samples does not keep pace with the small number that stands in for N.
+    exact &= symbol != "*" or any(n.quantity and n.quantity.counts_data for n in (left, right))
     periods = left.periods + right.periods
     return replace(counter, value=value, quantity=None, periods=periods, exact=exact, since=since)
 
@@ -106,6 +110,8 @@ def period_of(
 
 
 def _remainder(run: Run, expression: nodes.Binary, counter: Number, length: Number) -> Number:
+    if length.quantity == Quantity(1):
+        return Number.literal(0)
     period = period_of(counter, length, expression, expression.right)
     size = run.size_of(length.quantity)
     if length.quantity and length.quantity.counts_data:
@@ -129,6 +135,11 @@ def _as_counter(run: Run, value: Value) -> Number | None:
         return value
     is_literal = value.quantity and value.quantity.is_literal
     return Number(value.value, loop=run.loop) if is_literal and run.loop else None
+
+
+def _counts_samples(number: Number) -> bool:
+    terms = number.quantity.terms() if number.quantity else ()
+    return any(o.counts_data and not o.counts_batches for term in terms for o, _ in term.powers)
 
 
 def _stated(number: Number) -> float | None:

@@ -28,10 +28,11 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
     if symbol.role is None and (certain or _is_optimizer(run, symbol)):
         maker = symbol.made_by
         rate = maker and maker.argument(1, "lr")
+        if rate and (quantity := as_number(run, rate).quantity):
+            run.rates |= {quantity}
         symbol.role = Optimizer(
             parameters_in(maker.inputs if maker else []),
             maker.name if maker and maker.path.startswith("torch.") else "",
-            as_number(run, rate).quantity if rate else None,
             made_at=symbol.made_at,
         )
     return symbol.role if isinstance(symbol.role, Optimizer) else None
@@ -55,13 +56,17 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
 def loader_of(symbol: Symbol) -> Loader | None:
     if symbol.role is None and _is_loader(symbol):
         maker = symbol.made_by
-        symbol.role = Loader(is_unshuffled=maker is not None and _is_unshuffled(maker))
+        symbol.role = Loader(_is_unshuffled(maker), _is_memoryless(maker)) if maker else Loader()
     return symbol.role if isinstance(symbol.role, Loader) else None
 
 
 def is_scaler(run: Run, symbol: Symbol) -> bool:
-    evidence = [*_class_names(symbol), symbol.annotation, *symbol.names]
-    return any(map(names.scaler, evidence)) or {"scale", "update"} <= uses_of(run, symbol)
+    """Data and rewards have scalers too, but those neither step nor unscale."""
+    if any(name.endswith("GradScaler") for name in (*_class_names(symbol), symbol.annotation)):
+        return True
+    uses = uses_of(run, symbol)
+    is_named = symbol.is_named(names.scaler) and bool(uses & {"step", "unscale_"})
+    return is_named or symbol.is_named(names.grad_scaler) or {"scale", "step", "update"} <= uses
 
 
 def is_model(run: Run, symbol: Symbol) -> bool:
@@ -114,7 +119,10 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
     if any(map(_is_scheduler_class, classes)):
         return False
     if symbol.made_by and symbol.made_by.path.startswith("torch."):
-        return symbol.made_by.path.startswith("torch.optim.") and "Averaged" not in classes[0]
+        return (
+            symbol.made_by.path.startswith("torch.optim.")
+            and "swa_utils" not in symbol.made_by.path
+        )
     if isinstance(symbol, Instance):
         return any(map(names.optimizer, classes[1:]))
     if any(map(names.optimizer, [*classes, _annotation(symbol)])):
@@ -178,6 +186,17 @@ def _is_unshuffled(maker: Invocation) -> bool:
         maker.argument(4, "batch_sampler"),
     )
     return all(order in (None, NONE, Constant(False)) for order in orders)
+
+
+def _is_memoryless(maker: Invocation) -> bool:
+    """One batch holds all the data, or each is drawn with replacement."""
+    dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
+    if dataset and size and size.key == f"len({dataset.key})":
+        return True
+    sampler = maker.argument(3, "sampler")
+    drawing = sampler.made_by if isinstance(sampler, Symbol) else None
+    default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
+    return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
 
 
 def maker_of(symbol: Symbol) -> Invocation | None:

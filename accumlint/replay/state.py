@@ -85,6 +85,7 @@ class Run(ABC):
         self.bounds: dict[Statement | None, set[Quantity]] = defaultdict(set)
         self.modes: list[Mode] = []
         self.accounted: set[Statement] = set()  # run, or held back by a window's guard
+        self.rates: frozenset[Quantity] = frozenset()  # all that was called a learning rate
         self.framework_counters: set[str] = set()
         self.has_gradient_hooks = self.is_distributed = self.is_sharded = False
         self.sync_switch: bool | None = True

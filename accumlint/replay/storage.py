@@ -3,6 +3,7 @@
 import builtins
 from dataclasses import replace
 
+from accumlint import names
 from accumlint.program import nodes
 from accumlint.replay import roles, streams
 from accumlint.replay.numbers import named
@@ -81,7 +82,9 @@ def item(run: Run, owner: Value, index: Value) -> Value:
             )
         born = max(owner.born, index.born)
         part = owner.part(f"[{index.key}]", born=born)
-        return part if born else owner.attributes.setdefault(f"[{index.key}]", part)
+        if born and not owner.graph:
+            return part
+        return owner.attributes.setdefault(f"[{index.key}]", part) if not index.born else part
     name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
     return Symbol(f"{owner.key}[{index.key}]", name=name, born=index.born)
 
@@ -91,9 +94,14 @@ def assign(run: Run, target: nodes.Expression, value: Value) -> None:
         case nodes.Name():
             _frame_for(run, target.name).variables[target.name] = labelled(run, target.name, value)
         case nodes.Display():
-            for part, content in zip(
-                target.items, streams.unpack(run, value, len(target.items)), strict=True
+            if isinstance(value, Items) and any(
+                type(t) is nodes.Starred for t in target.items[-1:]
             ):
+                value = Items(
+                    [*value.items[: len(target.items) - 1], run.unknown()], value.complete
+                )
+            contents = streams.unpack(run, value, len(target.items))
+            for part, content in zip(target.items, contents, strict=True):
                 assign(run, part, content)
         case nodes.Starred():
             assign(run, target.value, run.unknown())
@@ -107,6 +115,8 @@ def labelled(run: Run, name: str, value: Value) -> Value:
     """The value as it is stored under a name, which from now on is evidence of its role."""
     if isinstance(value, Symbol) and name not in value.names:
         value.names.append(name)
+    if isinstance(value, Number) and value.quantity and names.learning_rate(name):
+        run.rates |= {value.quantity}
     return named(run, name, value)
 
 

@@ -3,14 +3,23 @@
 from dataclasses import replace
 
 from accumlint import names
-from accumlint.events import Fetch, NewIterator
+from accumlint.events import Fetch, May, NewIterator
 from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay import roles
 from accumlint.replay.state import Run
-from accumlint.replay.values import Entries, Items, Number, Stream, Symbol, Value
+from accumlint.replay.values import (
+    Entries,
+    Function,
+    Invocation,
+    Items,
+    Number,
+    Stream,
+    Symbol,
+    Value,
+)
 
 _LONGEST_LIST = 8
 
@@ -36,7 +45,14 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
         length_code=code if loader else "",
         loaders=(loader,) if loader else (),
         is_data=is_data or bool(loader),
+        may_train=_may_train(run, source.made_by),
     )
+
+
+def _may_train(run: Run, maker: Invocation | None) -> bool:
+    if maker and isinstance(maker.callee, Function):
+        return bool(run.effects.of_call(maker.callee.definition) & Effect.TRAINING)
+    return maker is not None and any(roles.optimizers_in(run, maker.inputs))
 
 
 def length_of(run: Run, value: Value) -> Number:
@@ -68,6 +84,8 @@ def start(run: Run, stream: Stream, operand: nodes.Expression | None = None) -> 
 
 
 def take(run: Run, stream: Stream, index: int, loop: LoopRun) -> Value:
+    if stream.may_train:
+        run.emit_unknown(May.ANYTHING)
     if stream.is_data:
         statement = run.statement
         assert isinstance(statement, nodes.For)
@@ -87,7 +105,8 @@ def unpack(run: Run, value: Value, count: int) -> list[Value]:
         for index in range(count):
             part = value.part(f"[{index}]")
             part.position = value.position
-            parts.append(part if part.born else value.attributes.setdefault(f"[{index}]", part))
+            find = value.attributes.get if part.born else value.attributes.setdefault
+            parts.append(find(f"[{index}]", part))
         return parts
     return [run.unknown(run.distinct_key(f"?[{index}]")) for index in range(count)]
 

@@ -3,11 +3,20 @@
 from dataclasses import replace
 
 from accumlint import names
-from accumlint.events import Fetch, Forward, Loss, May, Reduction, Term
+from accumlint.events import Derivative, Fetch, Forward, Loss, May, Reduction, Term
 from accumlint.program.effects import Effect
 from accumlint.replay import losses, roles
 from accumlint.replay.state import Run
-from accumlint.replay.values import Function, Instance, Invocation, Mode, Number, Symbol, symbols_in
+from accumlint.replay.values import (
+    Function,
+    Instance,
+    Invocation,
+    Mode,
+    Number,
+    Symbol,
+    Value,
+    symbols_in,
+)
 
 _INERT_PACKAGES = (
     *("builtins.", "torch.", "math.", "numpy.", "os.", "time.", "logging.", "tqdm.", "gc."),
@@ -16,6 +25,7 @@ _INERT_PACKAGES = (
 
 
 def call(run: Run, invocation: Invocation) -> Symbol:
+    _note_totals(run, invocation)
     if not run.passes:
         return result_of(run, invocation)
     run.emit_unknown(_risk(run, invocation))
@@ -41,6 +51,15 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
         for symbol in symbols_in(inputs):
             symbol.held_by.append(result)
     return result
+
+
+def _note_totals(run: Run, invocation: Invocation) -> None:
+    """A total of losses that is handed on may be backpropagated there."""
+    totals: list[Value] = [s for s in symbols_in(invocation.inputs) if s.graph and s.graph.totals]
+    if totals and not invocation.path.startswith(_INERT_PACKAGES):
+        spelled = [invocation.name, *(invocation.receiver.names if invocation.receiver else ())]
+        if not (any(map(names.harmless, spelled)) or names.reporting(invocation.name)):
+            run.emit(Derivative(run.here(), losses.merged(totals, ())))
 
 
 def _risk(run: Run, invocation: Invocation) -> May:
@@ -119,6 +138,8 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     is_plain = (
         (running or is_criterion) and not is_inherited and not any(map(losses.is_loss, given))
     )
+    # A Hugging Face model that is given the window's token count divides by that.
+    is_plain = is_plain and "num_items_in_batch" not in invocation.keywords
     graph = losses.merged(
         invocation.inputs, [Term(Reduction.OUTPUT if is_plain else Reduction.HIDDEN)]
     )
@@ -127,6 +148,12 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         for value in invocation.inputs
         if isinstance(value, Symbol | Number) and not value.born and value not in models
     }
+    maker = callee.made_by if is_criterion and isinstance(callee, Symbol) else None
+    for value in maker.inputs if maker else ():
+        if isinstance(value, Number) and value.quantity:
+            settings.update(origin.key for origin, _ in value.quantity.powers)
+        elif isinstance(value, Symbol) and value.is_named(names.window):
+            settings.add(value.key)
     # An unreadable helper may detach what it is given.
     forwards = graph.forwards if is_plain else frozenset()
     if isinstance(running, Symbol) and not is_criterion:
@@ -139,6 +166,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         settings=graph.settings | settings,
         forwards=forwards,
         sources=frozenset([object()]),
+        is_finished=is_criterion,
     )
 
 

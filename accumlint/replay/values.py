@@ -266,6 +266,7 @@ class Stream(Value):
     iterators: tuple[NewIterator, ...] = ()  # already running
     is_data: bool = False
     taken: int = 0
+    may_train: bool = False  # a generator may touch gradients between its items
 
 
 @dataclass(eq=False)
