@@ -255,6 +255,23 @@ LOOPS_OVER_BATCHES = {
 
         Trainer(model, optimizer).fit(DataLoader(dataset, batch_size=batch_size))
         """,
+    "slices by their start": """
+        for epoch in range(2):
+            for start in range(0, len(dataset), batch_size):
+                x, y = dataset[start : start + batch_size]
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+        """,
+    "slices by their number": """
+        num_batches = len(even_dataset) // batch_size
+        for epoch in range(2):
+            for k in range(num_batches):
+                x, y = even_dataset[k * batch_size : (k + 1) * batch_size]
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+        """,
     "generator without a length": """
         def batches():
             yield from zip(X.split(batch_size), Y.split(batch_size))

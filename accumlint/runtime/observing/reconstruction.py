@@ -85,7 +85,9 @@ class Reconstruction:
                 twin = self._meanings.twin(events.Clip, at.path)
                 yield events.Clip(at, target, bool(twin and twin.unscales))
             case Kind.STEP if owner:
-                yield events.Step(at, owner, _receiver(at.node))
+                step = self._meanings.twin(events.Step, at.path)
+                rates = step.rates if step else frozenset()
+                yield events.Step(at, owner, _receiver(at.node), rates=rates)
             case Kind.SCALER_UPDATE:
                 yield events.ScalerUpdate(at)
             case Kind.CLEAR:
@@ -101,9 +103,7 @@ class Reconstruction:
                 yield events.Unknown(at, May.READ | May.SCALE | May.CLEAR)
 
     def _optimizer(self, step: Call) -> Optimizer:
-        twin = self._meanings.twin(events.Step, step.at.path)
-        rate = twin.optimizer.rate if twin else None
-        return Optimizer(self._target(step.record), step.record.algorithm, rate)
+        return Optimizer(self._target(step.record), step.record.algorithm)
 
     def _scheduler(self, call: Call, owner: Optimizer | None) -> Scheduler:
         twin = self._meanings.twin(events.SchedulerStep, call.at.path)
