@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
 from accumlint import catalogue
 from accumlint.context import Context
-from accumlint.events import Backward, Event, only
+from accumlint.events import Backward, Event, Unknown, only
 from accumlint.faults import Fault
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.parsed import Program
 from accumlint.program.project import Project
+from accumlint.replay.courses import course_of
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration, explore_file
 from accumlint.source import Source
@@ -118,12 +120,23 @@ class Analysis:
         for other in chain.from_iterable(others):
             if other is None:
                 return True
-            if key not in self.judge(other) and _runs_alike(
-                fault, variant.timeline, other.timeline
-            ):
+            is_absent = key not in self.judge(other) and not self._only_doubts(variant, other)
+            if is_absent and _runs_alike(fault, variant.timeline, other.timeline):
                 self._refuting_flags.update(dict(other.presets.items() - variant.flags.items()))
                 return True
         return False
+
+    def _only_doubts(self, variant: Variant, other: Variant) -> bool:
+        """Whether the other replay only adds calls that nothing but a guess links to gradients."""
+
+        def definite(timeline: Timeline) -> Timeline:
+            guesses = only(Unknown, timeline.events)
+            idle = {e for e in guesses if not self.effects.of([e.at.statement]) & Effect.EVENTS}
+            return replace(timeline, events=tuple(e for e in timeline.events if e not in idle))
+
+        return other.course != variant.course and (
+            course_of(definite(other.timeline)) == course_of(definite(variant.timeline))
+        )
 
     def _is_innermost_training_loop(self, statement: nodes.Statement) -> bool:
         def trains(candidate: nodes.Statement) -> bool:

@@ -19,11 +19,13 @@ def _words(pattern: str, *, unless: str = "(?!)") -> Callable[[str], bool]:
 
 
 _SETTINGS = r"args|cfg|config|conf|kwargs|params|name|type|path|state|dict|cls|class"
+_HYPERPARAMETERS = r"betas?|eps|epsilon|decay|momentum|grouped|parameters|groups?|rate|use"
 
 optimizer = _words(
     r"[a-z]*optimi[sz]ers?[a-z]?|[a-z]?optims?|opts?[dg]?|sgd|adamw?|rmsprop",
-    unless=rf"{_SETTINGS}|sched\w*|ema|level|steps?",
+    unless=rf"{_SETTINGS}|{_HYPERPARAMETERS}|sched\w*|ema|level|steps?",
 )
+settings = _words(r"args|cfg|configs?|conf|hparams|opts?|options|flags|settings")
 # `opt` and `opts` are as often the parsed options.
 options = _words(r"^opts?$")
 scheduler = _words(
@@ -49,6 +51,9 @@ position = _words(r"idx|index|i|it|itr|iter|iteration|step|nb", unless=r"epochs?
 window = _words(r"[a-z]*accum\w*|acc|micro\w*|update_freq|iter_size|subdivisions?")
 gradient = _words(r"[a-z]*grad(?:ient)?s?", unless=r"no|requires|enabled?|accum\w*|checkpoint\w*")
 clearing = _words(r"zero|clear|reset|zerograds?|cleargrads?")
+clipping = _words(r"clip(?:per|ping)?", unless=r"sample|dp|private|step|zero|update|accum\w*|cam")
+# What is done to gradients without clearing them.
+handling = _words(r"clip\w*|list|get|(?:all)?reduce|average|sync\w*|(?:un|re)?scale|normali[sz]e")
 measuring = _words(r"norms?|stats?|log|plot|print|check", unless=r"clip\w*|scale")
 # Calls that take a model or an optimizer and leave its gradients alone.
 harmless = _words(
@@ -79,3 +84,7 @@ average_update = _words(r"update_(?:\w+_)?ema|ema_update|step_ema")
 plain_context = _words(r"autocast|nullcontext|suppress|tqdm|open|timer?|record_function|join")
 tasks = _words(r"tasks|tasksets?|datasets?")
 process_count = _words(r"num_processes|world_size|n_?gpus?|num_gpus|num_devices")
+
+
+def scheduler_class(name: str) -> bool:
+    return name.endswith(("LR", "WarmRestarts", "OnPlateau")) or scheduler(name)

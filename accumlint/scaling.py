@@ -1,7 +1,7 @@
 """How a window's losses are scaled: the facts that the rules on scaling share."""
 
 from accumlint import names
-from accumlint.events import MEANS, Backward, May, Reduction, StepDivisor, may_happen
+from accumlint.events import MEANS, Backward, May, Reduction, StepDivisor, Term, may_happen
 from accumlint.moments import Period
 from accumlint.quantity import Quantity
 from accumlint.windows import Update
@@ -13,7 +13,13 @@ def is_undivided(backward: Backward, update: Update) -> bool:
     """Whether a mean loss reaches the step with nothing that could have divided it by N."""
     if backward.divisor or is_scaled_elsewhere(update) or _may_be_divided(backward, update):
         return False
-    plain = [term.reduction for term in backward.loss.terms if term.factor in _UNITS]
+    terms = backward.loss.terms
+    # One literal on the whole loss may be a hard-coded 1/N. Several are the weights of its terms.
+    literals = {abs(term.factor.coefficient) for term in terms if term.factor.is_literal}
+    is_weighted = len(literals) > 1 and not _has_common_scaling(terms)
+    plain = [
+        t.reduction for t in terms if t.factor in _UNITS or (is_weighted and t.factor.is_literal)
+    ]
     if divisor := update.step.divisor:
         return update.guard is not None and any(_leaves_window_out(divisor, r) for r in plain)
     return any(reduction in MEANS for reduction in plain)
@@ -40,10 +46,15 @@ def is_meant_as_window(period: Period, backwards: list[Backward]) -> bool:
     return is_named or any(divides_by(backward, period.quantity) for backward in backwards)
 
 
+def _has_common_scaling(terms: tuple[Term, ...]) -> bool:
+    return bool(set.intersection(*(set(term.scalings) for term in terms)))
+
+
 def _may_be_divided(backward: Backward, update: Update) -> bool:
     length, loss = update.quantity or Quantity(), backward.loss
     for term in loss.terms:
-        has_divisor = any(power < 0 for _, power in term.factor.powers) and term.reduction in MEANS
+        divisors = (origin.key for origin, power in term.factor.powers if power < 0)
+        has_divisor = term.reduction in MEANS and any("math.pi" not in key for key in divisors)
         is_share = term.factor.default == 1 / (length.default or update.length)
         if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or has_divisor or is_share:
             return True

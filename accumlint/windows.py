@@ -246,12 +246,12 @@ class Training:
 
     def _update(self, windows: list[Window]) -> Update:
         lengths = Counter(len(window.micro_batches) for window in windows)
-        count, length = max((count, length) for length, count in lengths.items())
+        count, is_n, length = max((c, n in self._sizes.values(), n) for n, c in lengths.items())
         is_inverted = self._is_inverted(windows, lengths)
         length = 2 if is_inverted else length
         typical = tuple(window for window in windows if len(window.micro_batches) == length)
         update = Update(typical, tuple(windows), is_inverted=is_inverted)
-        is_regular = count > 1 or len(windows) == 1
+        is_regular = count > 1 or len(windows) == 1 or (is_n and len(windows) == 2)
         is_unreadable = any(may_happen(May.STEP, window.filling) for window in typical)
         return self._paced(update) if length > 1 and is_regular and not is_unreadable else update
 

@@ -74,8 +74,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if update.is_inverted and update.guard:
             message = f"the guard updates on all but one in {update.times} micro-batches"
             yield _fault(timeline, update.step, update.guard, message, "invert the test")
-        elif update.length == 1 and len(update.windows) > 2 and update.windows[-1].backwards:
-            for guard in update.windows[-1].step.at.guards:
+        elif update.length == 1 and len(update.windows) > 2 and update.windows[0].backwards:
+            for guard in update.step.at.guards:
                 yield from _unpaced(timeline, update, guard)
 
 
@@ -112,8 +112,8 @@ def _guarded_engine(timeline: Timeline) -> Iterator[Fault]:
 
 def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault]:
     """A guarded step whose every update holds a single backward."""
-    window = update.windows[-1]
-    backward, backwards = window.backwards[-1], list(window.backwards)
+    backwards = list(update.windows[0].backwards)
+    backward = backwards[-1]
     if any(other.test is guard.test for other in backward.at.guards):
         forwards = [forward.at for forward in backward.loss.forwards]
         is_fresh = any(not made.guards for made in forwards) and all(
@@ -127,13 +127,12 @@ def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault
             message = "backward runs under the guard, so only each window's last micro-batch counts"
             yield _fault(timeline, backward, guard, message, "call backward before the guard")
         return
-    steps = [
-        w.step.at.passes[-1] for w in update.windows[-3:] if w.step.at.loop is guard.period.loop
-    ]
-    is_open = len(steps) == 3 and steps[-1].index - steps[0].index == 2
-    is_window = (timeline.sizes.get(guard.period.quantity) or 0) > 1
+    size = timeline.sizes.get(guard.period.quantity) or 0
+    passes = [w.step.at.passes[-1] for w in update.windows if w.step.at.loop is guard.period.loop]
+    # Open for longer than a window, or else it is the other arm of the guard.
+    is_open = len(passes) > size > 1 and passes[-1].index - passes[-1 - size].index == size
     is_its_loop = backward.at.loop is guard.period.loop
-    if is_open and is_window and is_its_loop and _is_certain(timeline, guard, backwards):
+    if is_open and is_its_loop and _is_certain(timeline, guard, backwards):
         message = "the guard stays open, so the optimizer updates on every micro-batch"
         yield _fault(timeline, update.step, guard, message, _COUNT)
 

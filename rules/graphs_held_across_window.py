@@ -85,7 +85,8 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep) -> bool:
     """Whether it is new data with a forward of its own, and not a time step or a loss term."""
     assert keep.previous
     this, loop = keep.at.passes[-1], keep.at.passes[-1].loop
-    is_independent = all(this in forward.at.passes for forward in keep.loss.forwards)
+    forwards = keep.loss.forwards
+    is_independent = bool(forwards) and all(this in forward.at.passes for forward in forwards)
     fetches = [f for f in only(Fetch, timeline.events) if f.at.loop is loop]
     sources = {fetch.iterators and fetch.iterators[0].loader for fetch in fetches}
     takes_batches = any(f.iterators or isinstance(f.at.node, nodes.Call) for f in fetches)

@@ -69,7 +69,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Backward]) -> bool:
     """Only a run that is seen to train is known to have gradients switched on."""
     forwards = keep.loss.forwards
-    is_live = all(not forward.may_be_detached for forward in forwards)
+    is_live = bool(forwards) and all(not forward.may_be_detached for forward in forwards)
     is_loss = keep.loss.is_finished or all(
         term.reduction in (Reduction.MEAN, Reduction.SUM, Reduction.TOKEN_MEAN)
         for term in keep.loss.terms

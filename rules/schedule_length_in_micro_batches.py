@@ -88,6 +88,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     ((length.spelling, "counts micro-batches"), pace_label(update)),
                     evidence(timeline, update, call),
                     partial(_repairs, call.scheduler, update),
+                    stands_alone=True,
                 )
 
 
@@ -107,18 +108,21 @@ def _once_per_update(training: Training, update: Update, window: Window) -> list
 
 
 def _counts_micro_batches(length: Quantity, update: Update) -> bool:
+    terms = [term for term in length.terms() if not term.is_literal]
+    return bool(terms) and all(_grows_with_micro_batches(term, update) for term in terms)
+
+
+def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
     window = update.quantity
     batches = update.guard.period.loop.length if update.guard else None
-    terms = [term for term in length.terms() if not term.is_literal]
-    if not (window and len(terms) == 1):
+    if not window:
         return False
-    (term,) = terms
     if any(names.process_count(origin.key.rpartition(".")[2]) for origin, _ in term.powers):
         return False  # a prepared scheduler advances once for each process
     if not window.is_literal and term.power_of(window) > 0:
         return True
     # Any divisor may be N under another name.
-    is_undivided = term.coefficient >= 1 and all(power > 0 for _, power in term.powers)
+    is_undivided = abs(term.coefficient) >= 1 and all(power > 0 for _, power in term.powers)
     return (
         is_undivided and batches is not None and batches.counts_data and term.power_of(batches) > 0
     )

@@ -68,12 +68,18 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if not (guard and guard.period.exact and update.accumulates and update.spelling):
             continue
         first = next((window for window in update.all_windows if window.backwards), None)
-        if first and not (update.is_inverted or guard.period.quantity.counts_data):
+        is_counted = not (update.is_inverted or guard.period.quantity.counts_data)
+        if first and is_counted and not _is_resumed(first):
             length, usual = (
                 len(w.passes_of(guard.period.loop)) for w in (first, update.windows[-1])
             )
             if length != usual:
                 yield _fault(timeline, update, guard, first, length - usual)
+
+
+def _is_resumed(first: Window) -> bool:
+    """Whether batches were skipped before the first backward."""
+    return any(current.index for current in first.backwards[0].at.passes)
 
 
 def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, excess: int) -> Fault:

@@ -28,6 +28,7 @@ _MODULES = (
     loss_scalers.interpret,
     distributed.interpret,
     pytorch.interpret,
+    pytorch.clipping_helper,
     tensors.interpret,
 )
 

@@ -6,12 +6,12 @@ from accumlint.replay.values import Invocation, Items, Value
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     owner = call.receiver.name if call.receiver else call.path.rpartition(".")[0]
-    if not (owner.endswith("amp") and call.arguments):
+    if not (owner.endswith("amp") and call.inputs):
         return None
     match call.name:
         case "scale_loss" | "master_params":
-            return call.arguments[0]
+            return call.inputs[0]
         case "initialize":
-            both = [call.arguments[0], call.argument(1, "optimizers")]
+            both = [call.argument(0, "models"), call.argument(1, "optimizers")]
             return Items([value for value in both if value]) if both[1] else both[0]
     return None

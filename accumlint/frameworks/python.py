@@ -143,8 +143,8 @@ def _zip(run: Run, call: Invocation) -> Value:
         ),
         count=min(counts, default=None),
         length=sized.length,
-        # The shortest part ends it, and which that is cannot be told.
-        length_code=sized.length_code if sum(bool(p.length_code) for p in parts) == 1 else "",
+        # The shortest loader ends it, and which that is cannot be told.
+        length_code=sized.length_code if sum(bool(p.iterators) for p in parts) < 2 else "",
         iterators=tuple(iterator for part in parts for iterator in part.iterators),
         is_data=any(part.is_data for part in parts),
     )

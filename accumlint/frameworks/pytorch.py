@@ -115,12 +115,30 @@ def average_update(run: Run, call: Invocation) -> Value | None:
     return NONE
 
 
+def clipping_helper(run: Run, call: Invocation) -> Value | None:
+    """A project's own way to clip, unless it comes down to a call that is known."""
+    if call.node not in run.effects.named_clips or not run.passes:
+        return None
+    callee = call.callee
+    if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
+        return None
+    models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
+    target = next(roles.optimizers_in(run, call.inputs), None)
+    if target := target or roles.parameters_in(call.inputs) or models:
+        if not any(map(_is_infinite, call.inputs)):
+            run.emit(Clip(run.here(), target, unscales=True))
+        return run.unknown()
+    return None
+
+
 def gradient(run: Run) -> Value:
     """The value of `p.grad`, after noting that the code uses gradients itself."""
     statement = run.statement
     if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
-    overwrites = any(nodes.last_name(target) in ("grad", "data") for target in statement.targets)
+    stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
+    is_scaling = isinstance(statement, nodes.AugmentedAssign)
+    overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)
     run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
     return run.unknown()
 
@@ -308,7 +326,9 @@ def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
 def _is_wrapper(run: Run, optimizer: Symbol) -> bool:
     """Whether the optimizer was built around another, so that its calls may mean anything."""
     maker = roles.maker_of(optimizer)
-    return maker is not None and any(roles.optimizers_in(run, maker.inputs))
+    given = symbols_in(maker.inputs) if maker else ()
+    # `config.optimizer` only says which one to make.
+    return any(roles.optimizer_of(run, s) for s in given if not roles.is_setting(s))
 
 
 def _is_unqualified_utility(call: Invocation) -> bool:

@@ -90,8 +90,11 @@ class Effects:
         self._definitions = self._index_definitions()
         self.callees = {s: list(self._callees(s)) for s in self._all}
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
-        calls = (e for s in self._all for e in s.expressions if isinstance(e, nodes.Call))
+        calls = [e for s in self._all for e in s.expressions if isinstance(e, nodes.Call)]
+        self.named_clips = set(filter(idioms.clips_by_name, calls))
         self.average_updates = set(filter(idioms.updates_an_average, calls))
+        made = (s for s in self._all if isinstance(s, nodes.Assign) and type(s.value) is nodes.Call)
+        self._schedulers = {last_name(s.targets[0]) for s in made if _makes_a_scheduler(s)}
         self._own = {s: self._direct(s) for s in self._all}
         self._total: dict[Statement, int] = {}
         self._after: dict[Statement, int] = {}
@@ -202,14 +205,15 @@ class Effects:
         receiver = idioms.receiver_name(call)
         if call in self.average_updates:
             return Effect.SCHEDULE
+        if call in self.named_clips or name == "clip_global_norm":
+            return Effect.CLIP
         if is_method and name == "step":
-            return Effect.SCHEDULE if names.scheduler(receiver) else _STEPS
+            is_scheduler = names.scheduler(receiver) or receiver in self._schedulers
+            return Effect.SCHEDULE if is_scheduler else _STEPS
         if name == "update" and names.trainer(receiver):
             return _STEPS
         if name in _BY_NAME:
             return _BY_NAME[name]
-        if name.startswith(("clip_grad", "clip_global")):
-            return Effect.CLIP
         if (is_method, name) in self._definitions:
             return 0
         if idioms.calls_a_loss_scaler(call):
@@ -262,6 +266,11 @@ class Effects:
         skips = isinstance(statement.then[-1], nodes.Continue | nodes.Return)
         governed = self.of([statement]) | (self.after(statement) if skips else 0)
         return bool(governed & Effect.TRAINING)
+
+
+def _makes_a_scheduler(statement: nodes.Assign) -> bool:
+    is_wrapper = names.optimizer(last_name(statement.targets[0]))
+    return names.scheduler_class(last_name(statement.value)) and not is_wrapper
 
 
 def _is_library_method(call: nodes.Call) -> bool:

@@ -58,6 +58,12 @@ def updates_an_average(call: nodes.Call) -> bool:
     return is_method or name == "update_parameters" or names.average_update(name)
 
 
+def clips_by_name(call: nodes.Call) -> bool:
+    """Whether the call reads as `clip_gradients(model)` or `grad_clipper.step(parameters)`."""
+    spelled = (last_name(call), receiver_name(call))
+    return any(names.clipping(name) and names.gradient(name) for name in spelled)
+
+
 def calls_a_loss_scaler(call: nodes.Call) -> bool:
     """Whether the call reads as timm's `loss_scaler(loss, optimizer, ...)`."""
     return names.scaler(last_name(call)) and len(call.arguments) >= 2

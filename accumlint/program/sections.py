@@ -44,7 +44,7 @@ class Section:
 
 
 class _Wrapper(MetadataWrapper):
-    def visit_batched(self, visitors: Iterable[cst.BatchableCSTVisitor], *_: object) -> cst.Module:  # type: ignore[override]
+    def visit_batched(self, visitors: Iterable[cst.BatchableCSTVisitor], *_: object) -> cst.Module:
         """LibCST would walk the whole tree for no visitor, which doubles the time."""
         return self.module
 

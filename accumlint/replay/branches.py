@@ -48,7 +48,10 @@ def branch(run: Run, statement: nodes.If) -> None:
         run.plan.adopt(period.quantity, period.loop)
     jumps = bool(then.jump) != bool(otherwise.jump)
     governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
-    choice = _Choice(run, *_preferences(then, otherwise), governed)
+    for_flag, for_data = _preferences(then, otherwise)
+    if not (periods or jumps or governed & Effect.EVENTS) and _is_rare(statement.test, truth):
+        for_data = False
+    choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
         _note_what_was_skipped(run, taken, skipped)
@@ -93,6 +96,12 @@ def _is_of_flags(truth: Truth) -> bool:
     if truth.operands:
         return all(map(_is_of_flags, truth.operands))
     return bool(truth.flag) or truth.value is not None
+
+
+def _is_rare(test: nodes.Expression, truth: Truth) -> bool:
+    """`step % log_every == 0`, which mostly fails."""
+    is_equality = isinstance(test, nodes.Comparison) and test.operator == "=="
+    return is_equality and any(period.is_remainder for period in truth.periods)
 
 
 def _is_on_data(truth: Truth) -> bool:

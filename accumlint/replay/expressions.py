@@ -38,7 +38,7 @@ def _literal(run: Run, expression: nodes.Literal) -> Value:
 
 def _attribute(run: Run, expression: nodes.Attribute) -> Value:
     owner = evaluate(run, expression.owner)
-    if expression.name == "grad":
+    if expression.name == "grad" and not (isinstance(owner, Symbol) and owner.path):
         return pytorch.gradient(run)
     return storage.attribute(run, owner, expression.name)
 

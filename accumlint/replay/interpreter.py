@@ -118,7 +118,7 @@ class Interpreter(Run):
             if method := pytorch.overridden_method(self, callee):
                 return self.invoke(replace(call, callee=method))
             if functions.can_follow(self, callee):
-                return functions.follow(self, callee, call)
+                return pytorch.clipping_helper(self, call) or functions.follow(self, callee, call)
         return frameworks.interpret(self, call) or unreadable.call(self, call)
 
     def note_store(self, owner: Value, name: str, value: Value) -> None:

@@ -111,7 +111,7 @@ def keep(
 ) -> Value:
     """Note that a loss joins a total or a list, and mark it so that a backward can tell."""
     graph = graph_of(value)
-    if not (graph and graph.forwards and run.passes and is_loss(value)):
+    if not (graph and run.passes and is_loss(value)):
         return value
     held = [k for other in holder if (g := graph_of(other)) for k in g.totals]
     earlier = [k for k in held if k.at.statement is run.statement]

@@ -78,6 +78,12 @@ def is_model(run: Run, symbol: Symbol) -> bool:
     return symbol.is_named(names.model) or "parameters" in uses_of(run, symbol)
 
 
+def is_setting(symbol: Symbol) -> bool:
+    """Whether it was read from the parsed options or a configuration."""
+    is_inside = any(holder.is_named(names.settings) for holder in list(symbol.lineage())[1:])
+    return symbol.made_by is None and is_inside
+
+
 def optimizers_in(run: Run, values: list[Value]) -> Iterator[Optimizer]:
     return (role for symbol in symbols_in(values) if (role := optimizer_of(run, symbol)))
 
@@ -116,7 +122,7 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
     if symbol.path or symbol.graph:
         return False
     classes = _class_names(symbol)
-    if any(map(_is_scheduler_class, classes)):
+    if any(map(names.scheduler_class, classes)):
         return False
     if symbol.made_by and symbol.made_by.path.startswith("torch."):
         return (
@@ -142,15 +148,11 @@ def _is_scheduler(run: Run, symbol: Symbol) -> bool:
     maker = maker_of(symbol)
     if maker and maker.name[:1].isupper() and not any(optimizers_in(run, maker.inputs)):
         return False  # a schedule of something else than the learning rate
-    if any(map(_is_scheduler_class, [*_class_names(symbol), _annotation(symbol)])):
+    if any(map(names.scheduler_class, [*_class_names(symbol), _annotation(symbol)])):
         return True
     holder = symbol.parent if symbol.parent and not symbol.name else symbol
     is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
     return is_named or bool(uses_of(run, symbol) & _SCHEDULER_USES)
-
-
-def _is_scheduler_class(name: str) -> bool:
-    return name.endswith(("LR", "WarmRestarts", "OnPlateau")) or names.scheduler(name)
 
 
 def _is_loader(symbol: Symbol) -> bool:

@@ -35,7 +35,8 @@ def call(run: Run, invocation: Invocation) -> Symbol:
         run.emit(Fetch(run.here()))
     if receiver and run.is_discarded:
         roles.note_change(run, receiver)
-    return result_of(run, invocation, None if run.is_discarded else _graph(run, invocation))
+    has_no_graph = run.is_discarded or Mode.NO_GRAD in run.modes
+    return result_of(run, invocation, None if has_no_graph else _graph(run, invocation))
 
 
 def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Symbol:
@@ -56,10 +57,15 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
 def _note_totals(run: Run, invocation: Invocation) -> None:
     """A total of losses that is handed on may be backpropagated there."""
     totals: list[Value] = [s for s in symbols_in(invocation.inputs) if s.graph and s.graph.totals]
-    if totals and not invocation.path.startswith(_INERT_PACKAGES):
-        spelled = [invocation.name, *(invocation.receiver.names if invocation.receiver else ())]
-        if not (any(map(names.harmless, spelled)) or names.reporting(invocation.name)):
-            run.emit(Derivative(run.here(), losses.merged(totals, ())))
+    if not totals or invocation.path.startswith(_INERT_PACKAGES):
+        return
+    if not (any(map(names.harmless, _names_in(invocation))) or names.reporting(invocation.name)):
+        run.emit(Derivative(run.here(), losses.merged(totals, ())))
+
+
+def _names_in(invocation: Invocation) -> list[str]:
+    owner = invocation.receiver or invocation.callee
+    return [invocation.name, *(owner.names if isinstance(owner, Symbol) else ())]
 
 
 def _risk(run: Run, invocation: Invocation) -> May:
@@ -75,8 +81,10 @@ def _risk(run: Run, invocation: Invocation) -> May:
             return May.ANYTHING
         if names.penalty(name):
             return May(0)
-        return May.READ if names.measuring(name) else May.READ | May.SCALE | May.CLEAR
-    spelled = [name, *(receiver.names if receiver else ())]
+        if names.measuring(name):
+            return May.READ
+        return May.READ | May.SCALE | (May(0) if names.handling(name) else May.CLEAR)
+    spelled = _names_in(invocation)
     if invocation.path.startswith(_INERT_PACKAGES) or any(map(names.harmless, spelled)):
         return May(0)
     if run.is_discarded and any(map(names.callback, spelled)):
@@ -101,7 +109,10 @@ def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:
         return False
     if isinstance(symbol, Instance):
         return in_fields or any(roles.optimizers_in(run, list(symbol.attributes.values())))
-    return symbol.made_by is not None and any(roles.optimizers_in(run, symbol.made_by.inputs))
+    maker = symbol.made_by
+    if maker is None or (names.harmless(maker.name) and not maker.name[:1].isupper()):
+        return False
+    return any(roles.optimizers_in(run, maker.inputs))
 
 
 def _is_model_call(run: Run, invocation: Invocation) -> bool:
@@ -158,8 +169,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     forwards = graph.forwards if is_plain else frozenset()
     if isinstance(running, Symbol) and not is_criterion:
         models = [running]
-        if Mode.NO_GRAD not in run.modes:
-            forwards |= {_forward(run, running, is_called=is_called)}
+        forwards |= {_forward(run, running, is_called=is_called)}
     return replace(
         graph,
         models=graph.models | roles.parameters_of(models),
