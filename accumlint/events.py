@@ -61,6 +61,7 @@ class Loss:
 class May(Flag):
     READ = auto()
     SCALE = auto()
+    AVERAGE = auto()  # scale by the number of micro-batches, and by nothing else
     CLEAR = auto()
     STEP = auto()
     GLANCE = auto()  # nothing in sight links the code to the gradients, but it could read them

@@ -19,8 +19,8 @@ class Repair:
     """A candidate fix. It is offered only if the edited source replays as it should.
 
     `goal` is a further test of each timeline of the edited source, given its counterpart. A
-    repair that `reshapes` the windows has no other. `adds` has the kinds of event that it may add,
-    and `leads_to` the rules whose own fixes then complete it.
+    repair that `reshapes` the windows has no other. `recounts` has the kinds of call that it may
+    add or remove, and `leads_to` the rules whose own fixes then complete it.
     """
 
     title: str
@@ -28,7 +28,7 @@ class Repair:
     edits: Edits
     goal: Callable[[Timeline, Timeline], bool] | None = None
     reshapes: bool = False
-    adds: tuple[type[Event], ...] = ()
+    recounts: tuple[type[Event], ...] = ()
     leads_to: tuple[str, ...] = ()
     changes_training: bool = True
 

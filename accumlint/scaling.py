@@ -1,7 +1,7 @@
 """How a window's losses are scaled: the facts that the rules on scaling share."""
 
 from accumlint import names
-from accumlint.events import MEANS, Backward, May, Reduction, StepDivisor, Term, may_happen
+from accumlint.events import MEANS, Backward, May, Reduction, Scaling, StepDivisor, Term, may_happen
 from accumlint.moments import Period
 from accumlint.quantity import Quantity
 from accumlint.windows import Update
@@ -16,7 +16,7 @@ def is_undivided(backward: Backward, update: Update) -> bool:
     terms = backward.loss.terms
     # One literal on the whole loss may be a hard-coded 1/N. Several are the weights of its terms.
     literals = {abs(term.factor.coefficient) for term in terms if term.factor.is_literal}
-    is_weighted = len(literals) > 1 and not _has_common_scaling(terms)
+    is_weighted = len(literals) > 1 and not common_scalings(terms)
     plain = [
         t.reduction for t in terms if t.factor in _UNITS or (is_weighted and t.factor.is_literal)
     ]
@@ -28,7 +28,12 @@ def is_undivided(backward: Backward, update: Update) -> bool:
 def is_scaled_elsewhere(update: Update) -> bool:
     window = update.quantity or Quantity()
     rate_is_divided = any(rate.power_of(window) < 0 for rate in update.step.rates)
-    return rate_is_divided or may_happen(May.SCALE, update.windows[-1].events)
+    return rate_is_divided or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].events)
+
+
+def common_scalings(terms: tuple[Term, ...]) -> set[Scaling]:
+    """The operations that scale the whole of a loss."""
+    return set.intersection(*(set(term.scalings) for term in terms)) if terms else set()
 
 
 def divides_by(backward: Backward, window: Quantity) -> bool:
@@ -44,10 +49,6 @@ def is_meant_as_window(period: Period, backwards: list[Backward]) -> bool:
         map(names.window, period.spelling.replace('"', ".").replace("'", ".").split("."))
     )
     return is_named or any(divides_by(backward, period.quantity) for backward in backwards)
-
-
-def _has_common_scaling(terms: tuple[Term, ...]) -> bool:
-    return bool(set.intersection(*(set(term.scalings) for term in terms)))
 
 
 def _may_be_divided(backward: Backward, update: Update) -> bool:

@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import reduce
+from operator import mul
 from weakref import WeakKeyDictionary
 
 from accumlint import names
@@ -92,6 +94,13 @@ class Update:
     @property
     def step(self) -> Step:
         return self.windows[0].step
+
+    @property
+    def passes(self) -> Quantity | None:
+        """How often the loops around the step run in all, if each one's length is known."""
+        lengths = [current.loop.length for current in self.step.at.passes]
+        known = [length for length in lengths if length]
+        return reduce(mul, known) if known and len(known) == len(lengths) else None
 
     @property
     def length(self) -> int:
@@ -194,6 +203,14 @@ class Training:
         early = {*self.inside_window(Clip, update), *self.inside_window(Unscale, update)}
         events = update.windows[-1].events
         return [e for e in events if e in early and e.at.micro_batch == event.at.micro_batch]
+
+    def clear_around(self, update: Update) -> Clear | None:
+        """A clear in the loop around the step's own loop, if there is none within that one."""
+        *outer, own = (current.loop.statement for current in update.step.at.passes)
+        clears = [c for c in only(Clear, self.events) if self.serves(c, update.step.optimizer)]
+        if not outer or any(own in clear.at.path for clear in clears):
+            return None
+        return next((c for c in clears if c.at.loop and c.at.loop.statement is outer[-1]), None)
 
     def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
         """With the optimizer's constructor out of sight, the only model must be what it trains."""

@@ -34,19 +34,21 @@ for i, (x, y) in enumerate(loader):
 
 ## Fix
 
-Safe: the call moves before the step, with its condition and its `unscale_`. There is none if the
-norm that it returns is used outside the update.
+Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
+same call already stands there. There is none if the norm that it returns is used outside the
+update.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Clear, Clip, Event, May, may_happen, only
+from accumlint.events import Clear, Clip, Event, May, Unscale, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Repair,
     Severity,
     Timeline,
+    Window,
     Workbench,
     evidence,
     pace_label,
@@ -73,10 +75,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 update.step,
                 (pace_label(update),),
                 evidence(timeline, update, clip),
-                partial(_repairs, training.clipping_beside(clip, update)),
+                partial(_repairs, training.clipping_beside(clip, update), update.windows[-1]),
             )
 
 
-def _repairs(calls: list[Event], bench: Workbench) -> Iterator[Repair]:
+def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
+    if edits := relocation.without_duplicates(bench, calls, window):
+        yield Repair("Delete the duplicate clipping", True, edits, recounts=(Clip, Unscale))
+        return
     for edits in relocation.beside_the_step(bench, calls, after=False):
         yield Repair("Move the clipping before the step", True, edits)

@@ -110,7 +110,7 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
     if not bench.effects.of([loop or place]) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
         edits = (bench.layout.insert_before(place, [code]),)
-        yield Repair(f"Insert `{code}`", True, edits, _unscales_once, adds=(Unscale,))
+        yield Repair(f"Insert `{code}`", True, edits, _unscales_once, recounts=(Unscale,))
 
 
 def _unscales_once(before: Timeline, after: Timeline) -> bool:

@@ -109,6 +109,8 @@ def _repairs(
     timeline: Timeline, update: Update, window: Window, bench: Workbench
 ) -> Iterator[Repair]:
     assert window.previous
+    if _may_be_a_window(training_in(timeline), update):
+        return
     goal = partial(_starts_clean, window)
     for typo in only(UncalledClear, window.events)[:1]:
         edits = rewriting.append(bench, typo.at.node, "()")
@@ -128,6 +130,16 @@ def _repairs(
     is_late = update.length > 1 or window.step.divisor
     for edits in (*after, *before) if is_late else (*before, *after):
         yield Repair("Clear the gradients once per update", True, edits, goal)
+
+
+def _may_be_a_window(training: Training, update: Update) -> bool:
+    """If the step's loop is no epoch and is cleared around, the step may be what is misplaced."""
+    passes = update.step.at.passes
+    if len(passes) < 2 or update.length > 1 or not training.clear_around(update):
+        return False
+    own, outer = passes[-1].loop, passes[-2].loop.statement
+    is_epoch = own.length and own.length.counts_data
+    return not (is_epoch or (outer and any(map(names.epoch, nodes.assigned_names(outer)))))
 
 
 def _may_wait(window: Window, bench: Workbench) -> bool:

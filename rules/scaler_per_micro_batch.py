@@ -42,12 +42,13 @@ step.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Event, ScalerUpdate, Unscale
+from accumlint.events import Clip, Event, ScalerUpdate, Unscale
 from accumlint.rule_api import (
     Fault,
     Repair,
     Severity,
     Timeline,
+    Window,
     Workbench,
     evidence,
     pace_label,
@@ -67,6 +68,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             *training.inside_window(ScalerUpdate, update),
         ):
             is_unscale = isinstance(call, Unscale)
+            calls: list[Event] = training.clipping_beside(call, update) if is_unscale else [call]
             yield Fault(
                 Severity.ERROR,
                 f"{quoted(call)} runs inside the window, so the scaler raises or mixes two scales",
@@ -76,11 +78,15 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 update.step,
                 (pace_label(update),),
                 evidence(timeline, update, call),
-                partial(_repairs, training.clipping_beside(call, update) if is_unscale else [call]),
+                partial(_repairs, calls, update.windows[-1]),
             )
 
 
-def _repairs(calls: list[Event], bench: Workbench) -> Iterator[Repair]:
+def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
+    if edits := relocation.without_duplicates(bench, calls, window):
+        title = f"Delete the duplicate {quoted(calls[0])}"
+        yield Repair(title, True, edits, recounts=(Clip, Unscale))
+        return
     after = isinstance(calls[0], ScalerUpdate)
     for edits in relocation.beside_the_step(bench, calls, after=after):
         yield Repair(

@@ -34,7 +34,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The length is divided by anything, or multiplied by the number of processes.
-- The length is not visibly made from the loop's own loader, or from N.
+- The length is not visibly made from the loop's own loader or bound, or from N.
 
 ## Fix
 
@@ -76,7 +76,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         window = update.windows[-1]
         for call in _once_per_update(training, update, window) if update.accumulates else ():
             length = call.scheduler.length
-            if length and _counts_micro_batches(length.quantity, update):
+            if length and _counts_micro_batches(length.quantity, timeline, update):
                 yield Fault(
                     Severity.WARNING,
                     f"{quoted(call)} runs once per update but its length counts micro-batches,"
@@ -107,7 +107,12 @@ def _once_per_update(training: Training, update: Update, window: Window) -> list
     ]
 
 
-def _counts_micro_batches(length: Quantity, update: Update) -> bool:
+def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) -> bool:
+    loop = update.guard.period.loop if update.guard else None
+    if loop and not length.is_literal and length != update.quantity:
+        own_bounds = {update.passes, *timeline.bounds.get(loop.statement, ())}
+        if length in own_bounds and length.power_of(update.quantity or Quantity()) >= 0:
+            return True
     terms = [term for term in length.terms() if not term.is_literal]
     return bool(terms) and all(_grows_with_micro_batches(term, update) for term in terms)
 
@@ -119,8 +124,13 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
         return False
     if any(names.process_count(origin.key.rpartition(".")[2]) for origin, _ in term.powers):
         return False  # a prepared scheduler advances once for each process
-    if not window.is_literal and term.power_of(window) > 0:
+    if not window.is_literal and term.power_of(window) > 0 and term != window:
         return True
+    if update.loop and update.passes:
+        # The window's length may be out of sight, as with `split`, but the loss is divided by it.
+        terms = (t for backward in update.windows[-1].backwards for t in backward.loss.terms)
+        sizes = {window, *(Quantity() / s.factor for t in terms for s in t.scalings)}
+        return term / update.passes in sizes - {Quantity()}
     # Any divisor may be N under another name.
     is_undivided = abs(term.coefficient) >= 1 and all(power > 0 for _, power in term.powers)
     return (

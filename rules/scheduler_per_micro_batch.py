@@ -77,13 +77,22 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             terms = [term for number in call.scheduler.numbers for term in number.terms()]
             is_consistent = any(_counts_micro_batches(term, timeline, update) for term in terms)
             if not is_consistent and (call.scheduler.optimizer or not has_rival):
-                in_updates = any(term.power_of(update.quantity or Quantity()) < 0 for term in terms)
+                in_updates = any(_counts_updates(term, update) for term in terms)
                 yield _fault(timeline, update, call, is_certain=in_updates)
 
 
+def _counts_updates(length: Quantity, update: Update) -> bool:
+    is_outer_count = update.loop is not None and length == update.passes and not length.is_literal
+    return is_outer_count or length.power_of(update.quantity or Quantity()) < 0
+
+
 def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) -> bool:
-    if power := length.power_of(update.quantity or Quantity()):
-        return power > 0
+    if _counts_updates(length, update):
+        return False
+    if update.loop and update.passes and length.power_of(update.passes) > 0:
+        return True  # the updates times something
+    if length.power_of(update.quantity or Quantity()) > 0:
+        return True
     loop = update.guard.period.loop if update.guard else None
     bounds = {*timeline.bounds.get(loop.statement, ()), loop.length} if loop else set()
     own_bounds = {term for bound in bounds if bound for term in bound.terms()}

@@ -70,7 +70,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         for window in training.windows:
             is_flush = trained and trained[-1] in window.backwards
             is_short = len(window.micro_batches) < update.length and not may_happen(
-                May.SCALE, window.events
+                May.SCALE | May.AVERAGE, window.events
             )
             scalings = (
                 [s for term in trained[-1].loss.terms for s in term.scalings] if is_flush else []

@@ -34,12 +34,13 @@ for i, (x, y) in enumerate(loader):
 
 ## Fix
 
-Safe: the step goes under the guard, with the clipping, scaler and scheduler calls around it. There
-is none for a missing `accumulate()`.
+Safe: the step goes under the guard, or after the inner loop, with the clipping, scaler and
+scheduler calls around it. There is none for a missing `accumulate()`.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -57,6 +58,7 @@ from accumlint.rule_api import (
     Workbench,
     evidence,
     guards,
+    is_window_loop,
     names,
     nodes,
     quoted,
@@ -78,7 +80,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
             continue
         paced = _paced_call(training, update)
-        if paced or (
+        if not paced and (clear := _clear_around_window(training, update)):
+            yield _fault_in_inner_loop(timeline, update, clear)
+        elif paced or (
             backwards[-1].divisor and not may_happen(May.SCALE, update.windows[-1].events)
         ):
             yield _fault(timeline, update, paced)
@@ -102,6 +106,37 @@ def _paced_call(training: Training, update: Update) -> Clear | Clip | None:
             if is_window or (isinstance(call, Clear) and not is_for_logging):
                 return call
     return None
+
+
+def _clear_around_window(training: Training, update: Update) -> Clear | None:
+    """The only clearing, if it runs once for each run of an inner loop over micro-batches."""
+    loop, backward = update.step.at.loop, update.windows[-1].backwards[-1]
+    if not (loop and loop.length) or loop.length.counts_data or len(update.step.at.passes) < 2:
+        return None
+    is_window = is_window_loop(loop) or scaling.divides_by(backward, loop.length)
+    return training.clear_around(update) if is_window else None
+
+
+def _fault_in_inner_loop(timeline: Timeline, update: Update, clear: Clear) -> Fault:
+    return replace(
+        _fault(timeline, update, None),
+        help="step once, after the loop over the micro-batches",
+        related=((clear.at.node, "the loop is written to accumulate"),),
+        repairs=partial(_move_out, update),
+    )
+
+
+def _move_out(update: Update, bench: Workbench) -> Iterator[Repair]:
+    path, loop = update.step.at.path, update.step.at.passes[-1].loop.statement
+    if loop in path[:-1] and loop:
+        parts = _parts_of_update(bench, path[path.index(loop) + 1], loop)
+        edits = relocation.move_statements(bench, parts, loop, after=True)
+        yield Repair("Step after the inner loop", True, edits, _loses_nothing, reshapes=True)
+
+
+def _loses_nothing(before: Timeline, after: Timeline) -> bool:
+    training = training_in(after)
+    return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
 
 
 def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fault:
@@ -150,7 +185,7 @@ def _repairs(
 
 
 def _parts_of_update(
-    bench: Workbench, step: nodes.Statement, guard: nodes.If
+    bench: Workbench, step: nodes.Statement, guard: nodes.Statement
 ) -> list[nodes.Statement]:
     """The step, with the clipping, scaler, scheduler and clearing calls right around it."""
 

@@ -79,35 +79,41 @@ def _misscaled(
     timeline: Timeline, update: Update, backward: Backward, window: Quantity
 ) -> Iterator[Fault]:
     share, terms = Quantity() / window, backward.loss.terms
-    by_framework = backward.divisor == window
     fault = partial(_fault, timeline, update, backward)
-    for term in (term for term in terms if term.reduction in MEANS and term.scalings):
+    by_framework = backward.divisor == window
+    for term in (term for term in terms if term.reduction in MEANS):
         divisions = [s for s in term.scalings if s.factor == share and not _may_weigh(s, backward)]
-        last = term.scalings[-1]
         is_offset = any(s.factor.power_of(window) > 0 or s.factor == window for s in term.scalings)
         if len(divisions) + by_framework == 2 and not is_offset:
             again = "the framework divides it again" if by_framework else "it is divided twice"
             message = f"{again}, so the gradient is {update.times} times too small"
             yield fault(divisions[-1], message, "divide once", partial(_undo, divisions[-1]))
-        elif backward.divisor or len(terms) > 1 or len(term.scalings) > 1:
-            continue
-        elif last.factor == window and not _may_weigh(last, backward):
-            message = f"the loss is multiplied by {update.times} instead of divided"
-            yield fault(last, message, "divide instead", partial(_divide_instead, last, update))
-        elif update.spelling and _is_other_literal(last, window) and not _may_weigh(last, backward):
-            message = f"the loss is divided by another number than the window's {window.default:g}"
-            yield fault(
-                last, message, f"divide by {update.times}", partial(_divide_instead, last, update)
-            )
+    scaled = None if backward.divisor else _only_scaling(backward, share)
+    if scaled and scaled.factor == window:
+        message = f"the loss is multiplied by {update.times} instead of divided"
+        yield fault(scaled, message, "divide instead", partial(_divide_instead, scaled, update))
+    elif scaled and update.spelling and _is_other_literal(scaled, window):
+        message = f"the loss is divided by another number than the window's {window.default:g}"
+        remedy = f"divide by {update.times}"
+        yield fault(scaled, message, remedy, partial(_divide_instead, scaled, update))
+
+
+def _only_scaling(backward: Backward, share: Quantity) -> Scaling | None:
+    """What scales a whole loss of means, if all else are literal weights of its terms."""
+    terms = backward.loss.terms
+    common = scaling.common_scalings(terms)
+    others = {s for term in terms for s in term.scalings} - common
+    is_plain = all(s.factor.is_literal and s.factor.default != share.default for s in others)
+    if not (len(common) == 1 and is_plain and all(term.reduction in MEANS for term in terms)):
+        return None
+    return next((s for s in common if not _may_weigh(s, backward)), None)
 
 
 def _may_weigh(scaled: Scaling, backward: Backward) -> bool:
     """Whether a literal is as likely one term's weight, or makes the mean of several terms."""
-    if not scaled.factor.is_literal:
+    if not scaled.factor.is_literal or backward.loss.totals:
         return False
-    is_mean = (
-        scaled.factor == Quantity() / Quantity(len(scaled.sources)) and not backward.loss.totals
-    )
+    is_mean = scaled.factor == Quantity() / Quantity(len(scaled.sources))
     return is_mean or scaled.sources != backward.loss.sources
 
 

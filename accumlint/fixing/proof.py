@@ -38,13 +38,16 @@ class Outcome:
     effective_clips: int
     clips_before_unscaling: int
 
-    def is_no_worse_than(self, before: "Outcome", adds: tuple[type[Event], ...]) -> bool:
+    def is_no_worse_than(self, before: "Outcome", recounted: tuple[type[Event], ...]) -> bool:
+        changed = (self.calls - before.calls) + (before.calls - self.calls)
+        least_clips = (
+            min(before.effective_clips, 1) if Clip in recounted else before.effective_clips
+        )
         return (
             self.lost <= before.lost
             and self.foreign <= before.foreign
-            and all(kind in adds for kind in self.calls - before.calls)
-            and not before.calls - self.calls
-            and self.effective_clips >= before.effective_clips
+            and all(kind in recounted and self.calls[kind] for kind in changed)
+            and self.effective_clips >= least_clips
             and self.clips_before_unscaling <= before.clips_before_unscaling
         )
 
@@ -107,7 +110,7 @@ def _is_no_worse(before: Timeline, after: Timeline, repair: Repair) -> bool:
     if _skeleton(before) != _skeleton(after):
         return False
     pairs = zip(_outcomes(before), _outcomes(after), strict=True)
-    return all(new.is_no_worse_than(old, repair.adds) for old, new in pairs)
+    return all(new.is_no_worse_than(old, repair.recounts) for old, new in pairs)
 
 
 def _skeleton(timeline: Timeline) -> list[type[Event]]:

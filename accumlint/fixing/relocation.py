@@ -87,6 +87,21 @@ def delete(bench: Workbench, event: Event) -> Edits:
     return delete_statement(bench, _loads(bench.effects, [event])[0].removed)
 
 
+def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window) -> Edits:
+    """Delete calls that each stand again just before the step. No edits if one does not."""
+    own = {event.at.node for event in events}
+    last = (e.at.node for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
+    if not {node.code for node in own} <= {node.code for node in last if node not in own}:
+        return ()
+    removed = [load.removed for load in _loads(bench.effects, events)]
+    is_read = not dependencies.keeps_its_readers(
+        bench.effects, list(walk(removed)), window.step.at.statement
+    )
+    if is_read or any(bench.layout.comments(statement) for statement in removed):
+        raise Unfixable
+    return bench.layout.remove_all(removed)
+
+
 def delete_statement(bench: Workbench, statement: Statement) -> Edits:
     """Delete a statement. Its comments stay where they are."""
     layout = bench.layout

@@ -1,5 +1,6 @@
 """PyTorch's training calls, as events. The other frameworks build on the public functions here."""
 
+import re
 from dataclasses import replace
 
 from accumlint import names
@@ -19,6 +20,7 @@ from accumlint.program import idioms, nodes
 from accumlint.program.effects import Effect
 from accumlint.quantity import Quantity
 from accumlint.replay import losses, roles, unreadable
+from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
     NONE,
@@ -136,6 +138,10 @@ def gradient(run: Run) -> Value:
     statement = run.statement
     if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
+    if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
+        number = as_number(run, run.evaluate(divisor))
+        run.emit_unknown(May.AVERAGE if number.loop or run.size_of(number.quantity) else May.SCALE)
+        return run.unknown()
     stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
     is_scaling = isinstance(statement, nodes.AugmentedAssign)
     overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)

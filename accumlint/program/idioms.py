@@ -47,6 +47,22 @@ def cleared_by_hand(statement: Statement) -> Expression | None:
     return gradient.owner if isinstance(gradient, nodes.Attribute) and is_gradient else None
 
 
+def divided_by_hand(statement: Statement) -> Expression | None:
+    """The divisor in `p.grad /= n`, `p.grad.div_(n)`, and the same on `p.grad.data`."""
+    match statement:
+        case nodes.AugmentedAssign(value=nodes.Binary(operator="/", left=gradient, right=divisor)):
+            pass
+        case nodes.Evaluate(
+            value=nodes.Call(
+                callee=nodes.Attribute(name="div_", owner=gradient), arguments=[divisor]
+            )
+        ):
+            pass
+        case _:
+            return None
+    return divisor if nodes.dotted_name(gradient).endswith((".grad", ".grad.data")) else None
+
+
 def receiver_name(call: nodes.Call) -> str:
     return last_name(call.callee.owner) if isinstance(call.callee, nodes.Attribute) else ""
 

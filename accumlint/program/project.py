@@ -22,7 +22,7 @@ _LARGEST_FILE = 200_000
 _ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py")
 _HIGHEST_ROOT = 6
 # Their meaning is built in, even where a project is their own source tree or vendors them.
-_LIBRARIES = {
+LIBRARIES = {
     *("torch", "accelerate", "deepspeed", "lightning", "pytorch_lightning", "lightning_fabric"),
     *("transformers", "diffusers", "apex", "mxnet", "timm", "tqdm", "itertools", "math", "numpy"),
 }
@@ -102,7 +102,7 @@ class Project:
         relative = module_path.lstrip(".")
         dots = len(module_path) - len(relative)
         parts = relative.split(".") if relative else []
-        if not dots and (not parts or parts[0] in _LIBRARIES):
+        if not dots and (not parts or parts[0] in LIBRARIES):
             return None
         for root in importer.parents[dots - 1 : dots] if dots else self._roots(importer):
             base = root.joinpath(*parts)

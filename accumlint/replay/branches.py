@@ -1,5 +1,6 @@
 """Which way a branch goes when its condition is not known."""
 
+import re
 from dataclasses import dataclass
 
 from accumlint.events import May, MissedStep
@@ -125,9 +126,20 @@ def _is_window(period: Period, then: _Arm, otherwise: _Arm) -> bool:
         governed, differing = then.own | otherwise.own, then.own ^ otherwise.own
     if period.is_remainder:
         return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
+    if differing & (Effect.CLEAR | Effect.BACKWARD) == Effect.CLEAR and _resets(
+        period, then, otherwise
+    ):
+        return True
     return bool(
         governed & Effect.SWITCH or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
     )
+
+
+def _resets(period: Period, *arms: _Arm) -> bool:
+    """Whether an arm sets the counter back, as a window's guard does."""
+    tested = set(re.findall(r"\w+", period.operation.code)) if period.operation else set()
+    assignments = (s for arm in arms for s in arm.block if isinstance(s, nodes.Assign))
+    return any(tested & nodes.assigned_names(statement) for statement in assignments)
 
 
 def _preferences(then: _Arm, otherwise: _Arm) -> tuple[bool | None, bool]:

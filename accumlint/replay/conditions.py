@@ -152,7 +152,9 @@ def _compare_counter(
         return Truth(_order(symbol, counter.value, limit), periods=counter.periods)
     if bound.quantity is None or (bound.quantity.is_literal and abs(bound.value or 0) <= 1):
         return Truth(_order(symbol, counter.value, bound.value))
-    if not counter.counts_updates:
+    # A counter that has fallen behind the loop's passes counts something rarer.
+    done = max((current.index for current in run.passes if current.loop is counter.loop), default=0)
+    if not counter.counts_updates and (counter.value or 0) >= done >= WINDOW:
         run.bounds[counter.loop.statement].add(bound.quantity)
     period = period_of(counter, bound, comparison, spelling)
     assert period

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from accumlint.events import Fetch
+from accumlint.events import Fetch, only
 from accumlint.frameworks import pytorch
 from accumlint.moments import LoopRun
 from accumlint.program import nodes
@@ -172,7 +172,7 @@ def _dict(run: Run, expression: nodes.DictDisplay) -> Value:
 def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
     """Short lists in sight are gone through; any other iterable gives one sample item."""
     results: list[tuple[Value | None, Value]] = []
-    complete = len(expression.clauses) == 1
+    complete, first_event = len(expression.clauses) == 1, len(run.events)
     outer, run.frame = run.frame, Frame({}, run.frame, run.frame.function)
     try:
         target, iterable = expression.clauses[0]
@@ -192,7 +192,8 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
         run.frame = outer
     if expression.key:
         return Entries({key.key: (key, value) for key, value in results if key}, complete)
-    return Items([value for _, value in results], complete)
+    fetches = len(expression.clauses) == 1 and only(Fetch, run.events[first_event:])
+    return Items([value for _, value in results], complete, fetched_in=stream if fetches else None)
 
 
 def _walrus(run: Run, expression: nodes.Walrus) -> Value:

@@ -41,7 +41,7 @@ def run_for(run: Run, statement: nodes.For) -> None:
 
 
 def run_while(run: Run, statement: nodes.While) -> None:
-    accumulates = _only_accumulates(run, statement)
+    loop, accumulates = LoopRun(statement), _only_accumulates(run, statement)
     passes = max(usual_passes(run, statement), LARGEST_REAL_WINDOW if accumulates else 0)
 
     def one_pass(index: int) -> None:
@@ -50,9 +50,10 @@ def run_while(run: Run, statement: nodes.While) -> None:
             raise BreakLoop
         if accumulates and truth.periods:
             run.plan.adopt(truth.periods[0].quantity)
+            loop.length, loop.length_code = truth.periods[0].quantity, truth.periods[0].spelling
         run.execute(statement.body)
 
-    repeat(run, LoopRun(statement), passes, one_pass)
+    repeat(run, loop, passes, one_pass)
 
 
 def repeat(

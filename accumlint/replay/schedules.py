@@ -38,7 +38,25 @@ def length_of(run: Run, maker: Invocation) -> ScheduleLength | None:
     for value, spelling in given:
         if isinstance(value, Number | Symbol) and (quantity := as_number(run, value).quantity):
             return ScheduleLength(quantity, spelling)
-    return None
+    functions = [value for value in maker.inputs if isinstance(value, Function)]
+    return _length_in(run, functions[0]) if len(functions) == 1 else None
+
+
+def _length_in(run: Run, function: Function) -> ScheduleLength | None:
+    """The largest count that a `LambdaLR`'s function reads, unless it also converts by N."""
+    read = [
+        ScheduleLength(quantity, spelling)
+        for spelling, value in _captured(run, function)
+        if isinstance(value, Number | Symbol) and (quantity := as_number(run, value).quantity)
+    ]
+    if function.preset or any(run.size_of(number.quantity) for number in read):
+        return None
+    counts = [
+        number
+        for number in read
+        if number.quantity.counts_data or any(map(number.quantity.power_of, run.plan.sizes))
+    ]
+    return max(counts, key=lambda count: abs(count.quantity.coefficient), default=None)
 
 
 def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quantity]:
@@ -46,7 +64,8 @@ def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quanti
     for value in values if depth else ():
         inner = value.contents()
         if isinstance(value, Function):
-            inner = _captured(run, value)
+            inner = [read for _, read in _captured(run, value)]
+            inner += value.preset.inputs if value.preset else ()
         elif isinstance(value, Symbol) and isinstance(value.role, Optimizer | Loader):
             yield from [_GIVEN_A_LOADER] if isinstance(value.role, Loader) else []
         elif isinstance(value, Symbol | Number):
@@ -55,20 +74,19 @@ def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quanti
         yield from numbers_in(run, inner, depth - 1)
 
 
-def _captured(run: Run, function: Function) -> list[Value]:
-    """The values of the variables and attributes that a function reads from around it."""
+def _captured(run: Run, function: Function) -> list[tuple[nodes.Expression, Value]]:
+    """The variables and attributes that a function reads from around it, with their values."""
     own = {parameter.name for parameter in function.definition.parameters}
     outer, run.frame = run.frame, function.frame
     try:
-        read = [
-            run.evaluate(expression)
+        return [
+            (expression, run.evaluate(expression))
             for statement in nodes.walk(function.definition.body)
             for expression in statement.expressions
-            if _root_name(expression) not in (None, "grad", *own)
+            if _root_name(expression) not in (None, *own) and expression.last_name != "grad"
         ]
     finally:
         run.frame = outer
-    return [*read, *(function.preset.inputs if function.preset else ())]
 
 
 def _root_name(expression: nodes.Expression) -> str | None:

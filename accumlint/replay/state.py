@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
+from accumlint import names
 from accumlint.events import Backward, Event, May, Unknown
 from accumlint.moments import Guard, LoopRun, Moment, Pass
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
+from accumlint.program.project import LIBRARIES
 from accumlint.quantity import Quantity
 from accumlint.replay.values import Frame, Invocation, Mode, Symbol, Value
 
@@ -23,6 +25,7 @@ NO_ACCUMULATION = "<no accumulation>"
 # The flag that leaves a short window at the end of each epoch, for code that flushes it.
 SHORT_TAIL = "<short tail>"
 
+_OBJECT_METHODS = {"parameters", "zero_grad", "step"}
 _State = TypeVar("_State")
 
 
@@ -211,7 +214,16 @@ class Run(ABC):
 
     def imported(self, path: str) -> Value:
         if path not in self._imports:
-            self._imports[path] = Symbol(path, name=path.rpartition(".")[2], path=path)
+            name = path.rpartition(".")[2]
+            # A model or an optimizer may be imported ready-made, and is then no module.
+            uses = self.effects.uses.get(name, set())
+            is_object = uses & _OBJECT_METHODS or (names.loader(name) and not uses - {"dataset"})
+            is_own = (
+                "." in path
+                and path.partition(".")[0] not in (*LIBRARIES, "builtins")
+                and name.islower()
+            )
+            self._imports[path] = Symbol(path, name=name, path="" if is_object and is_own else path)
         return self._imports[path]
 
     def distinct_key(self, key: str) -> str:

@@ -19,6 +19,7 @@ from accumlint.replay.values import (
     Stream,
     Symbol,
     Value,
+    symbols_in,
 )
 
 _LONGEST_LIST = 8
@@ -36,6 +37,8 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
         items = value.items[:_LONGEST_LIST]
         count = len(items) if value.complete else None
         length = length_of(run, value)
+        if value.fetched_in:
+            code, is_data = value.fetched_in.length_code or code, True
         return Stream(lambda i, _: _listed(run, items, i), count, length, code, is_data=is_data)
     source = value if isinstance(value, Symbol) else run.unknown()
     loader = roles.loader_of(source)
@@ -44,9 +47,15 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
         length=length_of(run, source),
         length_code=code if loader else "",
         loaders=(loader,) if loader else (),
-        is_data=is_data or bool(loader),
+        is_data=is_data or bool(loader) or _wraps_loader(source),
         may_train=_may_train(run, source.made_by),
     )
+
+
+def _wraps_loader(source: Symbol) -> bool:
+    maker = source.made_by
+    given = maker.inputs if maker and isinstance(maker.callee, Function) else []
+    return any(map(roles.loader_of, symbols_in(given)))
 
 
 def _may_train(run: Run, maker: Invocation | None) -> bool:
@@ -58,6 +67,8 @@ def _may_train(run: Run, maker: Invocation | None) -> bool:
 def length_of(run: Run, value: Value) -> Number:
     if isinstance(value, Stream) and value.length:
         return value.length
+    if isinstance(value, Items) and value.fetched_in and value.fetched_in.length:
+        return value.fetched_in.length
     if isinstance(value, Items) and value.complete:
         return Number.literal(len(value.items))
     if isinstance(value, Items) and value.grown_in:

@@ -230,6 +230,7 @@ class Items(Value):
     items: list[Value]
     complete: bool = True
     grown_in: LoopRun | None = None
+    fetched_in: Stream | None = None  # the comprehension's, if each item is a new batch
 
     def contents(self) -> list[Value]:
         return self.items

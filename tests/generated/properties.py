@@ -48,6 +48,9 @@ def wrong_order(case):
         replays = [list(_without_idle_clears(replay, case.text)) for replay in replays]
     stand_in = source_of(replace(case.design, length=str(WINDOW)))
     for calls in map(opening_calls, dict.fromkeys([case.text, stand_in])):
+        if case.design.has_inner_loop and case.design.step_at != "step":
+            # A loop that steps on each pass is no window, and is replayed for two passes.
+            calls = calls[: [i for i, (kind, _) in enumerate(calls) if kind == "Backward"][1] + 1]
         if any(replay[: len(calls)] == calls for replay in replays):
             return None
     return f"no replay starts with {', '.join(f'{kind} {line}' for kind, line in calls)}"

@@ -98,8 +98,9 @@ def _loss(design, script):
         loss = f"F.cross_entropy({', '.join(filter(None, ['$model(x)', 'y', reduction]))})"
     steps = []
     if design.loss == "two_terms":
+        # Neither weight is 1/N, which the catalogue takes for the window's division.
         term = loss.replace("$model(x)", "logits")
-        steps, loss = ["logits = $model(x)"], f"(0.25 * {term} + 0.75 * {term})"
+        steps, loss = ["logits = $model(x)"], f"(0.375 * {term} + 0.625 * {term})"
     if design.loss_helper == "yes":
         return [], script.call_of("compute_loss", [*steps, f"return {loss}"])
     return steps, loss
