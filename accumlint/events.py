@@ -61,7 +61,7 @@ class Loss:
 class May(Flag):
     READ = auto()
     SCALE = auto()
-    AVERAGE = auto()  # scale by the number of micro-batches, and by nothing else
+    AVERAGE = auto()  # divide by a count, which leaves a GradScaler's factor as it is
     CLEAR = auto()
     STEP = auto()
     GLANCE = auto()  # nothing in sight links the code to the gradients, but it could read them

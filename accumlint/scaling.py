@@ -1,9 +1,22 @@
 """How a window's losses are scaled: the facts that the rules on scaling share."""
 
+import re
+
 from accumlint import names
-from accumlint.events import MEANS, Backward, May, Reduction, Scaling, StepDivisor, Term, may_happen
+from accumlint.events import (
+    MEANS,
+    Backward,
+    May,
+    Reduction,
+    Scaling,
+    StepDivisor,
+    Term,
+    may_happen,
+    only,
+)
 from accumlint.moments import Period
 from accumlint.quantity import Quantity
+from accumlint.timeline import Timeline
 from accumlint.windows import Update
 
 _UNITS = (Quantity(1), Quantity(-1))
@@ -43,12 +56,20 @@ def divides_by(backward: Backward, window: Quantity) -> bool:
     )
 
 
-def is_meant_as_window(period: Period, backwards: list[Backward]) -> bool:
-    """Whether a period's name, or a loss divided by it, says that it is there to accumulate."""
-    is_named = any(
-        map(names.window, period.spelling.replace('"', ".").replace("'", ".").split("."))
+def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
+    """Whether a period's name, or a division by it, says that it is there to accumulate."""
+    window, events = period.quantity, timeline.events
+    if any(map(names.window, re.findall(r"\w+", period.spelling))):
+        return True
+    factors = [scaled.factor for scaled in only(Scaling, events)]
+    # A short last window makes the divisor `min(n, ...)`.
+    is_capped = any(f"min({window}," in str(factor) for factor in factors)
+    return (
+        is_capped
+        or Quantity() / window in factors
+        or any(divides_by(backward, window) for backward in only(Backward, events))
+        or may_happen(May.AVERAGE, events)
     )
-    return is_named or any(divides_by(backward, period.quantity) for backward in backwards)
 
 
 def _may_be_divided(backward: Backward, update: Update) -> bool:

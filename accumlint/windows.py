@@ -210,7 +210,7 @@ class Training:
         clears = [c for c in only(Clear, self.events) if self.serves(c, update.step.optimizer)]
         if not outer or any(own in clear.at.path for clear in clears):
             return None
-        return next((c for c in clears if c.at.loop and c.at.loop.statement is outer[-1]), None)
+        return next((clear for clear in clears if outer[-1] in clear.at.path), None)
 
     def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
         """With the optimizer's constructor out of sight, the only model must be what it trains."""
@@ -263,7 +263,11 @@ class Training:
 
     def _update(self, windows: list[Window]) -> Update:
         lengths = Counter(len(window.micro_batches) for window in windows)
-        count, is_n, length = max((c, n in self._sizes.values(), n) for n, c in lengths.items())
+        sizes = self._sizes.values()
+        length = max(
+            lengths, key=lambda n: (n in sizes and lengths[n] > 1, lengths[n], n in sizes, n)
+        )
+        count, is_n = lengths[length], length in sizes
         is_inverted = self._is_inverted(windows, lengths)
         length = 2 if is_inverted else length
         typical = tuple(window for window in windows if len(window.micro_batches) == length)

@@ -122,7 +122,7 @@ def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault
         is_unguarded = backward.spelling and nodes.last_name(
             backward.spelling
         ) not in _assigned_under(guard)
-        is_window = scaling.is_meant_as_window(guard.period, backwards)
+        is_window = scaling.is_meant_as_window(guard.period, timeline)
         if is_fresh and is_unguarded and is_window and not backward.loss.totals:
             message = "backward runs under the guard, so only each window's last micro-batch counts"
             yield _fault(timeline, backward, guard, message, "call backward before the guard")
@@ -148,7 +148,7 @@ def _is_certain(timeline: Timeline, guard: Guard, backwards: list[Backward]) -> 
         return False
     name = nodes.last_name(counter)
     is_index = period.loop.statement and name in nodes.assigned_names(period.loop.statement)
-    if not period.is_remainder and (is_index or not scaling.is_meant_as_window(period, backwards)):
+    if not period.is_remainder and (is_index or not scaling.is_meant_as_window(period, timeline)):
         return False
     return timeline.counters.get(name, isinstance(counter, nodes.Name | nodes.Literal))
 

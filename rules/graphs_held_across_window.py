@@ -102,6 +102,8 @@ def _repairs(
         return
     total, division = _name_of_total(adding), _late_division(backward)
     others = [s for s in bench.readers_of(total, adding) if s not in (adding, call)]
+    if any(statement.blocks for statement in others):
+        return  # the total decides something, such as whether to update
 
     def backward_of(code: str) -> str:
         share = f"({rewriting.operand(code)} / {division})" if division else rewriting.operand(code)
@@ -117,7 +119,15 @@ def _repairs(
         edits += (bench.layout.insert_before(adding, [*naming, backward_of(name)]),)
         edits += rewriting.replace(bench, loss, f"{name}.detach()")
     title = "Call backward on each micro-batch"
-    yield Repair(title, False, edits, _steps_alike, reshapes=True, changes_training=False)
+    yield Repair(
+        title,
+        False,
+        edits,
+        _steps_alike,
+        reshapes=True,
+        leads_to=("ACC201", "ACC202"),
+        changes_training=False,
+    )
 
 
 def _is_plain_sum(timeline: Timeline, backward: Backward) -> bool:

@@ -47,6 +47,7 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Window,
     Workbench,
     evidence,
     quoted,
@@ -61,13 +62,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         first = update.all_windows[0]
-        if first.previous or not first.backwards or may_happen(May.STEP, first.events):
+        if not first.backwards or may_happen(May.STEP, first.events):
             continue
         per_micro_batch = {
             call.at.node for call in training.on_every_micro_batch(SchedulerStep, update)
         }
         has_rival = bool(only(Step, first.events))
-        for call in only(SchedulerStep, first.events):
+        for call in _early_calls(timeline, first):
             # A loop that only steps the scheduler fast-forwards it.
             shares_loop = call.at.loop and first.step.at.is_within(call.at.loop)
             is_its = training.serves(call, first.step.optimizer) and (
@@ -86,6 +87,22 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence(timeline, update, call),
                     partial(_repairs, call, first.step),
                 )
+
+
+def _early_calls(timeline: Timeline, window: Window) -> list[SchedulerStep]:
+    """Before the first update any call is early, and later one that gets ahead of the steps."""
+    if not window.previous:
+        return only(SchedulerStep, window.events)
+    past = timeline.events[: timeline.events.index(window.step)]
+    steps = sum(step.optimizer is window.step.optimizer for step in only(Step, past))
+    return [
+        call
+        for call in only(SchedulerStep, window.events)
+        if any(statement in call.at.statement.following() for statement in window.step.at.path)
+        if call.at.loop is window.step.at.loop
+        if sum(other.scheduler is call.scheduler for other in only(SchedulerStep, past))
+        == steps + 1
+    ]
 
 
 def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repair]:

@@ -79,7 +79,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         is_unpaced = update.length == 1 and backwards and not update.step.at.guards
         if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
             continue
-        paced = _paced_call(training, update)
+        paced = _paced_call(timeline, update)
         if not paced and (clear := _clear_around_window(training, update)):
             yield _fault_in_inner_loop(timeline, update, clear)
         elif paced or (
@@ -88,9 +88,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             yield _fault(timeline, update, paced)
 
 
-def _paced_call(training: Training, update: Update) -> Clear | Clip | None:
+def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
     """A clear or a clip that waits for a window, in the loop whose step does not."""
-    step, backwards = update.step, list(update.windows[-1].backwards)
+    step, training = update.step, training_in(timeline)
     calls = [
         event
         for event in training.events
@@ -102,7 +102,7 @@ def _paced_call(training: Training, update: Update) -> Clear | Clip | None:
         is_only_one = all(other.at.guards for other in calls if type(other) is type(call))
         if guard and is_only_one and guard.period.loop is step.at.loop:
             is_for_logging = names.harmless(guard.period.spelling.rpartition(".")[2])
-            is_window = scaling.is_meant_as_window(guard.period, backwards)
+            is_window = scaling.is_meant_as_window(guard.period, timeline)
             if is_window or (isinstance(call, Clear) and not is_for_logging):
                 return call
     return None

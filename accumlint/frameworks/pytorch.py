@@ -20,7 +20,6 @@ from accumlint.program import idioms, nodes
 from accumlint.program.effects import Effect
 from accumlint.quantity import Quantity
 from accumlint.replay import losses, roles, unreadable
-from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
     NONE,
@@ -110,7 +109,11 @@ def average_update(run: Run, call: Invocation) -> Value | None:
     average = callee.receiver if isinstance(callee, Function) else call.receiver
     maker = average.made_by if isinstance(average, Symbol) else None
     given = [*call.inputs, *(maker.inputs if maker else ())]
-    if not (roles.parameters_in(given) or any(roles.models_in(run, given))):
+    body = nodes.walk(callee.definition.body) if isinstance(callee, Function) else ()
+    is_of_weights = (maker and "swa_utils" in maker.path) or any(
+        "parameters" in nodes.mentioned_names(statement) for statement in body
+    )
+    if not (is_of_weights or roles.parameters_in(given) or any(roles.models_in(run, given))):
         return None
     if not (_has_own_interval(callee, maker, call) or _allows_for_window(run, given)):
         run.emit(AverageUpdate(run.here()))
@@ -139,8 +142,8 @@ def gradient(run: Run) -> Value:
     if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
     if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
-        number = as_number(run, run.evaluate(divisor))
-        run.emit_unknown(May.AVERAGE if number.loop or run.size_of(number.quantity) else May.SCALE)
+        is_unscaling = "scale" in f"{divisor.code} {run.evaluate(divisor).key}".lower()
+        run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)
         return run.unknown()
     stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
     is_scaling = isinstance(statement, nodes.AugmentedAssign)

@@ -1,6 +1,5 @@
 """Which way a branch goes when its condition is not known."""
 
-import re
 from dataclasses import dataclass
 
 from accumlint.events import May, MissedStep
@@ -44,7 +43,7 @@ def branch(run: Run, statement: nodes.If) -> None:
         return
 
     run.known_tests += by_its_period(truth) is not None
-    periods = [period for period in truth.periods if _is_window(period, then, otherwise)]
+    periods = [period for period in truth.periods if _is_window(period, statement, then, otherwise)]
     for period in periods:
         run.plan.adopt(period.quantity, period.loop)
     jumps = bool(then.jump) != bool(otherwise.jump)
@@ -115,7 +114,7 @@ def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
     return _Arm(block, own, own if jump else own | run.effects.after(statement), jump)
 
 
-def _is_window(period: Period, then: _Arm, otherwise: _Arm) -> bool:
+def _is_window(period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
     """Whether a periodic test paces training, rather than logging, saving or stopping."""
     if isinstance(then.jump, nodes.Break) or isinstance(otherwise.jump, nodes.Break):
         return False
@@ -126,20 +125,18 @@ def _is_window(period: Period, then: _Arm, otherwise: _Arm) -> bool:
         governed, differing = then.own | otherwise.own, then.own ^ otherwise.own
     if period.is_remainder:
         return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
-    if differing & (Effect.CLEAR | Effect.BACKWARD) == Effect.CLEAR and _resets(
-        period, then, otherwise
-    ):
+    if differing & (Effect.CLEAR | Effect.BACKWARD) == Effect.CLEAR and _resets(statement):
         return True
     return bool(
         governed & Effect.SWITCH or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
     )
 
 
-def _resets(period: Period, *arms: _Arm) -> bool:
-    """Whether an arm sets the counter back, as a window's guard does."""
-    tested = set(re.findall(r"\w+", period.operation.code)) if period.operation else set()
-    assignments = (s for arm in arms for s in arm.block if isinstance(s, nodes.Assign))
-    return any(tested & nodes.assigned_names(statement) for statement in assignments)
+def _resets(guard: nodes.If) -> bool:
+    """Whether a counter that it tests is set back, as a window's guard does."""
+    governed = (*guard.then, *guard.otherwise, *guard.following())
+    assignments = (statement for statement in governed if isinstance(statement, nodes.Assign))
+    return any(nodes.mentioned_names(guard) & nodes.assigned_names(s) for s in assignments)
 
 
 def _preferences(then: _Arm, otherwise: _Arm) -> tuple[bool | None, bool]:

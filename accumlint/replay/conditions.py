@@ -169,7 +169,7 @@ def _within_window(run: Run, period: Period, bound: Number) -> float | None:
     """The 127 of `i % 128 == 127`, once a smaller number stands in for 128."""
     real, size = period.quantity.default, run.size_of(period.quantity)
     is_literal = bound.quantity is not None and bound.quantity.is_literal
-    if real and size and is_literal and bound.value and bound.value > max(real / 2, 1):
+    if real and size and is_literal and bound.value and bound.value >= max(real - 1, 1):
         return bound.value - real + size
     return bound.value
 

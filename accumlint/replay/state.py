@@ -66,7 +66,8 @@ class Plan:
         raise Replan
 
     def _size_for(self, window: Quantity) -> int:
-        if (window.default or 0) in range(2, LARGEST_REAL_WINDOW + 1):
+        # With a window of 2, an inverted guard cannot be told from one that is off by one.
+        if (window.default or 0) in range(2 if window.is_literal else 3, LARGEST_REAL_WINDOW + 1):
             return int(window.default or 0)
         # Two settings may be two names for one window, so they must not drift apart.
         return next(iter(self.sizes.values()), WINDOW)
@@ -217,7 +218,11 @@ class Run(ABC):
             name = path.rpartition(".")[2]
             # A model or an optimizer may be imported ready-made, and is then no module.
             uses = self.effects.uses.get(name, set())
-            is_object = uses & _OBJECT_METHODS or (names.loader(name) and not uses - {"dataset"})
+            is_object = (
+                uses & _OBJECT_METHODS
+                or (name in ("model", "net") and "()" in uses)
+                or (names.loader(name) and not uses - {"dataset"})
+            )
             is_own = (
                 "." in path
                 and path.partition(".")[0] not in (*LIBRARIES, "builtins")

@@ -55,6 +55,11 @@ class Case:
         serious = {code for code, severity, _ in self.reading.findings if severity > Severity.NOTE}
         return sorted(serious.difference(_MEMORY_CODES))
 
+    @property
+    def is_flagged(self):
+        """A wrong scale is only seen once each micro-batch has a backward, as ACC601 asks."""
+        return bool(self.alarms) or any(code == "ACC601" for code, _, _ in self.reading.findings)
+
     @cached_property
     def fixed(self):
         """The loop after `--fix --unsafe-fixes`. It is this very case if nothing changed."""

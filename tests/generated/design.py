@@ -211,7 +211,7 @@ _SLIPS_OF = {
     "count_last": (*_REMAINDER_SLIPS, "never_raised"),
     "reset_equal": ("never_raised", "never_reset"),
     "reset_at_least": ("never_raised", "never_reset"),
-    "countdown": ("never_raised", "never_reset"),
+    "countdown": ("never_reset",),
     "distance": ("never_reset",),
 }
 
@@ -256,6 +256,22 @@ def _exemptions(d):
     # Once the step is moved, such a schedule is as right left behind as moved and shortened.
     if d.step_at != "step" and d.paces_by_micro_batch:
         yield _simplest("schedule_in")
+    # Under a budget of samples, or over parts of a size, N is not known.
+    if d.guard == "samples" and d.scaling in ("twice", "multiplied", "other_literal"):
+        yield _simplest("scaling")
+    if d.driver in ("split", "strided") and d.scaling in ("twice", "multiplied", "other_literal"):
+        yield _simplest("scaling")
+    if d.guard == "samples":
+        yield _simplest("schedule_in") | {
+            "clear_at": d.clear_at.replace("window_start", "after_step")
+        }
+    # An attribute may be raised by code that is out of sight.
+    if d.home == "class" and d.guard_slip == "never_raised":
+        yield _simplest("guard_slip")
+    # With nothing that says it accumulates, such a guard passes for a delayed update.
+    is_unnamed = d.length_from == "literal" or d.length_name == "k"
+    if is_unnamed and d.scaling == "none" and d.guard_slip != "no":
+        yield _simplest("scaling")
     # Clipping twice in a row differs from clipping once only by PyTorch's epsilon.
     if "+" in d.clip_at and (d.guard == "none" or d.step_at != "step"):
         yield {"clip_at": "before_step"}

@@ -22,7 +22,7 @@ def false_alarm(case):
 
 def missed_fault(case):
     assert not _is_broken(case), case.differences
-    if case.differences and not case.alarms:
+    if case.differences and not case.is_flagged:
         return f"no finding, but it differs: {', '.join(case.differences)}"
     return None
 
@@ -31,7 +31,7 @@ def unsound_fix(case):
     fixed = case.fixed
     if fixed is case or not fixed.differences:
         return None
-    if _is_broken(fixed) or not case.differences or not fixed.alarms:
+    if _is_broken(fixed) or not case.differences or not fixed.is_flagged:
         return f"once fixed it differs: {', '.join(fixed.differences)}"
     return None
 
@@ -44,10 +44,10 @@ def wrong_order(case):
     """One of the replays has the flags of the real run, and either its N or a stand-in."""
     analysis = case.reading.analysis
     replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
-    if case.design.clear == "by_hand":
-        replays = [list(_without_idle_clears(replay, case.text)) for replay in replays]
+    replays = [_observable(replay, case) for replay in replays]
     stand_in = source_of(replace(case.design, length=str(WINDOW)))
     for calls in map(opening_calls, dict.fromkeys([case.text, stand_in])):
+        calls = _observable(calls, case)
         if case.design.has_inner_loop and case.design.step_at != "step":
             # A loop that steps on each pass is no window, and is replayed for two passes.
             calls = calls[: [i for i, (kind, _) in enumerate(calls) if kind == "Backward"][1] + 1]
@@ -71,13 +71,16 @@ PROPERTIES = (
 )
 
 
-def _without_idle_clears(calls, text):
-    """Setting gradients to None when there are none leaves nothing for a recorder to see."""
-    lines, has_gradients = text.splitlines(), False
+def _observable(calls, case):
+    """The recorder infers edits by hand from the gradients that the next backward or step meets."""
+    lines, has_gradients, seen = case.text.splitlines(), False, []
     for kind, line in calls:
-        if has_gradients or "grad = None" not in lines[line - 1]:
-            yield kind, line
+        is_idle = "grad = None" in lines[line - 1] and not has_gradients
+        is_unordered = case.design.clear == "by_hand" and kind not in ("Backward", "Step", "Clear")
+        if not (is_idle or is_unordered or "grad /=" in lines[line - 1]):
+            seen.append((kind, line))
         has_gradients = kind == "Backward" or (has_gradients and kind != "Clear")
+    return seen
 
 
 def _is_broken(case):
