@@ -177,7 +177,7 @@ class _Choice:
         if truth.operands:
             return self._settle_all(truth)
         if truth.flag and self.governed & _DECIDING:
-            guards_event = bool(self.governed & (Effect.TRAINING | Effect.SWITCH))
+            guards_event = bool(self.governed & (Effect.TRAINING | Effect.SWITCH | Effect.CYCLE))
             self.run.note_decision(truth.flag, guards_event=guards_event)
         if truth.value is not None:
             return truth.value

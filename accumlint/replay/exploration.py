@@ -57,10 +57,8 @@ class Exploration:
 
     def neighbours(self, variant: Variant, flags: Collection[str]) -> Iterator[Variant | None]:
         """The replays in which turning one of these flags may make a difference."""
-        steering = [
-            f for f in flags if f in variant.deciding and not variant.deciding[f].guards_event
-        ]
-        yield from (self._turned(variant, [flag]) for flag in flags if flag not in steering)
+        guarding, steering = _by_kind(variant, flags)
+        yield from (self._turned(variant, [flag]) for flag in guarding)
         yield from self._search(variant, steering)
 
     def _search(self, variant: Variant, flags: list[str]) -> Iterator[Variant | None]:
@@ -94,16 +92,26 @@ class Exploration:
         variants = [first] if first else []
         turned: set[object] = set()
         for variant in variants:  # grows as an arm reveals flags of its own
-            fresh = {f: _test_of(f, d) for f, d in variant.deciding.items()}
-            fresh = {f: test for f, test in fresh.items() if turned.isdisjoint((f, test))}
-            if self.with_short_tails and variant is first:
-                fresh[SHORT_TAIL] = SHORT_TAIL
-            turned.update(fresh, fresh.values())
-            for neighbour in self.neighbours(variant, fresh):
+            tests = {flag: _test_of(flag, decision) for flag, decision in variant.deciding.items()}
+            fresh = [flag for flag, test in tests.items() if turned.isdisjoint((flag, test))]
+            guarding, steering = _by_kind(variant, fresh)
+            if variant is first and self.with_short_tails and SHORT_TAIL not in guarding:
+                guarding.append(SHORT_TAIL)
+            turned.update(guarding, (tests.get(flag) for flag in guarding))
+            # Turning a steering flag back refutes most faults that it brings, so one replay does.
+            groups = [*([flag] for flag in guarding), steering if variant is first else []]
+            for group in filter(None, groups):
+                neighbour = self._turned(variant, group)
                 if not neighbour or len(variants) == _MOST_VARIANTS:
                     return variants
                 variants.append(neighbour)
         return variants
+
+
+def _by_kind(variant: Variant, flags: Collection[str]) -> tuple[list[str], list[str]]:
+    """The flags that guard an event, and the steering ones, which only choose a value."""
+    guarding = [flag for flag in flags if variant.deciding[flag].guards_event]
+    return guarding, [flag for flag in flags if flag not in guarding]
 
 
 def _test_of(flag: str, decision: Decision) -> object:

@@ -23,7 +23,8 @@ test_lookalikes = cases(
             batch_size = 12
             batches = len(dataset) // batch_size
             for i in range(batches):
-                (criterion(model(dataset[i * batch_size : (i + 1) * batch_size])) / accum).backward()
+                x = dataset[i * batch_size : (i + 1) * batch_size]
+                (criterion(model(x)) / accum).backward()
                 if (i + 1) % accum == 0 or i + 1 == batches:
                     optimizer.step()
                     optimizer.zero_grad()
@@ -134,7 +135,8 @@ test_lookalikes = cases(
         import torch
         from torch.utils.data import DataLoader
 
-        loader = DataLoader(dataset, sampler=torch.utils.data.RandomSampler(dataset, replacement=True))
+        sampler = torch.utils.data.RandomSampler(dataset, replacement=True)
+        loader = DataLoader(dataset, sampler=sampler)
         for epoch in range(epochs):
             x, y = next(iter(loader))
             optimizer.zero_grad()
