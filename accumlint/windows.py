@@ -122,7 +122,14 @@ class Training:
         by_site: dict[tuple[object, ...], list[Window]] = defaultdict(list)
         for window in self.windows:
             by_site[window.step.optimizer, window.step.at.site].append(window)
-        self.updates = [self._update(windows) for windows in by_site.values()]
+        # A later fold repeats the first with a new optimizer, and is replayed in part only.
+        first_steps: dict[tuple[Node, ...], Step] = {}
+        self.updates = [
+            self._update(windows)
+            for windows in by_site.values()
+            if (step := windows[0].step).optimizer.made_at
+            <= first_steps.setdefault(step.at.site, step).at.tick
+        ]
 
     def reaches(self, backward: Backward, optimizer: Optimizer) -> bool:
         """Whether the backward may leave gradients on the optimizer's parameters."""

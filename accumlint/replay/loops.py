@@ -80,11 +80,16 @@ def repeat(
 
 
 def usual_passes(run: Run, statement: nodes.Statement | None) -> int:
-    if statement not in run.plan.long_loops:
-        return _EPOCHS
-    # One window of the second epoch shows all that the first has left behind.
-    is_second = run.passes and run.passes[-1].index and not run.flags.get(SHORT_TAIL)
-    return run.epoch_length // WINDOWS_PER_EPOCH if is_second else run.epoch_length
+    """One window of a later epoch shows all that the first has left behind."""
+    is_later = any(current.index for current in run.passes) and not run.flags.get(SHORT_TAIL)
+    if statement in run.plan.long_loops:
+        return run.epoch_length // WINDOWS_PER_EPOCH if is_later else run.epoch_length
+    is_nested = len(run.passes) > 1 and any(current.index for current in run.passes[:-1])
+    return 1 if is_later and is_nested and _steps(run, statement) else _EPOCHS
+
+
+def _steps(run: Run, statement: nodes.Statement | None) -> bool:
+    return statement is not None and bool(run.effects.of([statement]) & Effect.STEP)
 
 
 def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:
