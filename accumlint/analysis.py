@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,9 @@ from accumlint.timeline import Timeline
 from accumlint.windows import training_in
 
 Key = tuple[str, nodes.Node]
+
+# Each further try costs a replay for every flag, and hardly ever ends otherwise.
+_MOST_REFUTATIONS = 3
 
 
 class Analysis:
@@ -54,9 +58,14 @@ class Analysis:
         """By rule code and the place of the finding."""
         confirmed: dict[Key, Fault] = {}
         for exploration in self.explorations:
+            refutations: Counter[Key] = Counter()
             for variant in exploration.variants:
                 for key, fault in self.judge(variant).items():
-                    if key not in confirmed and not self.is_refuted(exploration, variant, key):
+                    if key in confirmed or refutations[key] == _MOST_REFUTATIONS:
+                        continue
+                    if self.is_refuted(exploration, variant, key):
+                        refutations[key] += 1
+                    else:
                         confirmed[key] = fault
         return confirmed
 
@@ -86,11 +95,17 @@ class Analysis:
         for loop in dict.fromkeys(map(self.loop_of, backwards)):
             if loop and loop not in self.understood_loops:
                 yield loop, "no optimizer step is in sight"
-        is_exhausted = any(exploration.ran_out_of_fuel for exploration in self.explorations)
-        reason = "it is too large to replay" if is_exhausted else "no replay reached its backward"
-        for statement in self.effects.statements:
-            if statement not in ran and self._is_innermost_training_loop(statement):
-                yield statement, reason
+        exhausted = [found for found in self.explorations if found.ran_out_of_fuel]
+        timelines = (variant.timeline for found in exhausted for variant in found.variants)
+        in_part = (self.loop_of(b) for t in timelines for b in only(Backward, t.events))
+        for loop in dict.fromkeys(in_part):
+            if loop and loop in self.understood_loops:
+                yield loop, "it is too large to replay under all its settings"
+        reason = "it is too large to replay" if exhausted else "no replay reached its backward"
+        calls = (s for s in self.effects.statements if self.effects.own(s) & Effect.BACKWARD)
+        for loop in dict.fromkeys(map(_innermost_loop, calls)):
+            if loop and loop not in ran:
+                yield loop, reason
 
     def own_statement(self, event: Event) -> nodes.Statement | None:
         """The innermost statement of this file on the way to an event."""
@@ -138,19 +153,16 @@ class Analysis:
             course_of(definite(other.timeline)) == course_of(definite(variant.timeline))
         )
 
-    def _is_innermost_training_loop(self, statement: nodes.Statement) -> bool:
-        def trains(candidate: nodes.Statement) -> bool:
-            is_loop = isinstance(candidate, nodes.Loop)
-            return is_loop and bool(self.effects.of([candidate]) & Effect.BACKWARD)
-
-        return trains(statement) and sum(map(trains, nodes.walk([statement]))) == 1
-
     def _place_of(self, event: Event) -> nodes.Node | None:
         """A call in an imported file is reported where this file's loop leads to it."""
         if event.at.statement not in self.effects.foreign:
             return event.at.node
         is_own_loop = event.at.loop and event.at.loop.statement not in self.effects.foreign
         return self.own_statement(event) if is_own_loop else None
+
+
+def _innermost_loop(statement: nodes.Statement) -> nodes.Statement | None:
+    return next((s for s in statement.ancestors() if isinstance(s, nodes.Loop)), None)
 
 
 def _scene(fault: Fault) -> nodes.Statement | None:

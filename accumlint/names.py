@@ -22,9 +22,10 @@ _SETTINGS = r"args|cfg|config|conf|kwargs|params|name|type|path|state|dict|cls|c
 _HYPERPARAMETERS = r"betas?|eps|epsilon|decay|momentum|grouped|parameters|groups?|rate|use"
 
 optimizer = _words(
-    r"[a-z]*optimi[sz]ers?[a-z]?|[a-z]?optims?|opts?[dg]?|sgd|adamw?|rmsprop",
+    r"[a-z]*optimi[sz]ers?[a-z]?|[a-z]?optims?|opts?[dg]?|^_?(?:sgd|adamw?|rmsprop)$",
     unless=rf"{_SETTINGS}|{_HYPERPARAMETERS}|sched\w*|ema|level|steps?",
 )
+algorithm = _words(r"sgd|[a-z]?adam[a-z]?|rmsprop")
 settings = _words(r"args|cfg|configs?|conf|hparams|opts?|options|flags|settings")
 # `opt` and `opts` are as often the parsed options.
 options = _words(r"^opts?$")
@@ -65,6 +66,10 @@ reporting = _words(r"update|set_\w+|write|add|record|report|display|track|item|f
 finiteness = _words(r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*")
 learning_rate = _words(r"^(?:lr|learning_rate)$")
 data_source = _words(r"[a-z]*(?:datasets?|sampler)|ds|trainset")
+# Parameters by which a caller says that this micro-batch closes a window.
+closing = _words(
+    r"^(?:(?:do|should|need)_(?:update|step|optimi[sz]e)|update_(?:grad|weights|params))$"
+)
 # Attributes that a framework changes from one batch to the next.
 per_batch = _words(
     r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*|oom|skip\w*|sync_grad\w*|boundary|last|first"

@@ -43,6 +43,7 @@ class Optimizer:
     algorithm: str = ""
     gluon_parameters: Expression | None = None
     made_at: int = 0
+    decays: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,33 @@
 """The byte filter: most files hold no training code, and are never parsed.
 
-A sign is some words, which are quick to look for, and a pattern that the file's code must then
-match outside its strings and comments.
+A sign of training is a few clues, all of which the file's code must show outside its strings and
+comments. A clue is any of some patterns. Each starts with a literal, which makes the search fast.
 """
 
 import re
 from functools import lru_cache
 
-_LOADER = rb"(?i:loader)|(?<![a-z])dls?(?![a-z])|Dl"
+_LOADER = (
+    rb"oader",
+    rb"OADER",
+    rb"dl(?<![a-z]dl)s?(?![a-z])",
+    rb"D[Ll](?<![A-Z]DL)[Ss]?(?![A-Za-z])",
+)
+_CALL = rb"[\s\\]*\("
 _SIGNS = (
-    ((b"backward",), [rb"(?<!def )\b(?:manual_)?backward[\s\\]*\("]),
-    ((b"zero_grad",), [rb"\.[\s\\]*zero_grad\b"]),
-    ((b".step(", b"opt"), [rb"opt\w*\.step\(|\.step\(\s*[\w.]*opt"]),
-    ((b"accumulate_grad_batches",), [rb"accumulate_grad_batches\s*="]),
-    ((b"compute_loss", b"Trainer"), [rb"def compute_loss\b", rb"\bclass \w+\([^)]*Trainer"]),
+    [(rb"backward(?:(?<=\Wbackward)(?<!def backward)|(?<=manual_backward))" + _CALL,)],
+    [(rb"zero_grad(?<=[.\s]zero_grad)(?<!def zero_grad)\b",)],
+    [(rb"\.step\(",), (rb"opt\w*\.step\(", rb"\.step\(\s*[\w.]*opt")],
+    [(rb"accumulate_grad_batches\s*=",)],
+    [(rb"def compute_loss\b",), (rb"class \w+\([^)]*Trainer",)],
     # A loop that only evaluates can still restart or cycle its loader.
-    ((b"next",), [rb"\bnext\b|__next__", rb"\b(?:iter|__iter__|enumerate|zip)[\s\\]*\(", _LOADER]),
-    ((b"break", b"oader"), [rb"\bbreak\b", rb"\bfor\b[^:]*oader|DataLoader[\s\\]*\("]),
-    ((b"itertools", b"cycle"), [rb"\bcycle\b", _LOADER]),
+    [
+        (rb"next(?:__)?" + _CALL,),
+        _LOADER,
+        tuple(w + _CALL for w in (b"iter", b"iter__", b"enumerate", b"zip")),
+    ],
+    [(rb"oader",), (rb"break\b",), (rb"for\b[^:]*oader", rb"DataLoader" + _CALL)],
+    [(rb"itertools",), (rb"cycle\b",), _LOADER],
 )
 _SUPPRESSIONS = ((b"accumlint:",), (b"noqa", b"ACC"))
 # A string of one word is left, as a key such as "train_loader" names its value.
@@ -34,12 +44,11 @@ def may_train(data: bytes) -> bool:
     """Whether any rule could fire on these bytes."""
     if any(all(word in data for word in words) for words in _SUPPRESSIONS):
         return True
-    return any(
-        all(word in data for word in words)
-        and all(re.search(pattern, data) for pattern in patterns)
-        and all(re.search(pattern, _code_in(data)) for pattern in patterns)
-        for words, patterns in _SIGNS
-    )
+    return any(_shows(data, sign) and _shows(_code_in(data), sign) for sign in _SIGNS)
+
+
+def _shows(data: bytes, sign: list[tuple[bytes, ...]]) -> bool:
+    return all(any(re.search(pattern, data) for pattern in clue) for clue in sign)
 
 
 @lru_cache(maxsize=1)

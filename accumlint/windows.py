@@ -89,7 +89,8 @@ class Update:
     @property
     def times(self) -> str:
         """N, for a message."""
-        return f"`{self.spelling}`" if self.spelling else "N"
+        is_code = self.spelling and not self.spelling.isdigit()
+        return f"`{self.spelling}`" if is_code else self.spelling or "N"
 
     @property
     def step(self) -> Step:
@@ -211,13 +212,12 @@ class Training:
         events = update.windows[-1].events
         return [e for e in events if e in early and e.at.micro_batch == event.at.micro_batch]
 
-    def clear_around(self, update: Update) -> Clear | None:
-        """A clear in the loop around the step's own loop, if there is none within that one."""
+    def is_cleared_around(self, update: Update) -> bool:
+        """Whether the loop around the step's own loop clears, and that one does not."""
         *outer, own = (current.loop.statement for current in update.step.at.passes)
         clears = [c for c in only(Clear, self.events) if self.serves(c, update.step.optimizer)]
-        if not outer or any(own in clear.at.path for clear in clears):
-            return None
-        return next((clear for clear in clears if outer[-1] in clear.at.path), None)
+        clearing = {statement for clear in clears for statement in clear.at.path}
+        return bool(outer) and outer[-1] in clearing and own not in clearing
 
     def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
         """With the optimizer's constructor out of sight, the only model must be what it trains."""
@@ -280,7 +280,9 @@ class Training:
         typical = tuple(window for window in windows if len(window.micro_batches) == length)
         update = Update(typical, tuple(windows), is_inverted=is_inverted)
         is_regular = count > 1 or len(windows) == 1 or (is_n and len(windows) == 2)
-        is_unreadable = any(may_happen(May.STEP, window.filling) for window in typical)
+        # Beside a step that waits for a guard, a hook is hardly one that steps too.
+        may_step = any(may_happen(May.STEP, window.filling) for window in typical)
+        is_unreadable = may_step and not _pacing_guard(typical)
         return self._paced(update) if length > 1 and is_regular and not is_unreadable else update
 
     def _is_inverted(self, windows: list[Window], lengths: Counter[int]) -> bool:

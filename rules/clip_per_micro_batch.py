@@ -76,10 +76,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 (pace_label(update),),
                 evidence(timeline, update, clip),
                 partial(_repairs, training.clipping_beside(clip, update), update.windows[-1]),
+                stands_alone=True,
             )
 
 
 def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
+    if 0 < len(calls[-1].at.guards) < len(window.step.at.guards):
+        return  # the clip has a window of its own, and the step may have slipped under another test
     if edits := relocation.without_duplicates(bench, calls, window):
         yield Repair("Delete the duplicate clipping", True, edits, recounts=(Clip, Unscale))
         return

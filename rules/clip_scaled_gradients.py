@@ -68,7 +68,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             yield Fault(
                 Severity.ERROR,
                 f"{quoted(clip)} clips gradients that are still scaled,"
-                " so the update all but vanishes",
+                " so next to nothing is left once they are unscaled",
                 clip,
                 "meets gradients that are thousands of times too large",
                 "call the scaler's `unscale_` before clipping",

@@ -88,9 +88,11 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
     algorithm, divisor = update.step.optimizer.algorithm, update.step.divisor
     consequence = f"so the gradient is {update.times} times too large"
     if only(Clip, update.windows[-1].events):
-        consequence += " when it is clipped"
+        consequence += " before clipping"
     elif algorithm == "SGD":
         consequence = f"so each update is {update.times} times too large"
+    elif algorithm == "Adam" and update.step.optimizer.decays:
+        consequence += ", which weakens Adam's weight decay"
     elif "Adam" in algorithm:
         consequence += f", though {algorithm} cancels most of that"
     remedy = "multiply the step's batch size" if divisor else "divide the loss"

@@ -135,7 +135,7 @@ def _repairs(
 def _may_be_a_window(training: Training, update: Update) -> bool:
     """If the step's loop is no epoch and is cleared around, the step may be what is misplaced."""
     passes = update.step.at.passes
-    if len(passes) < 2 or update.length > 1 or not training.clear_around(update):
+    if len(passes) < 2 or update.length > 1 or not training.is_cleared_around(update):
         return False
     own, outer = passes[-1].loop, passes[-2].loop.statement
     is_epoch = own.length and own.length.counts_data

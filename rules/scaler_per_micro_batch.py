@@ -79,6 +79,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 (pace_label(update),),
                 evidence(timeline, update, call),
                 partial(_repairs, calls, update.windows[-1]),
+                stands_alone=True,
             )
 
 

@@ -47,6 +47,7 @@ from functools import partial
 
 from accumlint.events import SchedulerStep, only
 from accumlint.rule_api import (
+    Edits,
     Fault,
     Quantity,
     Repair,
@@ -80,7 +81,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 yield Fault(
                     Severity.WARNING,
                     f"{quoted(call)} runs once per update but its length counts micro-batches,"
-                    " so the schedule never finishes",
+                    " so only a part of the schedule runs",
                     call,
                     "runs once per update",
                     f"divide the schedule's length by {update.times}, rounding up",
@@ -140,36 +141,44 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
 
 def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator[Repair]:
     assert scheduler.length and update.quantity
-    window, spelling = update.quantity, scheduler.length.spelling
-    source, count = _source_of(bench, spelling)
-    spellings = (
-        [update.spelling, *update.windows[-1].backwards[-1].numbers.values()]
-        if update.windows[-1].backwards
-        else [update.spelling]
+    constructor = bench.statement_of(scheduler.length.spelling)
+    source, count = _source_of(bench, scheduler.length.spelling)
+    in_reach = (n for backward in update.windows[-1].backwards for n in backward.numbers.values())
+    spellings = sorted({*in_reach, update.spelling} - {""}, key=lambda n: (len(n), n))
+    products = [
+        (product, kept)
+        for statement in dict.fromkeys((source, constructor))
+        for product in statement.expressions
+        if type(product) is nodes.Binary and product.operator == "*"
+        for kept, factor in ((product.left, product.right), (product.right, product.left))
+        if factor.code in spellings or names.window(factor.last_name)
+    ]
+    dropped = tuple(
+        edit for p, kept in products for edit in rewriting.drop_operand(bench, p, keep=kept)
     )
-    for n in map(rewriting.operand, dict.fromkeys(filter(None, spellings))):
-        products = [e for e in source.expressions if type(e) is nodes.Binary and e.operator == "*"]
-        times_n = [
-            (e, kept)
-            for e in products
-            for kept, factor in ((e.left, e.right), (e.right, e.left))
-            if factor.code == n
-        ]
-        lengths: list[nodes.Expression] = [
-            e for e in source.expressions if isinstance(e, nodes.Call) and e.callee.code == "len"
-        ]
-        if times_n:
-            edits = [rewriting.drop_operand(bench, e, keep=kept) for e, kept in times_n]
-        elif lengths or not scheduler.raises_past_its_end:
-            # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
-            edits = [
-                rewriting.replace_grouped(bench, e, f"({e.code} + {n} - 1) // {n}")
-                for e in lengths or [count]
-            ]
-        else:
-            return
-        goal = partial(_is_divided, scheduler.length.quantity, window)
-        yield Repair("Count the schedule's length in updates", False, sum(edits, ()), goal)
+    lengths = [
+        e for e in source.expressions if isinstance(e, nodes.Call) and e.callee.code == "len"
+    ]
+    title = "Count the schedule's length in updates"
+    goal = partial(_is_divided, scheduler.length.spelling, update.quantity)
+    if dropped:
+        yield Repair(title, False, dropped, goal)
+    # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
+    for n in spellings if lengths or not (dropped or scheduler.raises_past_its_end) else ():
+        rounded = _rounded_up(bench, source, [*lengths] or [count], rewriting.operand(n))
+        yield Repair(title, False, dropped + rounded, goal)
+
+
+def _rounded_up(
+    bench: Workbench, source: nodes.Statement, counts: list[nodes.Expression], n: str
+) -> Edits:
+    codes = [f"({count.code} + {n} - 1) // {n}" for count in counts]
+    if len(codes) > 1 and len(set(codes)) == 1:
+        name = bench.fresh_name("updates_per_epoch")
+        naming = bench.layout.insert_before(source, [f"{name} = {codes[0]}"])
+        return naming, *(edit for count in counts for edit in rewriting.replace(bench, count, name))
+    pairs = zip(counts, codes, strict=True)
+    return tuple(edit for pair in pairs for edit in rewriting.replace_grouped(bench, *pair))
 
 
 def _source_of(
@@ -196,12 +205,12 @@ def _source_of(
     return constructor, length
 
 
-def _is_divided(length: Quantity, window: Quantity, before: Timeline, after: Timeline) -> bool:
+def _is_divided(spelling: nodes.Node, window: Quantity, before: Timeline, after: Timeline) -> bool:
     """The edit divides by the loop's own N, and not by another variable of that name."""
     pairs = zip(only(SchedulerStep, before.events), only(SchedulerStep, after.events), strict=True)
+    lengths = ((old.scheduler.length, new.scheduler.length) for old, new in pairs)
     return all(
-        new.scheduler.length is not None
-        and length / window in new.scheduler.length.quantity.terms()
-        for old, new in pairs
-        if old.scheduler.length and old.scheduler.length.quantity == length
+        new is not None and old.quantity / window in new.quantity.terms()
+        for old, new in lengths
+        if old and old.spelling is spelling
     )

@@ -96,7 +96,11 @@ def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) 
     loop = update.guard.period.loop if update.guard else None
     bounds = {*timeline.bounds.get(loop.statement, ()), loop.length} if loop else set()
     own_bounds = {term for bound in bounds if bound for term in bound.terms()}
-    return length.counts_data or length in own_bounds - {update.quantity, Quantity(1), Quantity(-1)}
+    own_bounds -= {update.quantity, Quantity(1), Quantity(-1)}
+    # A sweep of rates multiplies by the bound's root.
+    is_root = any(f"**{Quantity() / bound})" in str(length) for bound in own_bounds)
+    is_multiple = any(length.power_of(bound) > 0 for bound in own_bounds if not bound.is_literal)
+    return length.counts_data or length in own_bounds or is_multiple or is_root
 
 
 def _fault(timeline: Timeline, update: Update, call: SchedulerStep, *, is_certain: bool) -> Fault:

@@ -49,6 +49,7 @@ from accumlint.rule_api import (
     Effect,
     Fault,
     Guard,
+    Quantity,
     Repair,
     Severity,
     Timeline,
@@ -80,8 +81,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
             continue
         paced = _paced_call(timeline, update)
-        if not paced and (clear := _clear_around_window(training, update)):
-            yield _fault_in_inner_loop(timeline, update, clear)
+        if not paced and _steps_in_inner_loop(training, update):
+            yield _fault_in_inner_loop(timeline, update)
         elif paced or (
             backwards[-1].divisor and not may_happen(May.SCALE, update.windows[-1].events)
         ):
@@ -108,20 +109,23 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
     return None
 
 
-def _clear_around_window(training: Training, update: Update) -> Clear | None:
-    """The only clearing, if it runs once for each run of an inner loop over micro-batches."""
-    loop, backward = update.step.at.loop, update.windows[-1].backwards[-1]
-    if not (loop and loop.length) or loop.length.counts_data or len(update.step.at.passes) < 2:
-        return None
-    is_window = is_window_loop(loop) or scaling.divides_by(backward, loop.length)
-    return training.clear_around(update) if is_window else None
+def _steps_in_inner_loop(training: Training, update: Update) -> bool:
+    """Two of three must say that the step's loop is a window: its names, the loss, the clearing."""
+    loop, backward = update.step.at.loop, next(iter(update.windows[0].backwards), None)
+    if not (loop and loop.length and backward and backward.at.is_within(loop)):
+        return False
+    if len(update.step.at.passes) < 2 or loop.length.counts_data or loop.length == Quantity(1):
+        return False
+    is_divided = scaling.divides_by(backward, loop.length)
+    return is_window_loop(loop) + is_divided + training.is_cleared_around(update) >= 2
 
 
-def _fault_in_inner_loop(timeline: Timeline, update: Update, clear: Clear) -> Fault:
+def _fault_in_inner_loop(timeline: Timeline, update: Update) -> Fault:
+    loop = update.step.at.passes[-1].loop.statement
     return replace(
         _fault(timeline, update, None),
         help="step once, after the loop over the micro-batches",
-        related=((clear.at.node, "the loop is written to accumulate"),),
+        related=((loop, "the loop is written to accumulate"),) if loop else (),
         repairs=partial(_move_out, update),
     )
 

@@ -118,9 +118,17 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
         if expression.operator == "%" and expression.code == operation.code
     ]
     nested = _tests_under(bench, guard, operation)
+    # If `count + 1` is one too many in the remainder, it is also in `count + 1 == len(loader)`.
+    flushes = [
+        expression
+        for expression in bench.statement_of(operation).expressions
+        if isinstance(expression, nodes.Comparison) and type(expression.left) is nodes.Binary
+        if expression.left.code.strip("()") == operation.left.code.strip("()")
+    ]
     for remainders in (twins, [operation]):
         for shift in (1, -1):
-            counters = [remainder.left for remainder in dict.fromkeys((*remainders, *nested))]
+            tests = (*remainders, *nested, *(flushes if shift < 0 else ()))
+            counters = [test.left for test in dict.fromkeys(tests)]
             edits = tuple(
                 edit
                 for counter in counters

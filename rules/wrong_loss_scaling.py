@@ -85,7 +85,11 @@ def _misscaled(
         divisions = [s for s in term.scalings if s.factor == share and not _may_weigh(s, backward)]
         is_offset = any(s.factor.power_of(window) > 0 or s.factor == window for s in term.scalings)
         if len(divisions) + by_framework == 2 and not is_offset:
-            again = "the framework divides it again" if by_framework else "it is divided twice"
+            again = (
+                "the framework divides the loss too"
+                if by_framework
+                else "the loss is divided twice"
+            )
             message = f"{again}, so the gradient is {update.times} times too small"
             yield fault(divisions[-1], message, "divide once", partial(_undo, divisions[-1]))
     scaled = None if backward.divisor else _only_scaling(backward, share)

@@ -122,6 +122,8 @@ def insert_after_update(
     for depth in (1 if only_with_it else 0, 2):
         with suppress(Unfixable):
             anchor = anchors.anchor_of(bench.effects, window, (), depth)
+            if anchor.blocks and bench.effects.of([anchor]) & Effect.CLEAR:
+                continue  # another arm has its own
             place = anchors.end_of_update(timeline, window, anchor, window.step)
             _require_gradients_unneeded(bench.effects, place, window)
             yield (bench.layout.insert_after(place, lines),)
@@ -159,6 +161,13 @@ def exits_between(bench: Workbench, start: Statement, end: Statement) -> list[no
 
 
 def _insert(bench: Workbench, place: Statement, lines: list[str], *, after: bool) -> Edit:
+    above = [place] if after else place.siblings[: place.siblings.index(place)][-1:]
+    is_one_block = all(not line[:1].strip() for line in lines[1:])
+    for other in above if is_one_block else ():
+        # Two arms that are moved one after the other become two arms again.
+        half = other if isinstance(other, nodes.If) and not other.otherwise else None
+        if half and lines[0] == f"if {rewriting.opposite(half.test)}:":
+            return bench.layout.insert_after(other, ["else:", *lines[1:]])
     return (bench.layout.insert_after if after else bench.layout.insert_before)(place, lines)
 
 

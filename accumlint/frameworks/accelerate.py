@@ -145,5 +145,6 @@ def _gated(run: Run, subject: Symbol, call: Invocation) -> Value | None:
 def _is_prepared(state: _State, subject: Symbol) -> bool:
     """Only what was made in sight, and left out of a `prepare` in sight, is surely not."""
     maker = subject.made_by
-    was_left_out = bool(state.prepared) and subject not in state.prepared and maker is not None
-    return not was_left_out or (maker is not None and state.accelerator in maker.inputs)
+    if not (maker and state.prepared) or isinstance(maker.callee, storage.Method):
+        return True
+    return subject in state.prepared or state.accelerator in maker.inputs

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from accumlint import names
 from accumlint.events import Clear, EngineStep, May, Step
 from accumlint.frameworks import pytorch, windowing
-from accumlint.replay import roles
+from accumlint.replay import roles, unreadable
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
@@ -114,8 +114,10 @@ def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
         case "set_gradient_accumulation_boundary":
             engine.counter = None
             return NONE
-        case "gradient_accumulation_steps" if counter:
-            return counter.length
+        case "gradient_accumulation_steps":
+            length = unreadable.result_of(run, call)
+            engine.counter = counter or windowing.counter_of(run, length, _LENGTH)
+            return engine.counter.length
     return None
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from accumlint.events import Backward, CachedLoader, Fetch
 from accumlint.moments import LoopRun
+from accumlint.program import nodes
 from accumlint.replay import conditions, losses, numbers, storage, streams
 from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Run
+from accumlint.replay.state import Raised, Run
 from accumlint.replay.values import (
     NONE,
     Constant,
@@ -192,6 +193,8 @@ def _next(run: Run, call: Invocation) -> Value:
 
 def _take_next(run: Run, stream: Stream) -> Value:
     if stream.count == 0:
+        if isinstance(run.statement.parent, nodes.Try):
+            raise Raised
         return run.unknown()
     if _was_backpropagated(run, stream):  # micro-batches written out one after the other
         run.begin_micro_batch()

@@ -221,6 +221,8 @@ def _backward(run: Run, call: Invocation) -> Value:
     is_function = call.path.startswith("torch.autograd")
     loss = call.argument(0, "tensors") if is_function else call.receiver
     weights = call.argument(1, "grad_tensors") if is_function else call.argument(0, "gradient")
+    if call.arguments and call.receiver and roles.optimizer_of(run, call.receiver):
+        return backward(run, call.arguments[0], run.spelling(0))  # apex's `FP16_Optimizer`
     is_engine = call.arguments or (call.receiver and call.receiver.is_named(names.model))
     if is_engine and not (is_function or losses.graph_of(loss)):
         # Some engine's `backward(loss)`, which may divide, step and clear by itself.

@@ -117,6 +117,10 @@ class Effects:
             total |= self._total.get(statement, 0)
         return total
 
+    def own(self, statement: Statement) -> int:
+        """Without the effects of its blocks and of the functions that it calls."""
+        return self._own[statement]
+
     def role_of(self, call: nodes.Call) -> str | None:
         """The configured role of the longest name that the call's dotted name ends with."""
         if not self.roles:

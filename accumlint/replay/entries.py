@@ -2,25 +2,21 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from accumlint import names
 from accumlint.events import (
     CachedLoader,
-    May,
-    Unknown,
     only,
 )
-from accumlint.frameworks import huggingface, ignite, lightning
-from accumlint.moments import LoopRun
+from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.replay import functions, loops
+from accumlint.replay import callers, functions, loops
 from accumlint.replay.courses import course_of
-from accumlint.replay.interpreter import Interpreter, Raised
-from accumlint.replay.state import SHORT_TAIL, Decision, Plan, Run
-from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Number, Value
+from accumlint.replay.interpreter import Interpreter
+from accumlint.replay.state import SHORT_TAIL, Decision, Plan, Raised, Run
+from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Value
 from accumlint.timeline import Timeline
 
 
@@ -64,38 +60,10 @@ def _call_from_outside(run: Run, entry: nodes.Def) -> None:
     run.events[:] = only(CachedLoader, run.events)
     if huggingface.ignores_token_count(entry):
         huggingface.host(run, function, variables)
-    elif _is_per_batch(run.effects, entry):
-        _call_for_each_batch(run, function, variables)
+    elif callers.is_per_batch(run.effects, entry):
+        callers.call_for_each_batch(run, function, variables)
     else:
         functions.enter(run, function, variables)
-
-
-def _is_per_batch(effects: Effects, function: nodes.Def) -> bool:
-    """A step outside the loops may also be the flush that follows the function's own training."""
-    both = Effect.BACKWARD | Effect.STEP
-    own_loops = (s for s in nodes.walk(function.body) if isinstance(s, nodes.Loop))
-    has_own_loop = any(effects.of([loop]) & both == both for loop in own_loops)
-    return bool(effects.of_call(function) & Effect.OPEN_STEP) and not has_own_loop
-
-
-def _call_for_each_batch(run: Run, function: Function, variables: dict[str, Value]) -> None:
-    """A function that steps outside any loop is the body of a loop that is out of sight."""
-    entry, caller = function.definition, LoopRun(None)
-    owner = next(iter(variables.values()), None)
-    is_lightning = lightning.is_step(run, owner, entry.name)
-
-    def one_call(index: int) -> None:
-        count = Number(index, loop=caller, exact=is_lightning, since=run.now)
-        arguments = {name: count if names.position(name) else v for name, v in variables.items()}
-        for value in variables.values():
-            ignite.begin_iteration(value, count)
-        if is_lightning and isinstance(owner, Instance):
-            lightning.begin_step(run, owner, caller)
-        functions.enter(run, function, arguments)
-        if not is_lightning:
-            run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
-
-    loops.repeat(run, caller, loops.usual_passes(run, None), one_call)
 
 
 def _reach(run: Run, definition: nodes.Def) -> tuple[Function, dict[str, Value]]:

@@ -150,8 +150,9 @@ def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
     events = variant.timeline.events
     for kind, path in {(type(event), event.at.path) for event in events}:
         for function in (statement.function for statement in path):
-            only_helps = function and not effects.of_call(function) & Effect.STEP
-            if kind in (Step, NewIterator, CachedLoader) or (kind is Backward and only_helps):
+            may = effects.of_call(function) if function else 0
+            needed = (Step,) if may & Effect.STEP else (Backward,) if may & Effect.BACKWARD else ()
+            if kind in (needed or (NewIterator, CachedLoader, Backward, Step)):
                 yield function
 
 

@@ -23,7 +23,7 @@ from accumlint.frameworks import configured, pytorch
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.replay import branches, expressions, functions, loops, storage, unreadable
-from accumlint.replay.state import OutOfFuel, Run
+from accumlint.replay.state import OutOfFuel, Raised, Run
 from accumlint.replay.values import (
     NONE,
     Class,
@@ -38,7 +38,6 @@ from accumlint.replay.values import (
     Value,
 )
 
-FUEL = 100_000
 _CHORE_RUNS = 2
 # Names can hide these from the static summary.
 _TRAINING_EVENTS = (
@@ -54,10 +53,6 @@ _TRAINING_EVENTS = (
 )
 
 
-class Raised(Exception):
-    """The replayed code raised, or exited."""
-
-
 class _Chores(dict[tuple[nodes.Statement, ...], tuple[int, May]]):
     """How often each has run in the same way, and what it may do to gradients."""
 
@@ -67,15 +62,13 @@ class _Modules(dict[int, Frame]):
 
 
 class Interpreter(Run):
-    _fuel = FUEL
-
     evaluate = expressions.evaluate
 
     def execute(self, block: list[nodes.Statement]) -> None:
         needed = self.effects.needed
         for statement in block:
-            self._fuel -= 1
-            if self._fuel < 0:
+            self.plan.fuel -= 1
+            if self.plan.fuel < 0:
                 raise OutOfFuel
             self.path.append(statement)
             self.accounted.add(statement)

@@ -67,8 +67,9 @@ def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
     counter = max(left, right, key=lambda number: _depth(run, number.loop))
     value = _apply(symbol, _assumed(run, symbol, left), _assumed(run, symbol, right))
     exact = all(number.exact and _stated(number) is not None for number in (left, right))
-    # A count of samples does not keep pace with the small number that stands in for N.
-    exact &= symbol != "*" or any(n.quantity and n.quantity.counts_data for n in (left, right))
+    exact &= symbol != "*" or _counts_finished_epochs(
+        run, counter, left if counter is right else right
+    )
     periods = left.periods + right.periods
     return replace(counter, value=value, quantity=None, periods=periods, exact=exact, since=since)
 
@@ -135,6 +136,14 @@ def _as_counter(run: Run, value: Value) -> Number | None:
         return value
     is_literal = value.quantity and value.quantity.is_literal
     return Number(value.value, loop=run.loop) if is_literal and run.loop else None
+
+
+def _counts_finished_epochs(run: Run, counter: Number, factor: Number) -> bool:
+    """Any other product, such as a count of samples, is out of step with N's small stand-in."""
+    is_length = factor.quantity is not None and factor.quantity.counts_data
+    return is_length and any(
+        p.loop is counter.loop and p.index == counter.value for p in run.passes
+    )
 
 
 def _counts_samples(number: Number) -> bool:

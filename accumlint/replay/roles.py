@@ -23,6 +23,10 @@ _PARAMETER_GETTERS = ("parameters", "named_parameters", "collect_params")
 _SCHEDULER_USES = {"get_last_lr", "get_lr", "last_epoch"}
 
 
+class _Listed(dict[str, Optimizer]):
+    """The items of a collection are new objects to the replay each time that it is gone through."""
+
+
 def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimizer | None:
     """The object's role as an optimizer. `certain` says that its present use proves it one."""
     if symbol.role is None and (certain or _is_optimizer(run, symbol)):
@@ -30,11 +34,14 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
         rate = maker and maker.argument(1, "lr")
         if rate and (quantity := as_number(run, rate).quantity):
             run.rates |= {quantity}
-        symbol.role = Optimizer(
+        role = Optimizer(
             parameters_in(maker.inputs if maker else []),
             maker.name if maker and maker.path.startswith("torch.") else "",
             made_at=symbol.made_at,
+            decays=maker is not None and "weight_decay" in maker.keywords,
         )
+        is_listed = symbol.born and not maker
+        symbol.role = run.state(_Listed).setdefault(symbol.key, role) if is_listed else role
     return symbol.role if isinstance(symbol.role, Optimizer) else None
 
 
@@ -130,11 +137,15 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
             and "swa_utils" not in symbol.made_by.path
         )
     if isinstance(symbol, Instance):
-        return any(map(names.optimizer, classes[1:]))
+        return any(names.optimizer(base) or names.algorithm(base) for base in classes[1:])
+    if any(map(names.algorithm, classes)) and symbol.made_by:
+        return symbol.made_by.argument(0, "params") is not None
     if any(map(names.optimizer, [*classes, _annotation(symbol)])):
         return True
     uses = uses_of(run, symbol)
-    if uses & {"()", "backward", "parameters"}:
+    is_named = symbol.is_named(names.optimizer) and not symbol.is_named(names.options)
+    is_called = "()" in uses and (symbol.is_named(names.model) or not {"step", "zero_grad"} <= uses)
+    if is_called or "parameters" in uses or ("backward" in uses and not is_named):
         return False
     if "param_groups" in uses or {"step", "zero_grad"} <= uses:
         return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from accumlint import names
 from accumlint.program import nodes
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay.numbers import as_number
@@ -66,8 +67,12 @@ def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quanti
         if isinstance(value, Function):
             inner = [read for _, read in _captured(run, value)]
             inner += value.preset.inputs if value.preset else ()
-        elif isinstance(value, Symbol) and isinstance(value.role, Optimizer | Loader):
-            yield from [_GIVEN_A_LOADER] if isinstance(value.role, Loader) else []
+        elif isinstance(value, Symbol) and isinstance(value.role, Optimizer):
+            continue
+        elif isinstance(value, Symbol) and (
+            isinstance(value.role, Loader) or value.is_named(names.loader)
+        ):
+            yield _GIVEN_A_LOADER
         elif isinstance(value, Symbol | Number):
             yield from filter(None, [as_number(run, value).quantity])
             inner = value.made_by.inputs if isinstance(value, Symbol) and value.made_by else []

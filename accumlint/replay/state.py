@@ -17,6 +17,7 @@ from accumlint.program.project import LIBRARIES
 from accumlint.quantity import Quantity
 from accumlint.replay.values import Frame, Invocation, Mode, Symbol, Value
 
+FUEL = 150_000  # statements, for all the replays of an entry point
 WINDOW = 4
 LARGEST_REAL_WINDOW = 6
 WINDOWS_PER_EPOCH = 3  # two whole windows remain when a guard is off by one
@@ -31,6 +32,10 @@ _State = TypeVar("_State")
 
 class Replan(Exception):
     """The plan has changed, so the replay must start again."""
+
+
+class Raised(Exception):
+    """The replayed code raised, or exited."""
 
 
 class OutOfFuel(Exception):
@@ -52,6 +57,7 @@ class Plan:
     sizes: dict[Quantity, int] = field(default_factory=dict)
     long_loops: set[Statement | None] = field(default_factory=set)
     is_final: bool = False
+    fuel: int = FUEL
 
     def adopt(self, window: Quantity | None, loop: LoopRun | None = None) -> None:
         """Take a quantity as the length of a window, and a loop as the one that spans windows."""

@@ -1,0 +1,63 @@
+"""Standing in for the loop around a function that is called once for each batch."""
+
+from dataclasses import replace
+
+from accumlint import names
+from accumlint.events import May, Unknown
+from accumlint.frameworks import ignite, lightning
+from accumlint.moments import LoopRun, Period
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.replay import functions, loops
+from accumlint.replay.conditions import BUDGET
+from accumlint.replay.state import WINDOW, Run
+from accumlint.replay.values import Function, Instance, Number, Truth, Value
+
+
+def is_per_batch(effects: Effects, function: nodes.Def) -> bool:
+    """A step outside the loops may also be the flush that follows the function's own training."""
+    both = Effect.BACKWARD | Effect.STEP
+    own_loops = (s for s in nodes.walk(function.body) if isinstance(s, nodes.Loop))
+    has_own_loop = any(effects.of([loop]) & both == both for loop in own_loops)
+    return bool(effects.of_call(function) & Effect.OPEN_STEP) and not has_own_loop
+
+
+def call_for_each_batch(run: Run, function: Function, variables: dict[str, Value]) -> None:
+    entry, caller = function.definition, LoopRun(None)
+    owner = next(iter(variables.values()), None)
+    is_lightning = lightning.is_step(run, owner, entry.name)
+    raised_outside = _raised_by_other_methods(run.effects, entry)
+
+    def one_call(index: int) -> None:
+        count = Number(index, loop=caller, exact=is_lightning, since=run.now)
+        arguments = {name: _argument(run, name, v, count) for name, v in variables.items()}
+        for value in variables.values():
+            ignite.begin_iteration(value, count)
+        if isinstance(owner, Instance):
+            owner.attributes.update(dict.fromkeys(raised_outside, replace(count, exact=False)))
+            if is_lightning:
+                lightning.begin_step(run, owner, caller)
+        functions.enter(run, function, arguments)
+        if not is_lightning:
+            run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
+
+    loops.repeat(run, caller, loops.usual_passes(run, None), one_call)
+
+
+def _argument(run: Run, name: str, unknown: Value, count: Number) -> Value:
+    if names.closing(name) and count.loop and count.value is not None:
+        period = Period(BUDGET, "", count.loop, is_remainder=False, exact=False)
+        return Truth((count.value + 1) % (run.size_of(BUDGET) or WINDOW) == 0, periods=(period,))
+    return count if names.position(name) else unknown
+
+
+def _raised_by_other_methods(effects: Effects, entry: nodes.Def) -> set[str]:
+    """The counters of batches that only methods raise which the unseen caller must call."""
+    called = {callee for callees in effects.callees.values() for callee in callees} | {entry}
+    inside = {s.targets[0].last_name for s in effects.increments if s.function in called}
+    counters = {
+        statement.targets[0].last_name
+        for statement in effects.increments
+        if statement.function and statement.function.parent is entry.parent
+    }
+    return set(filter(names.position, counters - inside))
