@@ -66,7 +66,7 @@ def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
     is_capped = any(f"min({window}," in str(factor) for factor in factors)
     return (
         is_capped
-        or Quantity() / window in factors
+        or not {window, Quantity() / window}.isdisjoint(factors)
         or any(divides_by(backward, window) for backward in only(Backward, events))
         or may_happen(May.AVERAGE, events)
     )
@@ -74,10 +74,11 @@ def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
 
 def _may_be_divided(backward: Backward, update: Update) -> bool:
     length, loss = update.quantity or Quantity(), backward.loss
+    share = 1 / (length.default or update.length)
     for term in loss.terms:
         divisors = (origin.key for origin, power in term.factor.powers if power < 0)
         has_divisor = term.reduction in MEANS and any("math.pi" not in key for key in divisors)
-        is_share = term.factor.default == 1 / (length.default or update.length)
+        is_share = term.factor not in _UNITS and term.factor.default == share
         if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or has_divisor or is_share:
             return True
     # Unreadable code that was given N, or the settings that hold it, may have divided.

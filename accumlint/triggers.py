@@ -14,7 +14,7 @@ _LOADER = (
     rb"D[Ll](?<![A-Z]DL)[Ss]?(?![A-Za-z])",
 )
 _CALL = rb"[\s\\]*\("
-_SIGNS = (
+_SIGNS: tuple[list[tuple[bytes, ...]], ...] = (
     [(rb"backward(?:(?<=\Wbackward)(?<!def backward)|(?<=manual_backward))" + _CALL,)],
     [(rb"zero_grad(?<=[.\s]zero_grad)(?<!def zero_grad)\b",)],
     [(rb"\.step\(",), (rb"opt\w*\.step\(", rb"\.step\(\s*[\w.]*opt")],

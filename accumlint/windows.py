@@ -104,6 +104,15 @@ class Update:
         return reduce(mul, known) if known and len(known) == len(lengths) else None
 
     @property
+    def sizes(self) -> set[Quantity]:
+        """N, and where that has no name, the numbers that the loss is divided by."""
+        terms = (term for backward in self.windows[-1].backwards for term in backward.loss.terms)
+        divisors = {
+            Quantity() / s.factor for term in terms for s in term.scalings if not self.spelling
+        }
+        return {size for size in (self.quantity, *divisors) if size and size != Quantity(1)}
+
+    @property
     def length(self) -> int:
         return len(self.windows[0].micro_batches)
 
@@ -279,7 +288,7 @@ class Training:
         length = 2 if is_inverted else length
         typical = tuple(window for window in windows if len(window.micro_batches) == length)
         update = Update(typical, tuple(windows), is_inverted=is_inverted)
-        is_regular = count > 1 or len(windows) == 1 or (is_n and len(windows) == 2)
+        is_regular = count > 1 or len(windows) == 1 or is_n
         # Beside a step that waits for a guard, a hook is hardly one that steps too.
         may_step = any(may_happen(May.STEP, window.filling) for window in typical)
         is_unreadable = may_step and not _pacing_guard(typical)

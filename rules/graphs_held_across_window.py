@@ -98,7 +98,7 @@ def _repairs(
     timeline: Timeline, keep: Keep, backward: Backward, bench: Workbench
 ) -> Iterator[Repair]:
     adding, call, loss = keep.at.statement, backward.at.statement, keep.operand
-    if not (loss and _is_plain_sum(timeline, backward)):
+    if not (loss and adding.function is call.function and _is_plain_sum(timeline, backward)):
         return
     total, division = _name_of_total(adding), _late_division(backward)
     others = [s for s in bench.readers_of(total, adding) if s not in (adding, call)]

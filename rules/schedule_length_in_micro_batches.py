@@ -121,17 +121,12 @@ def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) 
 def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
     window = update.quantity
     batches = update.guard.period.loop.length if update.guard else None
-    if not window:
-        return False
     if any(names.process_count(origin.key.rpartition(".")[2]) for origin, _ in term.powers):
         return False  # a prepared scheduler advances once for each process
-    if not window.is_literal and term.power_of(window) > 0 and term != window:
+    if window and not window.is_literal and term.power_of(window) > 0 and term != window:
         return True
     if update.loop and update.passes:
-        # The window's length may be out of sight, as with `split`, but the loss is divided by it.
-        terms = (t for backward in update.windows[-1].backwards for t in backward.loss.terms)
-        sizes = {window, *(Quantity() / s.factor for t in terms for s in t.scalings)}
-        return term / update.passes in sizes - {Quantity()}
+        return term / update.passes in update.sizes
     # Any divisor may be N under another name.
     is_undivided = abs(term.coefficient) >= 1 and all(power > 0 for _, power in term.powers)
     return (

@@ -83,7 +83,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 def _counts_updates(length: Quantity, update: Update) -> bool:
     is_outer_count = update.loop is not None and length == update.passes and not length.is_literal
-    return is_outer_count or length.power_of(update.quantity or Quantity()) < 0
+    return is_outer_count or any(
+        length.power_of(size) < 0 or (update.guard and length * size == update.passes)
+        for size in update.sizes
+    )
 
 
 def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) -> bool:
@@ -99,7 +102,11 @@ def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) 
     own_bounds -= {update.quantity, Quantity(1), Quantity(-1)}
     # A sweep of rates multiplies by the bound's root.
     is_root = any(f"**{Quantity() / bound})" in str(length) for bound in own_bounds)
-    is_multiple = any(length.power_of(bound) > 0 for bound in own_bounds if not bound.is_literal)
+    is_multiple = any(
+        length.power_of(bound) > 0 and length.coefficient >= bound.coefficient
+        for bound in own_bounds
+        if not bound.is_literal
+    )
     return length.counts_data or length in own_bounds or is_multiple or is_root
 
 

@@ -175,17 +175,33 @@ def _repairs(
     relocation.require_results_unread(bench, parts, holder)
     candidates = []
     with suppress(Unfixable):
-        if holder in parts[-1].following():
+        if preparing := _preparing(bench, holder):
+            candidates.append(relocation.move_statements(bench, parts, preparing, after=True))
+        elif holder in parts[-1].following():
             candidates.append(relocation.move_statements(bench, parts, holder.then[0], after=False))
         else:
             candidates.append(relocation.move_statements(bench, parts, holder.then[-1], after=True))
-    operation = guard.period.operation
+    operation = None if _preparing(bench, holder) else guard.period.operation
     if operation and guard.period.is_remainder:  # the guard opens each window
         closing = f"{rewriting.shifted(operation.left, 1)} % {operation.right.code} == 0"
         candidates.append(relocation.wrap(bench, parts, f"if {closing}:"))
     for edits in candidates:
         goal = partial(guards.has_whole_windows, timeline)
         yield Repair("Step only when the window closes", True, edits, goal, reshapes=True)
+
+
+def _preparing(bench: Workbench, guard: nodes.If) -> nodes.Statement | None:
+    """The last statement under the guard that averages or clips the gradients for a step."""
+    found = None
+    for statement in guard.then:
+        effects = bench.effects.of([statement])
+        if effects & Effect.CLEAR and effects & Effect.GRADIENT:
+            raise Unfixable  # the step belongs in the middle of a helper
+        if effects & Effect.CLEAR:
+            break
+        if effects & (Effect.GRADIENT | Effect.CLIP | Effect.UNSCALE):
+            found = statement
+    return found
 
 
 def _parts_of_update(

@@ -32,13 +32,16 @@ def has_whole_windows(faulty: Timeline, before: Timeline, after: Timeline) -> bo
 
 
 def counter_of(guard: Guard) -> nodes.Expression | None:
-    """The variable that a guard tests, without the offset in `i + 1`."""
+    """The variable that a guard tests, without the offset in `i + 1` or `i - last`."""
     operation = guard.period.operation
     if not operation:
         return None
     is_mirrored = operation.left.code == guard.period.spelling
     counter = operation.right if is_mirrored else operation.left
-    while type(counter) is nodes.Binary and isinstance(counter.right, nodes.Literal):
+    while type(counter) is nodes.Binary and (
+        isinstance(counter.right, nodes.Literal)
+        or (counter.operator == "-" and isinstance(counter.right, nodes.Name))
+    ):
         counter = counter.left
     return counter
 
@@ -78,6 +81,9 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mendin
         # The rest of the test, such as "or this is the last batch", stays as it is.
         parent = bench.parent_of(remainder)
         test = remainder if not parent or isinstance(parent, nodes.Logical) else parent
+        joint = bench.parent_of(test)
+        if isinstance(joint, nodes.Logical) and joint.operator == "and":
+            return  # the other half may be inverted too
     if test is not remainder and not isinstance(test, nodes.Logical):
         yield "Invert the guard", rewriting.replace(bench, test, rewriting.opposite(test))
     if remainder in holder.expressions:

@@ -12,12 +12,10 @@ from accumlint.events import (
     Clip,
     Event,
     Fetch,
-    May,
     ScalerUpdate,
     SchedulerStep,
     Step,
     Unscale,
-    may_happen,
     only,
 )
 from accumlint.faults import Repair
@@ -129,7 +127,7 @@ def _outcomes(timeline: Timeline) -> Iterator[Outcome]:
         stretch, events = window.stretch, window.events
         calls = {(type(e), e.at.site) for e in helpers if e.at.micro_batch in stretch}
         ready = events[events.index(window.backwards[-1]) :] if window.backwards else ()
-        unscaled_at = max((i for i, e in enumerate(ready) if _rescales(e)), default=0)
+        unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
         yield Outcome(
             lost=own - applied,
             foreign=applied - own,
@@ -137,7 +135,3 @@ def _outcomes(timeline: Timeline) -> Iterator[Outcome]:
             effective_clips=len(only(Clip, ready)),
             clips_before_unscaling=len(only(Clip, ready[:unscaled_at])),
         )
-
-
-def _rescales(event: Event) -> bool:
-    return isinstance(event, Unscale) or may_happen(May.AVERAGE, [event])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from accumlint.events import Clear, Event, Step
+from accumlint.events import Clear, Event, May, Step, may_happen
 from accumlint.findings import Edit
 from accumlint.fixing import anchors, dependencies, rewriting
 from accumlint.fixing.layout import Unfixable
@@ -45,6 +45,8 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
             for place in anchors.one_per_block(found, last=after):
                 if isinstance(main, Clear):
                     _require_gradients_unneeded(bench.effects, place, found[place])
+                elif not after:
+                    _require_gradients_final(place, found[place])
                 lines = _lines_at(bench, loads, place, found[place])
                 edits += (_insert(bench, place, lines, after=after),)
             yield edits
@@ -287,4 +289,10 @@ def _require_gradients_unneeded(effects: Effects, place: Statement, window: Wind
     relies_on_it = any(s not in guards and not effects.of([s]) & Effect.CLEAR for s in skips)
     relies_on_it |= any(guard.may_skip for guard in window.step.at.guards)
     if relies_on_it or effects.after(place) & Effect.GRADIENT:
+        raise Unfixable
+
+
+def _require_gradients_final(place: Statement, window: Window) -> None:
+    """Clipping must not go before a helper that first averages the gradients."""
+    if may_happen(May.AVERAGE, (event for event in window.events if place in event.at.path)):
         raise Unfixable

@@ -128,8 +128,8 @@ def clipping_helper(run: Run, call: Invocation) -> Value | None:
     if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
         return None
     models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
-    target = next(roles.optimizers_in(run, call.inputs), None)
-    if target := target or roles.parameters_in(call.inputs) or models:
+    optimizer = next(roles.optimizers_in(run, call.inputs), None)
+    if target := optimizer or roles.parameters_in(call.inputs) or models:
         if not any(map(_is_infinite, call.inputs)):
             run.emit(Clip(run.here(), target, unscales=True))
         return run.unknown()

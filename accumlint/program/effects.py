@@ -259,7 +259,8 @@ class Effects:
                 subjects |= nodes.mentioned_names(statement)
             elif isinstance(statement, nodes.If) and self._guards_training(statement):
                 tested |= nodes.mentioned_names(statement)
-        steering = subjects | (tested & self.counters)
+        behind = (nodes.mentioned_names(s) for s, targets in assigned.items() if targets & tested)
+        steering = subjects | (tested.union(*behind) & self.counters)
         for statement, targets in assigned.items():
             if targets & steering or any(map(names.loss, targets)):
                 self._own[statement] |= Effect.STEER

@@ -1,11 +1,13 @@
 """Which way a branch goes when its condition is not known."""
 
+import re
 from dataclasses import dataclass
 
 from accumlint.events import May, MissedStep
 from accumlint.moments import Guard, Period
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
+from accumlint.program.idioms import is_increment
 from accumlint.replay.conditions import by_its_period, test
 from accumlint.replay.state import SHORT_TAIL, Run
 from accumlint.replay.values import Truth
@@ -43,7 +45,9 @@ def branch(run: Run, statement: nodes.If) -> None:
         return
 
     run.known_tests += by_its_period(truth) is not None
-    periods = [period for period in truth.periods if _is_window(period, statement, then, otherwise)]
+    periods = [
+        period for period in truth.periods if _is_window(run, period, statement, then, otherwise)
+    ]
     for period in periods:
         run.plan.adopt(period.quantity, period.loop)
     jumps = bool(then.jump) != bool(otherwise.jump)
@@ -114,7 +118,7 @@ def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
     return _Arm(block, own, own if jump else own | run.effects.after(statement), jump)
 
 
-def _is_window(period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
+def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
     """Whether a periodic test paces training, rather than logging, saving or stopping."""
     if isinstance(then.jump, nodes.Break) or isinstance(otherwise.jump, nodes.Break):
         return False
@@ -125,18 +129,21 @@ def _is_window(period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm)
         governed, differing = then.own | otherwise.own, then.own ^ otherwise.own
     if period.is_remainder:
         return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
-    if differing & (Effect.CLEAR | Effect.BACKWARD) == Effect.CLEAR and _resets(statement):
+    if differing & (Effect.STEP | Effect.CLEAR) and _resets(run, period, statement):
         return True
     return bool(
         governed & Effect.SWITCH or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
     )
 
 
-def _resets(guard: nodes.If) -> bool:
-    """Whether a counter that it tests is set back, as a window's guard does."""
-    governed = (*guard.then, *guard.otherwise, *guard.following())
-    assignments = (statement for statement in governed if isinstance(statement, nodes.Assign))
-    return any(nodes.mentioned_names(guard) & nodes.assigned_names(s) for s in assignments)
+def _resets(run: Run, period: Period, guard: nodes.If) -> bool:
+    """Whether the period's counter is set back, as a window's guard does."""
+    exits = isinstance(guard.then[-1], nodes.JUMPS)
+    governed = (*guard.then, *guard.otherwise, *(guard.following() if exits else ()))
+    operation = period.operation
+    tested = set(re.findall(r"\w+", operation.code)) if operation else run.effects.counters
+    resets = (s for s in governed if isinstance(s, nodes.Assign) and not is_increment(s))
+    return any(tested & nodes.assigned_names(statement) for statement in resets)
 
 
 def _preferences(then: _Arm, otherwise: _Arm) -> tuple[bool | None, bool]:

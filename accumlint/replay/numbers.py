@@ -38,7 +38,7 @@ def named(run: Run, name: str, value: Value) -> Value:
     if not (isinstance(value, Number) and value.quantity and value.quantity.is_literal):
         return value
     default = value.quantity.coefficient
-    if default == 0 or (abs(default) == 1 and name in run.effects.counters):
+    if default == 0 or name in run.effects.counters:
         return value
     origin = Origin(f"{name}={default:g}", default)
     return Number(None if default == 1 else default, Quantity.of(origin))

@@ -82,7 +82,10 @@ def is_model(run: Run, symbol: Symbol) -> bool:
     maker = symbol.made_by
     if (maker and maker.path.startswith("torch.nn.")) or "Module" in _class_names(symbol):
         return True
-    return symbol.is_named(names.model) or "parameters" in uses_of(run, symbol)
+    if symbol.is_named(names.model) or "parameters" in (uses := uses_of(run, symbol)):
+        return True
+    # It is called, and its parts have parameters.
+    return "()" in uses and any("parameters" in run.effects.uses.get(part, ()) for part in uses)
 
 
 def is_setting(symbol: Symbol) -> bool:

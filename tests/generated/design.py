@@ -248,6 +248,17 @@ def _placement_corrections(d):
             yield _simplest(name)
 
 
+_RESTARTING_GUARDS = (
+    "remainder",
+    "last_remainder",
+    "not_remainder",
+    "reset_equal",
+    "reset_at_least",
+)
+_WITHOUT_N = ("none", "gradients", "sum_of_samples", "share_of_samples")
+_PLAIN_DIVISIONS = ("assign", "in_place", "at_backward", "inline", "copy")
+
+
 def _exemptions(d):
     # A loop that steps and clears on every batch is not written to accumulate.
     if d.step_at != "step":
@@ -256,13 +267,31 @@ def _exemptions(d):
     # Once the step is moved, such a schedule is as right left behind as moved and shortened.
     if d.step_at != "step" and d.paces_by_micro_batch:
         yield _simplest("schedule_in")
+    if d.step_at != "step" and d.guard_slip == "holds_backward":
+        yield _simplest("guard_slip")
+    # With another length of loader this flush would go uncleared, so ACC102 is no false alarm.
+    if d.tail == "or_last" and d.clear_at == "window_start" and d.guard not in _RESTARTING_GUARDS:
+        yield _simplest("clear_at")
+    # Without its 1/N, only names tell a step in an inner loop from a missing clear.
+    if d.has_inner_loop and d.step_at != "step" and d.scaling not in _PLAIN_DIVISIONS:
+        yield _simplest("scaling")
+    # Halving two terms is as likely their mean.
+    if (d.length, d.loss, d.scaling) == ("2", "two_terms", "twice"):
+        yield _simplest("loss")
+    # Only names tell the parts of a batch from time steps, whose losses are rightly summed.
+    if d.splits_batches and d.backward == "once":
+        yield _simplest("backward")
+    if d.driver in ("split", "strided") and d.scaling not in _PLAIN_DIVISIONS:
+        yield _simplest("schedule_in")
     # Under a budget of samples, or over parts of a size, N is not known.
     if d.guard == "samples" and d.scaling in ("twice", "multiplied", "other_literal"):
         yield _simplest("scaling")
     if d.driver in ("split", "strided") and d.scaling in ("twice", "multiplied", "other_literal"):
         yield _simplest("scaling")
+    if d.guard == "samples" and d.scaling not in _PLAIN_DIVISIONS and d.schedule_at != "after_step":
+        yield _simplest("schedule_at")
     if d.guard == "samples":
-        yield _simplest("schedule_in") | {
+        yield _simplest("schedule_in", "guard_slip") | {
             "clear_at": d.clear_at.replace("window_start", "after_step")
         }
     # An attribute may be raised by code that is out of sight.
@@ -270,7 +299,7 @@ def _exemptions(d):
         yield _simplest("guard_slip")
     # With nothing that says it accumulates, such a guard passes for a delayed update.
     is_unnamed = d.length_from == "literal" or d.length_name == "k"
-    if is_unnamed and d.scaling == "none" and d.guard_slip != "no":
+    if is_unnamed and d.scaling in _WITHOUT_N and d.guard_slip != "no" and not d.has_short_tail:
         yield _simplest("scaling")
     # Clipping twice in a row differs from clipping once only by PyTorch's epsilon.
     if "+" in d.clip_at and (d.guard == "none" or d.step_at != "step"):

@@ -42,15 +42,17 @@ def unstable_fix(case):
 
 def wrong_order(case):
     """One of the replays has the flags of the real run, and either its N or a stand-in."""
-    analysis = case.reading.analysis
+    analysis, design = case.reading.analysis, case.design
+    if design.has_inner_loop and design.backward == "once":
+        return None  # without a backward the inner loop is no window, and has two passes
     replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
     replays = [_observable(replay, case) for replay in replays]
     stand_in = source_of(replace(case.design, length=str(WINDOW)))
     for calls in map(opening_calls, dict.fromkeys([case.text, stand_in])):
         calls = _observable(calls, case)
-        if case.design.has_inner_loop and case.design.step_at != "step":
+        if design.has_inner_loop and design.step_at != "step":
             # A loop that steps on each pass is no window, and is replayed for two passes.
-            calls = calls[: [i for i, (kind, _) in enumerate(calls) if kind == "Backward"][1] + 1]
+            calls = _up_to_second_backward(calls)
         if any(replay[: len(calls)] == calls for replay in replays):
             return None
     return f"no replay starts with {', '.join(f'{kind} {line}' for kind, line in calls)}"
@@ -69,6 +71,11 @@ PROPERTIES = (
     wrong_order,
     changed_by_disguise,
 )
+
+
+def _up_to_second_backward(calls):
+    backwards = [index for index, (kind, _) in enumerate(calls) if kind == "Backward"]
+    return calls[: backwards[1] + 1] if len(backwards) > 1 else calls
 
 
 def _observable(calls, case):

@@ -4,6 +4,17 @@ from .harness import Case, cases
 
 test_disguised_faults = cases(
     Case(
+        "N is set to 1 for now",
+        """
+        accum = 1
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "summed until the guard",
         """
         total = 0

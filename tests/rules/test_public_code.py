@@ -334,7 +334,7 @@ test_shapes = cases(
         seen = updates = 0
         for epoch in range(1000):
             for x, y in loader:
-                model(x, y).backward()
+                model(x, y).backward()  # warning: ACC201
                 seen += 1
                 if seen % gradient_accumulation_steps == 0:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
@@ -349,6 +349,8 @@ test_shapes = cases(
     Case(
         "a count that the warm-up and the length share is divided once",
         """
+        from transformers import get_linear_schedule_with_warmup
+
         scheduler = get_linear_schedule_with_warmup(
             optimizer, len(loader) * epochs // 10, len(loader) * epochs
         )
@@ -360,6 +362,8 @@ test_shapes = cases(
                 scheduler.step()  # warning: ACC403
         """,
         unsafe="""
+        from transformers import get_linear_schedule_with_warmup
+
         updates_per_epoch = (len(loader) + accum - 1) // accum
         scheduler = get_linear_schedule_with_warmup(
             optimizer, updates_per_epoch * epochs // 10, updates_per_epoch * epochs
