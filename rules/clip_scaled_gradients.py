@@ -106,8 +106,7 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
     for late in only(Unscale, window.events):
         edits = relocation.move(bench, late, around[0], after=False)
         yield Repair(f"Move {quoted(late)} before the clipping", True, edits, _unscales_once)
-    loop = step.at.loop.statement if step.at.loop else None
-    if not bench.effects.of([loop or place]) & Effect.UNSCALE:
+    if not bench.effects.of(around[0].siblings) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
         edits = (bench.layout.insert_before(place, [code]),)
         yield Repair(f"Insert `{code}`", True, edits, _unscales_once, recounts=(Unscale,))

@@ -135,7 +135,8 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
 
 
 def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator[Repair]:
-    assert scheduler.length and update.quantity
+    if not (scheduler.length and update.quantity):
+        return
     constructor = bench.statement_of(scheduler.length.spelling)
     source, count = _source_of(bench, scheduler.length.spelling)
     in_reach = (n for backward in update.windows[-1].backwards for n in backward.numbers.values())

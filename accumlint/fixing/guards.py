@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from accumlint import names
-from accumlint.events import Backward, Event
+from accumlint.events import Backward, Event, Step, only
 from accumlint.fixing import relocation, rewriting
 from accumlint.fixing.layout import Unfixable
 from accumlint.fixing.workbench import Edits, Workbench
 from accumlint.moments import Guard
 from accumlint.program import nodes
 from accumlint.timeline import Timeline
-from accumlint.windows import training_in
+from accumlint.windows import Update, training_in
 
 Mending = tuple[str, Edits]
 
@@ -22,6 +22,8 @@ def has_whole_windows(faulty: Timeline, before: Timeline, after: Timeline) -> bo
     if before is not faulty:
         return bool(training.windows) or not training_in(before).windows
     paced = [update for update in training.updates if update.guard and update.spelling]
+    if any(_strands_last_window(after, update) for update in paced):
+        return False
     return bool(paced) and all(
         len(window.micro_batches) == update.length
         and not update.is_inverted
@@ -29,6 +31,16 @@ def has_whole_windows(faulty: Timeline, before: Timeline, after: Timeline) -> bo
         for update in paced
         for window in update.all_windows[:2]
     )
+
+
+def _strands_last_window(timeline: Timeline, update: Update) -> bool:
+    """As when the half of a guard that tests for the last batch is inverted with the rest."""
+    assert update.guard
+    loop = update.guard.period.loop
+    trained = [b for b in only(Backward, timeline.events) if b.at.is_within(loop)]
+    is_whole = trained and len({b.at.micro_batch for b in trained}) % update.length == 0
+    stepped = {step.at.micro_batch for step in only(Step, timeline.events)}
+    return bool(is_whole) and trained[-1].at.micro_batch not in stepped
 
 
 def counter_of(guard: Guard) -> nodes.Expression | None:
@@ -81,9 +93,6 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mendin
         # The rest of the test, such as "or this is the last batch", stays as it is.
         parent = bench.parent_of(remainder)
         test = remainder if not parent or isinstance(parent, nodes.Logical) else parent
-        joint = bench.parent_of(test)
-        if isinstance(joint, nodes.Logical) and joint.operator == "and":
-            return  # the other half may be inverted too
     if test is not remainder and not isinstance(test, nodes.Logical):
         yield "Invert the guard", rewriting.replace(bench, test, rewriting.opposite(test))
     if remainder in holder.expressions:

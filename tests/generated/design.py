@@ -255,7 +255,7 @@ _RESTARTING_GUARDS = (
     "reset_equal",
     "reset_at_least",
 )
-_WITHOUT_N = ("none", "gradients", "sum_of_samples", "share_of_samples")
+_WITHOUT_N = ("none", "gradients", "sum_of_samples", "share_of_samples", "other_literal")
 _PLAIN_DIVISIONS = ("assign", "in_place", "at_backward", "inline", "copy")
 
 
@@ -263,7 +263,7 @@ def _exemptions(d):
     # A loop that steps and clears on every batch is not written to accumulate.
     if d.step_at != "step":
         yield {"clear_at": "after_step", "backward": d.backward.replace("once", "method")}
-        yield {"clear": d.clear.replace("uncalled", "optimizer")}
+        yield {"clear": "optimizer" if d.clear in ("uncalled", "first_only") else d.clear}
     # Once the step is moved, such a schedule is as right left behind as moved and shortened.
     if d.step_at != "step" and d.paces_by_micro_batch:
         yield _simplest("schedule_in")
@@ -279,7 +279,7 @@ def _exemptions(d):
     if (d.length, d.loss, d.scaling) == ("2", "two_terms", "twice"):
         yield _simplest("loss")
     # Only names tell the parts of a batch from time steps, whose losses are rightly summed.
-    if d.splits_batches and d.backward == "once":
+    if (d.splits_batches or d.driver == "inner_list") and d.backward == "once":
         yield _simplest("backward")
     if d.driver in ("split", "strided") and d.scaling not in _PLAIN_DIVISIONS:
         yield _simplest("schedule_in")
@@ -297,10 +297,10 @@ def _exemptions(d):
     # An attribute may be raised by code that is out of sight.
     if d.home == "class" and d.guard_slip == "never_raised":
         yield _simplest("guard_slip")
-    # With nothing that says it accumulates, such a guard passes for a delayed update.
-    is_unnamed = d.length_from == "literal" or d.length_name == "k"
-    if is_unnamed and d.scaling in _WITHOUT_N and d.guard_slip != "no" and not d.has_short_tail:
-        yield _simplest("scaling")
+    # Without a division by N, only names tell such a guard from a delayed update.
+    is_delay = d.guard_slip == "holds_backward" or d.guard in COUNTER_GUARDS.split()
+    if is_delay and d.guard_slip != "no" and d.scaling in _WITHOUT_N:
+        yield _simplest("guard_slip" if d.has_short_tail else "scaling")
     # Clipping twice in a row differs from clipping once only by PyTorch's epsilon.
     if "+" in d.clip_at and (d.guard == "none" or d.step_at != "step"):
         yield {"clip_at": "before_step"}

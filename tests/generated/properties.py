@@ -14,6 +14,8 @@ _BROKEN_CODE = ("NameError", "UnboundLocalError", "SyntaxError", "ImportError")
 
 
 def false_alarm(case):
+    if case.design.tail == "flush" and case.differences:
+        return None  # a fault may remain in the flush, which this run's whole windows never reach
     for when, version in (("", case), (" once fixed", case.fixed)):
         if version.alarms and not version.differences:
             return f"{' '.join(version.alarms)}{when}, but it trains like the reference"
@@ -43,8 +45,8 @@ def unstable_fix(case):
 def wrong_order(case):
     """One of the replays has the flags of the real run, and either its N or a stand-in."""
     analysis, design = case.reading.analysis, case.design
-    if design.has_inner_loop and design.backward == "once":
-        return None  # without a backward the inner loop is no window, and has two passes
+    if design.backward == "once" and (design.has_inner_loop or design.has_short_tail):
+        return None  # with one backward to a window, the replay's loops have other lengths
     replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
     replays = [_observable(replay, case) for replay in replays]
     stand_in = source_of(replace(case.design, length=str(WINDOW)))
