@@ -44,10 +44,11 @@ def is_notebook(path: Path) -> bool:
     return path.suffix.lower() == ".ipynb"
 
 
-def passes_filter(data: bytes, roles: Iterable[str]) -> bool:
+def passes_filter(data: bytes, roles: Iterable[str], *, is_one_module: bool = True) -> bool:
     """A configured name is a sign of training too. One that is not ASCII has many encodings."""
     endings = (name.rpartition(".")[2] for name in roles)
-    return may_train(data) or any(not word.isascii() or word.encode() in data for word in endings)
+    is_named = any(not word.isascii() or word.encode() in data for word in endings)
+    return is_named or may_train(data, is_one_module=is_one_module)
 
 
 def unreadable(message: str, span: Span | None = None) -> Report:
@@ -63,4 +64,4 @@ def _decode_notebook(data: bytes, roles: Iterable[str]) -> Source | Report:
         return unreadable(f"could not read the notebook: {error}")
     # Only the code is filtered: prose and outputs are full of the same words.
     code = notebook.as_written.text.encode(errors="replace")
-    return notebook if passes_filter(code, roles) else Report()
+    return notebook if passes_filter(code, roles, is_one_module=False) else Report()

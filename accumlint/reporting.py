@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 from accumlint import catalogue
 from accumlint.analysis import Analysis, Key
-from accumlint.faults import Fault, Repair
-from accumlint.findings import Finding, Fix, Label, Report, Severity, Span
-from accumlint.fixing import proof
-from accumlint.fixing.layout import Layout, Unfixable
-from accumlint.fixing.workbench import Workbench
+from accumlint.faults import Fault
+from accumlint.findings import Finding, Label, Report, Severity, Span
+from accumlint.fixing.search import proved_fix
 from accumlint.program import nodes
-from accumlint.program.parsed import ParseError
 from accumlint.suppression import Suppression, suppressions_in
 
 _UNUSED_SUPPRESSION = "ACC002"
@@ -31,7 +26,7 @@ class Reporter:
     def report(self) -> Report:
         findings = list(self._unused_suppressions())
         for finding, key in self._findings():
-            proved = self._proved_fix(key, unsafe=True)
+            proved = proved_fix(self._analysis, key, unsafe=True)
             findings.append(replace(finding, fix=proved[0] if proved else None))
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
         unread = [Label(self._span(loop), why) for loop, why in self._analysis.unread_loops()]
@@ -41,7 +36,7 @@ class Reporter:
     def first_fix(self, *, unsafe: bool) -> tuple[Finding, Reporter] | None:
         """A finding that can be fixed, and the reporter for the source after that fix."""
         for finding, key in self._findings():
-            if proved := self._proved_fix(key, unsafe=unsafe):
+            if proved := proved_fix(self._analysis, key, unsafe=unsafe):
                 return replace(finding, fix=proved[0]), Reporter(proved[1])
         return None
 
@@ -92,32 +87,3 @@ class Reporter:
             row, column = self.source.position(span.start)
             return Span(span.start, span.start + len(self.source.line(row)) - column + 1)
         return span
-
-    def _proved_fix(self, key: Key, *, unsafe: bool) -> tuple[Fix, Analysis] | None:
-        before = self._analysis
-        for repair in self._candidates(before.faults[key]):
-            if repair.safe or unsafe:
-                with suppress(ParseError):
-                    after = Analysis(self.source.edited(repair.edits), before.context, before)
-                    if proof.holds(before, after, key, repair):
-                        fix = Fix(repair.title, repair.safe, repair.edits, repair.changes_training)
-                        return fix, after
-        return None
-
-    def _candidates(self, fault: Fault) -> Iterator[Repair]:
-        effects = self._analysis.effects
-        if (
-            not (fault.repairs and self.source.lossless)
-            or fault.event.at.statement in effects.foreign
-        ):
-            return
-        tried = set()
-        with suppress(Unfixable):
-            bench = Workbench(Layout(self._program), effects, self._analysis.timelines)
-            for repair in fault.repairs(bench):
-                edits = tuple(sorted(repair.edits))
-                if edits not in tried and all(
-                    a.span.end <= b.span.start for a, b in pairwise(edits)
-                ):
-                    tried.add(edits)
-                    yield replace(repair, edits=edits)

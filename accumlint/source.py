@@ -12,6 +12,8 @@ from accumlint.findings import Edit
 
 # `str.splitlines` also splits on form feeds and U+2028, which Python source does not.
 LINE_END = re.compile(r"\r\n|\r|\n")
+# Python counts a line's indent from its last form feed.
+LEADING_FORM_FEEDS = re.compile(r"(?<![^\r\n])[ \t\f]*\f")
 
 
 @dataclass(frozen=True)

@@ -40,11 +40,12 @@ _STRING_OR_COMMENT = (
 )
 
 
-def may_train(data: bytes) -> bool:
-    """Whether any rule could fire on these bytes."""
+def may_train(data: bytes, *, is_one_module: bool = True) -> bool:
+    """Whether any rule could fire on these bytes. In a notebook no string spans two cells."""
     if any(all(word in data for word in words) for words in _SUPPRESSIONS):
         return True
-    return any(_shows(data, sign) and _shows(_code_in(data), sign) for sign in _SIGNS)
+    shown = (sign for sign in _SIGNS if _shows(data, sign))
+    return any(not is_one_module or _shows(_code_in(data), sign) for sign in shown)
 
 
 def _shows(data: bytes, sign: list[tuple[bytes, ...]]) -> bool:

@@ -46,6 +46,7 @@ from accumlint.events import May, may_happen
 from accumlint.rule_api import Fault, Severity, Timeline, Window, evidence, pace_label, training_in
 
 CODE = "ACC605"
+EXPLAINS = ("ACC604",)
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:

@@ -114,7 +114,9 @@ UNIFORM_LAYOUTS = {
     "tabs": indented_by("\t"),
     "two spaces": indented_by("  "),
     "no final newline": str.rstrip,
-    "form feed on its own line": lambda text: text.replace("    # Größe", "\f\n    # Größe"),
+    "form feed on its own line": lambda text: text.replace(
+        "    optimizer = ", "\f\n    optimizer = "
+    ),
     "form feed before a definition": lambda text: text.replace("def ", "\fdef "),
     "line separators in a comment": lambda text: text.replace("Größe", "a\u2028b\x85c\fd 😀"),
     "Windows": lambda text: (

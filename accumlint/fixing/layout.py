@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from accumlint.findings import Edit, Span
 from accumlint.program.nodes import If, Node, Statement
-from accumlint.source import LINE_END
+from accumlint.source import LEADING_FORM_FEEDS, LINE_END
 
 if TYPE_CHECKING:
     from accumlint.program.parsed import Program
 
-_COMMENT_OR_NOTHING = re.compile(r"\s*(#.*)?")
+_COMMENT_OR_NOTHING = re.compile(r"\s*;?\s*(#.*)?")
 
 
 class Unfixable(Exception):
@@ -36,13 +36,14 @@ class Layout:
     def indent(self, statement: Statement) -> str:
         return self._indent(self._rows(statement)[0])
 
+    def indent_at(self, node: Node) -> str:
+        """The indent of the line on which a node starts."""
+        return self._indent(self.source.position(self.span(node).start)[0])
+
     def indent_step(self, statement: Statement) -> str:
         """One level of indentation, as the code around the statement has it."""
-        parent = statement.parent
-        if not parent:
-            return "    "
-        outer = self._indent(self.source.position(self.span(parent).start)[0])
-        return self.indent(statement)[len(outer) :] or "    "
+        outer = self.indent_at(statement.parent) if statement.parent else ""
+        return self.indent_at(statement)[len(outer) :] or "    "
 
     def lines(self, statement: Statement) -> list[str]:
         """The statement's lines without their common indent, after the comments above it."""
@@ -51,7 +52,7 @@ class Layout:
         if first != last and re.search(r"'''|\"\"\"|['\"].*\\\r?\n", self.text(statement)):
             raise Unfixable  # indenting would change the string
         rows = range(self._first_comment(first), last + 1)
-        return [self.source.line(row).removeprefix(indent) for row in rows]
+        return [self._line(row).removeprefix(indent) for row in rows]
 
     def insert_before(self, statement: Statement, lines: list[str]) -> Edit:
         offset = self._start(self._first_comment(self._rows(statement)[0]))
@@ -61,7 +62,7 @@ class Layout:
         offset = self._start(self._rows(statement)[1] + 1)
         text = self._render(lines, statement)
         if self.source.text[offset - 1] not in "\r\n":  # the file has no final line end
-            text = self._line_end(statement) + text.rstrip("\r\n")
+            text = self.line_end(statement) + text.rstrip("\r\n")
         return Edit(Span(offset, offset), text)
 
     def replace(self, statement: Statement, lines: list[str]) -> Edit:
@@ -109,12 +110,13 @@ class Layout:
         return [*above, *filter(None, [self.final_comment(statement)])]
 
     def final_comment(self, statement: Statement) -> str:
-        return self._rest_of_line(statement, self._rows(statement)[1]).strip()
+        return self._rest_of_line(statement, self._rows(statement)[1]).lstrip("; \t").strip()
 
     def _rows(self, statement: Statement) -> tuple[int, int]:
         span = self.span(statement)
         (first, column), (last, _) = map(self.source.position, (span.start, span.end))
-        has_own_lines = column - 1 == len(self._indent(first)) and _COMMENT_OR_NOTHING.fullmatch(
+        is_first = not self.source.line(first)[: column - 1].strip()
+        has_own_lines = is_first and _COMMENT_OR_NOTHING.fullmatch(
             self._rest_of_line(statement, last)
         )
         is_clause = isinstance(statement, If) and not self.text(statement).startswith("if")
@@ -133,17 +135,20 @@ class Layout:
         return row
 
     def _render(self, lines: list[str], beside: Statement) -> str:
-        indent, line_end = self.indent(beside), self._line_end(beside)
+        indent, line_end = self.indent(beside), self.line_end(beside)
         return "".join((indent + line if line.strip() else "") + line_end for line in lines)
 
-    def _line_end(self, statement: Statement) -> str:
+    def line_end(self, statement: Statement) -> str:
         text = self.source.text
         found = LINE_END.search(text, self.span(statement).end) or LINE_END.search(text)
         return found.group() if found else "\n"
 
     def _indent(self, row: int) -> str:
-        line = self.source.line(row)
+        line = self._line(row)
         return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def _line(self, row: int) -> str:
+        return LEADING_FORM_FEEDS.sub("", self.source.line(row))
 
     def _is_blank(self, row: int) -> bool:
         return 0 < row < len(self.source.line_starts) and not self.source.line(row).strip()

@@ -79,6 +79,8 @@ def _window_length(config: Entries) -> Value | None:
     length = config.get(_LENGTH)
     if isinstance(length, Constant) or config.get("managed_gradient_accumulation"):
         return None  # "auto", or left to the loop
+    if isinstance(length, Number) and length.quantity and length.quantity.default == 1:
+        return Number.literal(1)  # the usual way to leave accumulation to the loop
     # From the two batch sizes, N also depends on the number of processes.
     is_derived = config.get("train_batch_size") and config.get("train_micro_batch_size_per_gpu")
     return length or (Number.literal(1) if config.complete and not is_derived else None)

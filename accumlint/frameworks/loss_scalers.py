@@ -32,7 +32,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if is_due is None or len(call.arguments) > 3 or not known.issuperset(call.keywords):
         run.emit_unknown(May.ANYTHING)
     elif is_due:
-        with windowing.guarded(run, windowing.guard_here(run, period)):
+        condition = next((flag.code for name, flag in call.node.keywords if name in _FLAGS), "")
+        with windowing.guarded(run, windowing.guard_here(run, period, condition)):
             run.emit(Unscale(run.here(), optimizer))
             if call.argument(2, "clip_grad") not in (None, NONE):
                 run.emit(Clip(run.here(), optimizer))

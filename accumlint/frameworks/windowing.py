@@ -47,9 +47,9 @@ def configured(run: Run, name: str, length: Value) -> Value:
     return length if length == Number.literal(1) else storage.labelled(run, name, length)
 
 
-def guard_here(run: Run, period: Period | None) -> Guard | None:
+def guard_here(run: Run, period: Period | None, condition: str = "") -> Guard | None:
     """The guard that the call being made keeps within itself."""
-    return Guard(period, run.here().node, tuple(run.path)) if period else None
+    return Guard(period, run.here().node, tuple(run.path), condition) if period else None
 
 
 @contextmanager

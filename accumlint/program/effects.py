@@ -109,7 +109,14 @@ class Effects:
     def needed(self) -> set[Statement]:
         """The statements that an event may depend on."""
         events = [s for s in self._all if self._total.get(s, 0) & (Effect.EVENTS | Effect.SWITCH)]
-        return statements_behind(events, self.callees)
+        # A framework, or a caller that was handed the function, may train on what it returns.
+        helpers = (
+            s for s in self._all if isinstance(s, Def) and not self.of_call(s) & Effect.TRAINING
+        )
+        results = [
+            s for helper in helpers for s in walk(helper.body) if isinstance(s, nodes.Return)
+        ]
+        return statements_behind(events + results, self.callees)
 
     def of(self, block: Iterable[Statement]) -> int:
         total = 0

@@ -16,9 +16,10 @@ from accumlint.findings import Span
 from accumlint.program.lower import lower_block
 from accumlint.program.nodes import Node, Statement, walk
 from accumlint.program.sections import Section, sections_of
-from accumlint.source import Source
+from accumlint.source import LEADING_FORM_FEEDS, LINE_END, Source
 
 PARSE_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError)
+_PYTHON_2 = r"(?:^|[:;])\s*(?:print|exec)\s+[^\s(=]|\basync\s*=|(?<![\w.])0\d+(?![\w.])|<>|`"
 _LARGEST_SOURCE = 1_000_000
 # LibCST's parser recurses natively for each operator of a chain and for each open bracket, and
 # crashes the process at some 300,000 of the one, or far fewer of the other.
@@ -39,12 +40,14 @@ class Program:
         self.source = source
         require_safe_size(source.text)
         self._parts: list[tuple[Section, list[Statement]]]
+        # LibCST loses form feeds, or fails on them.
+        self._text = LEADING_FORM_FEEDS.sub("", source.text) if "\f" in source.text else source.text
         known = {section.text: section for section, _ in earlier._parts} if earlier else {}
         with _without_collection():
             try:
-                self._parts = [_lowered(known.pop(s.text, s)) for s in sections_of(source.text)]
+                self._parts = [_lowered(known.pop(s.text, s)) for s in sections_of(self._text)]
             except PARSE_ERRORS:
-                self._parts = [_lowered_whole(source)]
+                self._parts = [_lowered_whole(self._text, source)]
         self.body = [statement for _, statements in self._parts for statement in statements]
         for statement in self.body:
             statement.siblings = self.body
@@ -62,18 +65,20 @@ class Program:
     @cached_property
     def _homes(self) -> dict[cst.CSTNode, tuple[Section, int]]:
         """Each node's section, with the number of rows above it."""
-        homes, offset = {}, 0
+        homes, rows_above = {}, 0
         for section, statements in self._parts:
-            home = section, self.source.position(offset)[0] - 1
+            home = section, rows_above
             for statement in walk(statements):
                 homes[statement.cst] = home
                 homes.update((expression.cst, home) for expression in statement.expressions)
-            offset += len(section.text)
+            rows_above += len(LINE_END.findall(section.text))
         return homes
 
     def _offset(self, rows_above: int, position: CodePosition) -> int:
         starts = self.source.line_starts
         start = starts[min(rows_above + position.line, len(starts)) - 1]
+        feeds = LEADING_FORM_FEEDS.match(self.source.text, start)
+        start = feeds.end() if feeds else start
         return min(start + position.column, len(self.source.text))
 
 
@@ -83,9 +88,9 @@ def _lowered(section: Section) -> tuple[Section, list[Statement]]:
     return section, section.statements if is_shared else lower_block(section.module.body)
 
 
-def _lowered_whole(source: Source) -> tuple[Section, list[Statement]]:
+def _lowered_whole(text: str, source: Source) -> tuple[Section, list[Statement]]:
     try:
-        return _lowered(Section(source.text))
+        return _lowered(Section(text))
     except PARSE_ERRORS as error:
         raise _parse_error(error, source) from error
 
@@ -123,7 +128,7 @@ def _parse_error(error: Exception, source: Source) -> ParseError:
     offset = source.line_starts[row - 1] + min(error.raw_column, len(source.line(row)))
     if re.match(r"([<=>])\1{6}", source.line(row)):
         cause = "it has a merge conflict marker"
-    elif re.search(r"(?:^|[:;])\s*(?:print|exec)\s+[^\s(=]", source.line(row)):
-        cause = "this is Python 2"
+    elif re.search(_PYTHON_2, source.line(row)):
+        cause = f"this looks like Python 2 ({cause})"
     cause = "".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in cause)
     return ParseError(f"could not parse: {cause}", Span(offset, offset))

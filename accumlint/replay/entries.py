@@ -58,7 +58,7 @@ def _call_from_outside(run: Run, entry: nodes.Def) -> None:
     _set_up(run, run.effects.body)
     function, variables = _reach(run, entry)
     run.events[:] = only(CachedLoader, run.events)
-    if huggingface.ignores_token_count(entry):
+    if huggingface.is_given_token_count(entry):
         huggingface.host(run, function, variables)
     elif callers.is_per_batch(run.effects, entry):
         callers.call_for_each_batch(run, function, variables)

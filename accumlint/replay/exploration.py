@@ -158,7 +158,7 @@ def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:
     body = entry.body if entry else effects.body
-    if entry and huggingface.ignores_token_count(entry):
+    if entry and huggingface.is_given_token_count(entry):
         return True
     if effects.of(body) & (Effect.STEP | Effect.BACKWARD | Effect.CYCLE):
         return True

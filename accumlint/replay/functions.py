@@ -43,7 +43,7 @@ def can_follow(run: Run, function: Function) -> bool:
 
 def follow(run: Run, function: Function, call: Invocation) -> Value:
     is_idle = not run.effects.of_call(function.definition) and not _may_be_handed_work(call)
-    if is_idle and run.is_discarded:
+    if is_idle and call.node and run.is_discarded:
         return NONE
     return enter(run, function, _bind(run, function, call))
 

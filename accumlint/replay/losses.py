@@ -10,7 +10,7 @@ from accumlint.program import nodes
 from accumlint.quantity import Origin, Quantity
 from accumlint.replay.numbers import as_number
 from accumlint.replay.state import Run
-from accumlint.replay.values import Symbol, Value, symbols_in
+from accumlint.replay.values import Symbol, Truth, Value, symbols_in
 from accumlint.subjects import Parameters
 
 _MOST_TERMS = 16
@@ -94,6 +94,7 @@ def calculate(
         return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))
     number = as_number(run, right)
     is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
+    is_data = is_data or (isinstance(right, Truth) and right.value is None and not right.flag)
     is_unreduced = all(term.reduction is Reduction.OTHER for term in first.terms)
     # Weights or masks, element by element.
     if is_data and (is_unreduced or not (is_loss(left) or is_loss(right))):

@@ -4,6 +4,23 @@ from .harness import Case, cases
 
 test_disguised_faults = cases(
     Case(
+        "the loss comes from a function that is handed to the loop",
+        """
+        def squared_error(model, x, y):
+            error = (model(x) - y).square().mean()
+            return error
+
+        def train(measure):
+            for i, (x, y) in enumerate(loader):
+                measure(model, x, y).backward()  # warning: ACC201
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+        train(squared_error)
+        """,
+    ),
+    Case(
         "N is set to 1 for now",
         """
         accum = 1
