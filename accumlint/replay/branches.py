@@ -53,7 +53,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     jumps = bool(then.jump) != bool(otherwise.jump)
     governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
     for_flag, for_data = _preferences(then, otherwise)
-    if not (periods or jumps or governed & Effect.EVENTS) and _is_rare(statement.test, truth):
+    if not (periods or jumps) and _is_rare_reset(run, statement, truth):
         for_data = False
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
@@ -102,10 +102,16 @@ def _is_of_flags(truth: Truth) -> bool:
     return bool(truth.flag) or truth.value is not None
 
 
-def _is_rare(test: nodes.Expression, truth: Truth) -> bool:
-    """`step % log_every == 0`, which mostly fails."""
-    is_equality = isinstance(test, nodes.Comparison) and test.operator == "=="
-    return is_equality and any(period.is_remainder for period in truth.periods)
+def _is_rare_reset(run: Run, statement: nodes.If, truth: Truth) -> bool:
+    """`if step % every == 0:` mostly fails, and must not set totals back on every pass."""
+    effects = run.effects.of(statement.then)
+    is_rare = any(period.is_remainder for period in truth.periods) and any(
+        isinstance(test, nodes.Comparison) and test.operator == "=="
+        for test in statement.expressions
+    )
+    assignments = (s for s in statement.then if isinstance(s, nodes.Assign))
+    resets = any(run.effects.counters & nodes.assigned_names(s) for s in assignments)
+    return is_rare and not effects & Effect.TRAINING and (resets or not effects & Effect.EVENTS)
 
 
 def _is_on_data(truth: Truth) -> bool:
