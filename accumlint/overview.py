@@ -13,7 +13,8 @@ from accumlint.program import nodes
 from accumlint.quantity import Quantity
 from accumlint.replay.entries import Variant
 from accumlint.reporting import Reporter
-from accumlint.windows import Update, Window, training_in
+from accumlint.training import training_in
+from accumlint.windows import Update, Window
 
 _WIDEST_TIMELINE = 12
 _LONGEST_CALL = 44

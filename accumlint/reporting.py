@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from accumlint import catalogue
-from accumlint.analysis import Analysis, Key
+from accumlint.analysis import Analysis
 from accumlint.faults import Fault
 from accumlint.findings import Finding, Label, Report, Severity, Span
 from accumlint.fixing.search import proved_fix
+from accumlint.judging import Key
 from accumlint.program import nodes
 from accumlint.suppression import Suppression, suppressions_in
 

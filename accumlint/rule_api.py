@@ -12,7 +12,8 @@ from accumlint.program.effects import Effect
 from accumlint.quantity import Quantity
 from accumlint.subjects import Parameters, Scheduler
 from accumlint.timeline import Timeline
-from accumlint.windows import Certainty, Training, Update, Window, is_window_loop, training_in
+from accumlint.training import Certainty, Training, training_in
+from accumlint.windows import Update, Window, is_window_loop
 
 __all__ = [
     "Certainty",

@@ -14,7 +14,7 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Def, Statement
 from accumlint.quantity import Quantity
-from accumlint.windows import training_in
+from accumlint.training import training_in
 
 
 @dataclass

@@ -15,7 +15,8 @@ from accumlint.program.nodes import Call, Node, last_name
 from accumlint.program.parsed import ParseError
 from accumlint.source import Source
 from accumlint.timeline import Timeline
-from accumlint.windows import Window, training_in
+from accumlint.training import training_in
+from accumlint.windows import Window
 
 _UNFLUSHED_TAIL = "ACC106"
 _COMMENT = re.compile(r"#[^\r\n]*")

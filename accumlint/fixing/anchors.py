@@ -8,7 +8,8 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
 from accumlint.timeline import Timeline
-from accumlint.windows import Window, training_in
+from accumlint.training import training_in
+from accumlint.windows import Window
 
 
 def served_windows(

@@ -11,7 +11,8 @@ from accumlint.fixing.workbench import Edits, Workbench
 from accumlint.moments import Guard
 from accumlint.program import nodes
 from accumlint.timeline import Timeline
-from accumlint.windows import Update, training_in
+from accumlint.training import training_in
+from accumlint.windows import Update
 
 Mending = tuple[str, Edits]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from accumlint.analysis import Analysis, Key
+from accumlint.analysis import Analysis
 from accumlint.events import (
     AverageUpdate,
     Backward,
@@ -19,10 +19,11 @@ from accumlint.events import (
     only,
 )
 from accumlint.faults import Repair
+from accumlint.judging import Key
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
 from accumlint.timeline import Timeline
-from accumlint.windows import training_in
+from accumlint.training import training_in
 
 _ONCE_PER_UPDATE = (Clip, Unscale, ScalerUpdate, SchedulerStep, AverageUpdate)
 _COMMENT = re.compile(r"#[^\r\n]*")
@@ -59,16 +60,20 @@ def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
     kept = {statement.cst for statement in after.effects.statements}
     edited = {s for s in before.effects.statements if s.cst not in kept and not s.blocks}
     for exploration in before.explorations:
-        variants = [v for v in exploration.variants if key in before.judge(v) or edited & v.ran]
+        variants = [
+            v for v in exploration.variants if key in before.judge.faults_in(v) or edited & v.ran
+        ]
         # The replay with the fault comes first and alone, as most bad fixes already fail there.
-        variants = _distinct(sorted(variants, key=lambda v: key not in before.judge(v)))
+        variants = _distinct(sorted(variants, key=lambda v: key not in before.judge.faults_in(v)))
         for some in filter(None, (variants[:1], variants[1:])):
             again = exploration.rerun(after.effects, some)
             for variant in some:
                 twin = again.under(variant.flags)
                 if not (twin and _trains_as_promised(variant.timeline, twin.timeline, repair)):
                     return False
-                allowed = Counter(found[0] for found in before.judge(variant) if found != key)
+                allowed = Counter(
+                    found[0] for found in before.judge.faults_in(variant) if found != key
+                )
                 if _excess_faults(after, again, twin, allowed) - set(repair.leads_to):
                     return False
     return True
@@ -87,12 +92,12 @@ def _excess_faults(
     analysis: Analysis, exploration: Exploration, variant: Variant, allowed: Counter[str]
 ) -> set[str]:
     """The codes of which a replay has more faults than allowed, besides refuted ones."""
-    faults = analysis.judge(variant)
+    faults = analysis.judge.faults_in(variant)
     suspects = Counter(code for code, _ in faults) - allowed
     confirmed = (
         key[0]
         for key in faults
-        if key[0] in suspects and not analysis.is_refuted(exploration, variant, key)
+        if key[0] in suspects and not analysis.judge.is_refuted(exploration, variant, key)
     )
     return set(Counter(confirmed) - allowed)
 

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
-from accumlint.analysis import Analysis, Key
+from accumlint.analysis import Analysis
 from accumlint.faults import Fault, Repair
 from accumlint.findings import Edit, Fix
 from accumlint.fixing import crowding, proof
 from accumlint.fixing.layout import Layout, Unfixable
 from accumlint.fixing.workbench import Workbench
+from accumlint.judging import Key
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import mentioned_names
 from accumlint.program.parsed import ParseError

@@ -3,6 +3,7 @@
 from accumlint.frameworks import (
     accelerate,
     apex,
+    by_hand,
     deepspeed,
     distributed,
     fabric,
@@ -28,7 +29,7 @@ _MODULES = (
     loss_scalers.interpret,
     distributed.interpret,
     pytorch.interpret,
-    pytorch.clipping_helper,
+    by_hand.clipping_helper,
     tensors.interpret,
 )
 

@@ -1,11 +1,9 @@
 """PyTorch's training calls, as events. The other frameworks build on the public functions here."""
 
-import re
 from dataclasses import replace
 
 from accumlint import names
 from accumlint.events import (
-    AverageUpdate,
     Backward,
     Clear,
     Clip,
@@ -16,7 +14,7 @@ from accumlint.events import (
     Step,
     Unscale,
 )
-from accumlint.program import idioms, nodes
+from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.quantity import Quantity
 from accumlint.replay import losses, roles, unreadable
@@ -101,68 +99,6 @@ def overridden_method(run: Run, function: Function) -> Symbol | None:
     return None
 
 
-def average_update(run: Run, call: Invocation) -> Value | None:
-    """The update of a weight average, whose body, if in sight, tells nothing more."""
-    if not (run.passes and call.node in run.effects.average_updates):
-        return None
-    callee = call.callee
-    average = callee.receiver if isinstance(callee, Function) else call.receiver
-    maker = average.made_by if isinstance(average, Symbol) else None
-    given = [*call.inputs, *(maker.inputs if maker else ())]
-    body = nodes.walk(callee.definition.body) if isinstance(callee, Function) else ()
-    is_of_weights = (maker and "swa_utils" in maker.path) or any(
-        "parameters" in nodes.mentioned_names(statement) for statement in body
-    )
-    if not (is_of_weights or roles.parameters_in(given) or any(roles.models_in(run, given))):
-        return None
-    if not (_has_own_interval(callee, maker, call) or _allows_for_window(run, given)):
-        run.emit(AverageUpdate(run.here()))
-    return NONE
-
-
-def clipping_helper(run: Run, call: Invocation) -> Value | None:
-    """A project's own way to clip, unless it comes down to a call that is known."""
-    if call.node not in run.effects.named_clips or not run.passes:
-        return None
-    callee = call.callee
-    if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
-        return None
-    models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
-    optimizer = next(roles.optimizers_in(run, call.inputs), None)
-    if target := optimizer or roles.parameters_in(call.inputs) or models:
-        if not any(map(_is_infinite, call.inputs)):
-            run.emit(Clip(run.here(), target, unscales=True))
-        return run.unknown()
-    return None
-
-
-def gradient(run: Run) -> Value:
-    """The value of `p.grad`, after noting that the code uses gradients itself."""
-    statement = run.statement
-    if idioms.is_none_test_of_gradient(statement):
-        return Items([run.unknown()], complete=False)  # something, and so not None
-    if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
-        is_unscaling = "scale" in f"{divisor.code} {run.evaluate(divisor).key}".lower()
-        run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)
-        return run.unknown()
-    stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
-    is_scaling = isinstance(statement, nodes.AugmentedAssign)
-    overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)
-    run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
-    return run.unknown()
-
-
-def clear_by_hand(run: Run, parameter: Value) -> None:
-    owners = roles.parameters_in([parameter])
-    # Under a test, as of the parameter's name, only some gradients are dropped, and on purpose.
-    parent = run.statement.parent
-    is_selective = isinstance(parent, nodes.If) and "grad" not in nodes.mentioned_names(parent)
-    if owners and not is_selective:
-        run.emit(Clear(run.here(), owners))
-    else:
-        run.emit_unknown(May.CLEAR)
-
-
 def backward(
     run: Run,
     loss: Value | None,
@@ -194,7 +130,7 @@ def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool
     target = next(roles.optimizers_in(run, subjects), None) or roles.parameters_in(subjects)
     makers = [symbol.made_by if symbol.born else None for symbol in symbols_in(subjects)]
     is_data = makers and all(maker and maker.path.startswith("torch.") for maker in makers)
-    if not _is_infinite(limit) and (target or not is_data):
+    if not is_infinite(limit) and (target or not is_data):
         run.emit(Clip(run.here(), target, unscales or bool(allows_for_scale)))
     return run.unknown()
 
@@ -215,6 +151,17 @@ def update(
         run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
     if is_wrapper or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR)
+
+
+def is_infinite(limit: Value | None) -> bool:
+    match limit:
+        case Constant(value=str(text)):  # `float("inf")`
+            return text.lower().lstrip("+").startswith("inf")
+        case Symbol():
+            return limit.name.lower() == "inf"
+        case Number():
+            return (limit.value or 0) >= _BEYOND_ANY_NORM
+    return False
 
 
 def _backward(run: Run, call: Invocation) -> Value:
@@ -255,34 +202,6 @@ def _grad_mode(run: Run, call: Invocation) -> Value:
     if run.is_discarded:  # it holds from here on, which the replay does not track
         run.modes.insert(0, Mode.UNKNOWN)
     return Manager(mode)
-
-
-def _is_infinite(limit: Value | None) -> bool:
-    match limit:
-        case Constant(value=str(text)):  # `float("inf")`
-            return text.lower().lstrip("+").startswith("inf")
-        case Symbol():
-            return limit.name.lower() == "inf"
-        case Number():
-            return (limit.value or 0) >= _BEYOND_ANY_NORM
-    return False
-
-
-def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation) -> bool:
-    """Whether the average may skip calls, or is told which step it is."""
-    if isinstance(callee, Function):
-        parts = (e for s in nodes.walk(callee.definition.body) for e in s.expressions)
-        return any(isinstance(part, nodes.Binary) and part.operator == "%" for part in parts)
-    keywords = [*call.keywords, *(maker.keywords if maker else ())]
-    is_told = any(isinstance(value, Number) and value.loop for value in call.inputs)
-    is_lazy = maker is not None and maker.path.startswith("ema_pytorch")
-    return is_told or is_lazy or any(map(names.interval, keywords))
-
-
-def _allows_for_window(run: Run, given: list[Value]) -> bool:
-    """Whether a number, such as a decay, was worked out from N."""
-    numbers = (value.key for value in given if isinstance(value, Number))
-    return any(str(w) in key for key in numbers for w in run.plan.sizes if not w.is_literal)
 
 
 def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:

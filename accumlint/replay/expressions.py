@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from accumlint.events import Fetch, only
-from accumlint.frameworks import pytorch
+from accumlint.frameworks import by_hand
 from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.idioms import is_increment
@@ -39,7 +39,7 @@ def _literal(run: Run, expression: nodes.Literal) -> Value:
 def _attribute(run: Run, expression: nodes.Attribute) -> Value:
     owner = evaluate(run, expression.owner)
     if expression.name == "grad" and not (isinstance(owner, Symbol) and owner.path):
-        return pytorch.gradient(run)
+        return by_hand.gradient(run)
     return storage.attribute(run, owner, expression.name)
 
 

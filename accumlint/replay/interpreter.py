@@ -5,24 +5,13 @@ from dataclasses import replace
 
 from accumlint import frameworks, names
 from accumlint.events import (
-    AverageUpdate,
-    Backward,
-    Clear,
-    Clip,
-    May,
-    ScalerUpdate,
-    Scaling,
-    SchedulerStep,
-    Step,
     UncalledClear,
     Unknown,
-    Unscale,
-    only,
 )
-from accumlint.frameworks import configured, pytorch
+from accumlint.frameworks import averages, by_hand, configured, pytorch
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
-from accumlint.replay import branches, expressions, functions, loops, storage, unreadable
+from accumlint.replay import branches, chores, expressions, functions, loops, storage, unreadable
 from accumlint.replay.state import OutOfFuel, Raised, Run
 from accumlint.replay.values import (
     NONE,
@@ -37,24 +26,6 @@ from accumlint.replay.values import (
     Symbol,
     Value,
 )
-
-_CHORE_RUNS = 2
-# Names can hide these from the static summary.
-_TRAINING_EVENTS = (
-    Backward,
-    Step,
-    Clear,
-    Clip,
-    Unscale,
-    ScalerUpdate,
-    SchedulerStep,
-    AverageUpdate,
-    Scaling,
-)
-
-
-class _Chores(dict[tuple[nodes.Statement, ...], tuple[int, May]]):
-    """How often each has run in the same way, and what it may do to gradients."""
 
 
 class _Modules(dict[int, Frame]):
@@ -76,30 +47,13 @@ class Interpreter(Run):
                 if statement in needed or not self.passes:
                     self._execute(statement)
                 else:
-                    self._execute_chore(statement)
+                    chores.execute(self, statement, self._execute)
             finally:
                 self.path.pop()
 
-    def _execute_chore(self, statement: nodes.Statement) -> None:
-        """Logging and the like is followed twice, and then only repeats what it may have done."""
-        chores, site = self.state(_Chores), tuple(self.path)
-        runs, may = chores.get(site, (0, May(0)))
-        if runs == _CHORE_RUNS:
-            self.emit_unknown(may)
-            return
-        first, known_tests = len(self.events), self.known_tests
-        self._execute(statement)
-        events = self.events[first:]
-        is_routine = known_tests == self.known_tests and not any(
-            isinstance(event, _TRAINING_EVENTS) for event in events
-        )
-        for event in only(Unknown, events):
-            may |= event.may
-        chores[site] = (runs + 1 if is_routine else 0), may
-
     def invoke(self, call: Invocation) -> Value:
         callee = call.callee
-        if result := configured.interpret(self, call) or pytorch.average_update(self, call):
+        if result := configured.interpret(self, call) or averages.interpret(self, call):
             return result
         if isinstance(callee, Class):
             return functions.instantiate(self, callee, call)
@@ -111,7 +65,7 @@ class Interpreter(Run):
             if method := pytorch.overridden_method(self, callee):
                 return self.invoke(replace(call, callee=method))
             if functions.can_follow(self, callee):
-                return pytorch.clipping_helper(self, call) or functions.follow(self, callee, call)
+                return by_hand.clipping_helper(self, call) or functions.follow(self, callee, call)
         return frameworks.interpret(self, call) or unreadable.call(self, call)
 
     def note_store(self, owner: Value, name: str, value: Value) -> None:
@@ -138,7 +92,7 @@ class Interpreter(Run):
 
     def _execute(self, statement: nodes.Statement) -> None:
         if owner := self.effects.cleared_by_hand.get(statement):
-            pytorch.clear_by_hand(self, self.evaluate(owner))
+            by_hand.clear(self, self.evaluate(owner))
             return
         match statement:
             case nodes.Assign():

@@ -18,7 +18,8 @@ from accumlint.runtime.observing.meanings import Meanings
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import Reconstruction
 from accumlint.suppression import suppressions_in
-from accumlint.windows import Update, training_in
+from accumlint.training import training_in
+from accumlint.windows import Update
 
 _SCALING = {"ACC201", "ACC202"}
 _ON_WINDOWS = {"ACC103", "ACC104", "ACC105"}

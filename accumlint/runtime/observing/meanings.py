@@ -14,7 +14,7 @@ from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.quantity import Quantity
 from accumlint.runtime.observing.places import Places
-from accumlint.windows import training_in
+from accumlint.training import training_in
 
 
 def window_spellings(analysis: Analysis) -> list[str]:

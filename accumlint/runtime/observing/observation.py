@@ -12,7 +12,7 @@ from accumlint.runtime.observing.meanings import Meanings
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
-from accumlint.windows import Training, training_in
+from accumlint.training import Training, training_in
 
 _CALLS = {
     Kind.NEW_ITERATOR: "new iterator",

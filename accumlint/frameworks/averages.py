@@ -1,0 +1,53 @@
+"""Moving averages of the weights."""
+
+from accumlint import names
+from accumlint.events import (
+    AverageUpdate,
+)
+from accumlint.program import nodes
+from accumlint.replay import roles
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    NONE,
+    Function,
+    Invocation,
+    Number,
+    Symbol,
+    Value,
+)
+
+
+def interpret(run: Run, call: Invocation) -> Value | None:
+    """The update of a weight average, whose body, if in sight, tells nothing more."""
+    if not (run.passes and call.node in run.effects.average_updates):
+        return None
+    callee = call.callee
+    average = callee.receiver if isinstance(callee, Function) else call.receiver
+    maker = average.made_by if isinstance(average, Symbol) else None
+    given = [*call.inputs, *(maker.inputs if maker else ())]
+    body = nodes.walk(callee.definition.body) if isinstance(callee, Function) else ()
+    is_of_weights = (maker and "swa_utils" in maker.path) or any(
+        "parameters" in nodes.mentioned_names(statement) for statement in body
+    )
+    if not (is_of_weights or roles.parameters_in(given) or any(roles.models_in(run, given))):
+        return None
+    if not (_has_own_interval(callee, maker, call) or _allows_for_window(run, given)):
+        run.emit(AverageUpdate(run.here()))
+    return NONE
+
+
+def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation) -> bool:
+    """Whether the average may skip calls, or is told which step it is."""
+    if isinstance(callee, Function):
+        parts = (e for s in nodes.walk(callee.definition.body) for e in s.expressions)
+        return any(isinstance(part, nodes.Binary) and part.operator == "%" for part in parts)
+    keywords = [*call.keywords, *(maker.keywords if maker else ())]
+    is_told = any(isinstance(value, Number) and value.loop for value in call.inputs)
+    is_lazy = maker is not None and maker.path.startswith("ema_pytorch")
+    return is_told or is_lazy or any(map(names.interval, keywords))
+
+
+def _allows_for_window(run: Run, given: list[Value]) -> bool:
+    """Whether a number, such as a decay, was worked out from N."""
+    numbers = (value.key for value in given if isinstance(value, Number))
+    return any(str(w) in key for key in numbers for w in run.plan.sizes if not w.is_literal)

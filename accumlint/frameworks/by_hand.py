@@ -1,0 +1,63 @@
+"""Code that reads, clears or clips the gradients itself."""
+
+import re
+
+from accumlint.events import (
+    Clear,
+    Clip,
+    May,
+)
+from accumlint.frameworks import pytorch
+from accumlint.program import idioms, nodes
+from accumlint.program.effects import Effect
+from accumlint.replay import roles
+from accumlint.replay.state import Run
+from accumlint.replay.values import (
+    Function,
+    Invocation,
+    Items,
+    Value,
+)
+
+
+def gradient(run: Run) -> Value:
+    """The value of `p.grad`, after noting that the code uses gradients itself."""
+    statement = run.statement
+    if idioms.is_none_test_of_gradient(statement):
+        return Items([run.unknown()], complete=False)  # something, and so not None
+    if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
+        is_unscaling = "scale" in f"{divisor.code} {run.evaluate(divisor).key}".lower()
+        run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)
+        return run.unknown()
+    stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
+    is_scaling = isinstance(statement, nodes.AugmentedAssign)
+    overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)
+    run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
+    return run.unknown()
+
+
+def clear(run: Run, parameter: Value) -> None:
+    owners = roles.parameters_in([parameter])
+    # Under a test, as of the parameter's name, only some gradients are dropped, and on purpose.
+    parent = run.statement.parent
+    is_selective = isinstance(parent, nodes.If) and "grad" not in nodes.mentioned_names(parent)
+    if owners and not is_selective:
+        run.emit(Clear(run.here(), owners))
+    else:
+        run.emit_unknown(May.CLEAR)
+
+
+def clipping_helper(run: Run, call: Invocation) -> Value | None:
+    """A project's own way to clip, unless it comes down to a call that is known."""
+    if call.node not in run.effects.named_clips or not run.passes:
+        return None
+    callee = call.callee
+    if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
+        return None
+    models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
+    optimizer = next(roles.optimizers_in(run, call.inputs), None)
+    if target := optimizer or roles.parameters_in(call.inputs) or models:
+        if not any(map(pytorch.is_infinite, call.inputs)):
+            run.emit(Clip(run.here(), target, unscales=True))
+        return run.unknown()
+    return None
