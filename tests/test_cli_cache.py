@@ -55,7 +55,7 @@ def test_neither_the_cache_nor_the_filter_changes_a_finding_in_the_fixtures(monk
     cold = reports(cache=True, workers=2)
     assert any(cold.values())
     assert reports(cache=True) == cold
-    monkeypatch.setattr(reading, "may_train", lambda data: True)
+    monkeypatch.setattr(reading, "may_train", lambda data, **_: True)
     assert reports(cache=True) == cold  # only what the filter had held back is not in the cache
 
 
