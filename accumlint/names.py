@@ -55,6 +55,8 @@ clearing = _words(r"zero|clear|reset|zerograds?|cleargrads?")
 clipping = _words(r"clip(?:per|ping)?", unless=r"sample|dp|private|step|zero|update|accum\w*|cam")
 # What is done to gradients without clearing them.
 handling = _words(r"clip\w*|list|get|(?:all)?reduce|average|sync\w*|(?:un|re)?scale|normali[sz]e")
+backup = _words(r"(?:back_?up|restore|stash|save|store)_grad\w*|grads?_back_?up")
+weights = _words(r"weights?|weighting|advantages?|adv|masks?|rewards?")
 measuring = _words(r"norms?|stats?|log|plot|print|check", unless=r"clip\w*|scale")
 # Calls that take a model or an optimizer and leave its gradients alone.
 harmless = _words(

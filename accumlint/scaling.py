@@ -27,12 +27,9 @@ def is_undivided(backward: Backward, update: Update) -> bool:
     if backward.divisor or is_scaled_elsewhere(update) or _may_be_divided(backward, update):
         return False
     terms = backward.loss.terms
-    # One literal on the whole loss may be a hard-coded 1/N. Several are the weights of its terms.
-    literals = {abs(term.factor.coefficient) for term in terms if term.factor.is_literal}
-    is_weighted = len(literals) > 1 and not common_scalings(terms)
-    plain = [
-        t.reduction for t in terms if t.factor in _UNITS or (is_weighted and t.factor.is_literal)
-    ]
+    # One factor on the whole loss may be 1/N in disguise. Several are the weights of its terms.
+    is_weighted = len({_weight(term) for term in terms}) > 1 and not common_scalings(terms)
+    plain = [t.reduction for t in terms if t.factor in _UNITS or (is_weighted and _weight(t))]
     if divisor := update.step.divisor:
         return update.guard is not None and any(_leaves_window_out(divisor, r) for r in plain)
     return any(reduction in MEANS for reduction in plain)
@@ -70,6 +67,13 @@ def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
         or any(divides_by(backward, window) for backward in only(Backward, events))
         or may_happen(May.AVERAGE, events)
     )
+
+
+def _weight(term: Term) -> Quantity | None:
+    """The term's factor, unless that may count samples."""
+    if re.search(r"\?|len\(|size|shape|num_|count", str(term.factor)):
+        return None
+    return Quantity(abs(term.factor.coefficient), term.factor.powers)
 
 
 def _may_be_divided(backward: Backward, update: Update) -> bool:

@@ -70,3 +70,4 @@ class Loader:
 
     is_unshuffled: bool = False
     is_memoryless: bool = False
+    batch_size: Quantity | None = None

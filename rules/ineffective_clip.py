@@ -69,7 +69,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             clip.at.node for w in training.windows for clip in _clips(training, w, late=True)
         }
         has_working_clip = bool(_clips(training, windows[-1], late=True))
-        for clip in _clips(training, windows[-1], late=False):
+        early = {c.at.site: c for w in windows for c in _clips(training, w, late=False)}
+        for clip in early.values():
             only_measures = has_working_clip and isinstance(clip.at.statement, nodes.Assign)
             if (
                 clip.at.node not in effective

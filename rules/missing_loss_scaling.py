@@ -30,7 +30,7 @@ for i, (x, y) in enumerate(loader):
 
 ## When it stays silent
 
-- The loss is a sum, or is multiplied by anything but a literal.
+- The loss is a sum, or the whole of it has a factor that may be 1/N.
 - The gradients or the learning rate are divided instead.
 - The backward calls are terms of one batch, or replay a cached window.
 - The loss or the gradients pass through code that cannot be read.

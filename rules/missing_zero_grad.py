@@ -109,7 +109,7 @@ def _repairs(
     timeline: Timeline, update: Update, window: Window, bench: Workbench
 ) -> Iterator[Repair]:
     assert window.previous
-    if _may_be_a_window(training_in(timeline), update):
+    if _may_be_a_window(training_in(timeline), update) or _has_stalled_clear(update, bench):
         return
     goal = partial(_starts_clean, window)
     for typo in only(UncalledClear, window.events)[:1]:
@@ -140,6 +140,19 @@ def _may_be_a_window(training: Training, update: Update) -> bool:
     own, outer = passes[-1].loop, passes[-2].loop.statement
     is_epoch = own.length and own.length.counts_data
     return not (is_epoch or (outer and any(map(names.epoch, nodes.assigned_names(outer)))))
+
+
+def _has_stalled_clear(update: Update, bench: Workbench) -> bool:
+    """A clear under a guard that never opens says that the loop was meant to accumulate."""
+    loop = update.step.at.loop.statement if update.step.at.loop else None
+    seen = {s for t in bench.timelines for clear in only(Clear, t.events) for s in clear.at.path}
+    return any(
+        isinstance(guard, nodes.If)
+        and guard not in seen
+        and not isinstance(guard.then[-1], nodes.JUMPS)
+        for guard in nodes.walk([loop] if loop else [])
+        if bench.effects.of([guard]) & Effect.CLEAR and guard.parent is loop
+    )
 
 
 def _may_wait(window: Window, bench: Workbench) -> bool:

@@ -33,7 +33,8 @@ for i, (x, y) in enumerate(loader):
 
 ## When it stays silent
 
-- The length is divided by anything, or multiplied by the number of processes.
+- The length is divided by anything but the loader's batch size, or multiplied by the number of
+  processes.
 - The length is not visibly made from the loop's own loader or bound, or from N.
 
 ## Fix
@@ -45,7 +46,7 @@ otherwise a flushed last window would make `OneCycleLR` raise.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import SchedulerStep, only
+from accumlint.events import Fetch, SchedulerStep, only
 from accumlint.rule_api import (
     Edits,
     Fault,
@@ -127,11 +128,26 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
         return True
     if update.loop and update.passes:
         return term / update.passes in update.sizes
+    for size in _batch_sizes(update):
+        # Samples over the loader's own batch size, and over nothing else.
+        samples = term * size
+        is_of_samples = any(origin.key.startswith("len(") for origin, _ in samples.powers)
+        if is_of_samples and _is_undivided(samples) and not _is_undivided(term):
+            return True
     # Any divisor may be N under another name.
-    is_undivided = abs(term.coefficient) >= 1 and all(power > 0 for _, power in term.powers)
-    return (
-        is_undivided and batches is not None and batches.counts_data and term.power_of(batches) > 0
-    )
+    is_of_batches = batches is not None and batches.counts_data and term.power_of(batches) > 0
+    return is_of_batches and _is_undivided(term)
+
+
+def _is_undivided(term: Quantity) -> bool:
+    return abs(term.coefficient) > 0.999 and all(power > 0 for _, power in term.powers)
+
+
+def _batch_sizes(update: Update) -> set[Quantity]:
+    fetches = only(Fetch, update.windows[-1].events)
+    loop = update.guard.period.loop.statement if update.guard else None
+    iterators = (i for fetch in fetches if fetch.at.statement is loop for i in fetch.iterators)
+    return {iterator.loader.batch_size for iterator in iterators if iterator.loader.batch_size}
 
 
 def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator[Repair]:

@@ -43,6 +43,7 @@ from functools import partial
 
 from accumlint.rule_api import (
     Edits,
+    Effect,
     Fault,
     Guard,
     Repair,
@@ -55,6 +56,7 @@ from accumlint.rule_api import (
     evidence,
     guards,
     nodes,
+    relocation,
     rewriting,
     training_in,
 )
@@ -115,6 +117,7 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
         for statement in bench.effects.statements
         for expression in statement.expressions
         if statement.function is scope and type(expression) is nodes.Binary
+        if not _opens_window(bench, statement, guard)
         if expression.operator == "%" and expression.code == operation.code
     ]
     nested = _tests_under(bench, guard, operation)
@@ -143,11 +146,24 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
             )
 
 
+def _opens_window(bench: Workbench, statement: nodes.Statement, guard: Guard) -> bool:
+    """Whether it is a test above the backward that only prepares, such as by setting the rate."""
+    is_idle = not bench.effects.of([statement]) & (Effect.TRAINING | Effect.SYNC | Effect.STEER)
+    is_early = bench.effects.after(statement) & Effect.BACKWARD
+    return (
+        isinstance(statement, nodes.If)
+        and is_idle
+        and bool(is_early)
+        and statement not in guard.path
+    )
+
+
 def _tests_under(bench: Workbench, guard: Guard, operation: nodes.Binary) -> list[nodes.Binary]:
     """The counter's other remainders under the guard, which would never again be 0 unshifted."""
     holder, name = guard.path[-1], nodes.last_name(guards.counter_of(guard))
     exits = isinstance(holder, nodes.If) and isinstance(holder.then[-1], nodes.JUMPS)
     governed = list(nodes.walk([holder, *(holder.following() if exits else ())]))[1:]
+    relocation.require_results_bound(bench, governed, guard.period.loop.statement)
     tests = [
         expression
         for statement in governed

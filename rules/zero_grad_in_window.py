@@ -30,7 +30,8 @@ for i, (x, y) in enumerate(loader):
 
 - A batch is skipped for a NaN, an overflow or a lack of memory.
 - A GAN clears what one network's loss left on the other.
-- The gradients were read first, as in sharpness-aware training or for input gradients.
+- The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
+  their norm does not count.
 - A reset at the start of an epoch drops only a short last window.
 
 ## Fix
@@ -56,6 +57,8 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    names,
+    nodes,
     pace_label,
     quoted,
     relocation,
@@ -81,6 +84,8 @@ def _wipes(
     """The clears that meet gradients which nothing has used, each with the last of those."""
     uses = May.READ | May.STEP | (May(0) if update.accumulates else May.GLANCE)
     wipes: dict[object, tuple[Clear, Backward]] = {}
+    if any(map(_may_save, only(Unknown, window.events))):
+        return wipes  # the sum is put back after further passes, as in adversarial training
     unused = None
     for event in window.events:
         if isinstance(event, Backward) and event in window.backwards:
@@ -90,6 +95,10 @@ def _wipes(
         elif isinstance(event, Clear) and unused and training.serves(event, window.step.optimizer):
             wipes[event.at.site] = event, unused
     return wipes
+
+
+def _may_save(unknown: Unknown) -> bool:
+    return any(map(names.backup, nodes.mentioned_names(unknown.at.statement)))
 
 
 def _drifts(clear: Clear, update: Update) -> bool:

@@ -40,10 +40,17 @@ def anchor_of(
     candidates = [statement for statement in step.path[:-1] if statement not in shared]
     for index in reversed(range(len(candidates) if depth == 1 else 0)):
         blocks = candidates[index].blocks if isinstance(candidates[index], nodes.If) else []
-        if not all(effects.of(block) & Effect.STEP for block in blocks):
+        if not all(_may_step(effects, block) for block in blocks):
             del candidates[: index + 1]
             break
     return candidates[0] if candidates and depth < 2 else step.statement
+
+
+def _may_step(effects: Effects, block: list[Statement]) -> bool:
+    """Also through a call that cannot be read, such as `xm.optimizer_step(optimizer)`."""
+    called = (e for s in nodes.walk(block) for e in s.expressions if isinstance(e, nodes.Call))
+    is_named = any("step" in call.last_name.split("_") for call in called)
+    return is_named or bool(effects.of(block) & (Effect.STEP | Effect.HANDOFF))
 
 
 def start_of_update(effects: Effects, anchor: Statement, moved: Event) -> Statement:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from accumlint import names
 from accumlint.program import nodes
 from accumlint.program.effects import Effects
 from accumlint.program.nodes import Def, Statement, assigned_names, mentioned_names, walk
@@ -50,11 +51,27 @@ def keeps_its_readers(effects: Effects, moved: list[Statement], destination: Sta
     written = {name for statement in moved for name in assigned_names(statement)}
     is_local = all(isinstance(t, nodes.Name) for statement in moved for t in statement.targets)
     served = {*moved, *walk([destination, *destination.following()])}
+    stores = (t for statement in moved for t in statement.targets if not isinstance(t, nodes.Name))
+    holders = {getattr(store, "owner", store).code for store in stores}
+    around = next((s for s in moved[0].ancestors() if isinstance(s, nodes.Loop)), None)
+    for statement in walk([around] if around and holders else []):
+        if statement not in served and any(_hands_on(e, holders) for e in statement.expressions):
+            return False
     return not any(
         written & read_by(statement)
         for statement in (effects.statements if written else ())
         if statement not in served and (not is_local or _sees(statement, moved[0].function))
     )
+
+
+def _hands_on(call: nodes.Expression, holders: set[str]) -> bool:
+    """Whether it is a call that is given one of these objects, and so may read any of its parts."""
+    if not isinstance(call, nodes.Call):
+        return False
+    given = [*call.arguments, *(value for _, value in call.keywords)]
+    if isinstance(call.callee, nodes.Attribute) and not names.model(call.last_name):
+        given.append(call.callee.owner)
+    return any(argument.code in holders for argument in given)
 
 
 def _sees(statement: Statement, scope: Def | None) -> bool:

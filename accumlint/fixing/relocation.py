@@ -156,6 +156,17 @@ def require_results_unread(bench: Workbench, statements: list[Statement], guard:
         raise Unfixable
 
 
+def require_results_bound(
+    bench: Workbench, guarded: list[Statement], loop: Statement | None
+) -> None:
+    """If a guard stops opening on the first pass, the loop must not need what only it assigns."""
+    others = [s for s in bench.effects.statements if s not in guarded]
+    own = dependencies.written_by(guarded) - {n for s in others for n in nodes.assigned_names(s)}
+    readers = (s for s in others if loop is None or s.is_inside(loop))
+    if any(own & dependencies.read_by(s) for s in readers if s.function is guarded[0].function):
+        raise Unfixable
+
+
 def exits_between(bench: Workbench, start: Statement, end: Statement) -> list[nodes.If]:
     """The tests on which control jumps away between two statements."""
     between = dependencies.stretch(bench.effects, start, end)

@@ -25,6 +25,13 @@ def gradient(run: Run) -> Value:
     statement = run.statement
     if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
+    if idioms.only_measures(statement):
+        run.emit_unknown(May.GLANCE)
+        return run.unknown()
+    if parameter := idioms.clamped_by_hand(statement):
+        assert isinstance(statement, nodes.Evaluate)
+        run.emit(Clip(run.here(statement.value), roles.parameters_in([run.evaluate(parameter)])))
+        return run.unknown()
     if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
         is_unscaling = "scale" in f"{divisor.code} {run.evaluate(divisor).key}".lower()
         run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from accumlint import names
 from accumlint.events import Backward, CachedLoader, Fetch
 from accumlint.moments import LoopRun
 from accumlint.program import nodes
@@ -255,6 +256,8 @@ def _extreme(run: Run, call: Invocation) -> Value | None:
 
 def _sum(run: Run, call: Invocation) -> Value | None:
     addends = call.arguments[0]
+    if isinstance(addends, Symbol) and addends.graph and addends.is_named(names.loss):
+        return addends.part(".sum")  # the terms in a model's dict of losses
     if not (isinstance(addends, Items) and any(map(losses.graph_of, addends.items))):
         return None
     total = addends.items[0]

@@ -16,7 +16,17 @@ from accumlint.replay.values import (
     symbols_in,
 )
 
-_SAME_SCALE = {"view", "reshape", "squeeze", "unsqueeze", "flatten", "clone", "type_as", "neg"}
+_SAME_SCALE = {
+    "view",
+    "reshape",
+    "squeeze",
+    "unsqueeze",
+    "flatten",
+    "clone",
+    "type_as",
+    "neg",
+    "values",
+}
 _NO_GRAPH = {
     *("item", "detach", "numpy", "tolist", "asscalar", "asnumpy", "tensor", "size", "numel", "dim"),
     *("argmax", "argmin", "argsort", "nonzero", "multinomial", "bernoulli", "long", "int", "bool"),

@@ -196,6 +196,8 @@ class Effects:
             return 0
         if statement in self.cleared_by_hand:
             return Effect.CLEAR
+        if idioms.clamped_by_hand(statement):
+            return Effect.CLIP
         effect = 0
         for expression in statement.expressions:
             if isinstance(expression, nodes.Call):

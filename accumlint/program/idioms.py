@@ -4,6 +4,7 @@ from accumlint import names
 from accumlint.program import nodes
 from accumlint.program.nodes import Expression, Statement, last_name
 
+_MEASURES = {"norm", "vector_norm", "isnan", "isinf", "isfinite", "print", "add_histogram"}
 _AVERAGE_METHODS = ("update", "update_parameters", "step", "update_ema")
 
 
@@ -37,14 +38,10 @@ def cleared_by_hand(statement: Statement) -> Expression | None:
     """The parameter in `p.grad = None`, `p.grad.zero_()` or `p.grad.data.zero_()`."""
     match statement:
         case nodes.Assign(destinations=[gradient], value=nodes.Literal(value=None)):
-            pass
+            return _parameter_of(gradient)
         case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
-            if isinstance(gradient, nodes.Attribute) and gradient.name == "data":
-                gradient = gradient.owner
-        case _:
-            return None
-    is_gradient = isinstance(gradient, nodes.Attribute) and gradient.name == "grad"
-    return gradient.owner if isinstance(gradient, nodes.Attribute) and is_gradient else None
+            return _parameter_of(gradient)
+    return None
 
 
 def divided_by_hand(statement: Statement) -> Expression | None:
@@ -60,7 +57,37 @@ def divided_by_hand(statement: Statement) -> Expression | None:
             pass
         case _:
             return None
-    return divisor if nodes.dotted_name(gradient).endswith((".grad", ".grad.data")) else None
+    return divisor if _parameter_of(gradient) else None
+
+
+def clamped_by_hand(statement: Statement) -> Expression | None:
+    """The parameter in `p.grad.clamp_(...)` or `p.grad.data.clamp_(...)`."""
+    match statement:
+        case nodes.Evaluate(
+            value=nodes.Call(callee=nodes.Attribute(name="clamp_", owner=gradient))
+        ):
+            return _parameter_of(gradient)
+    return None
+
+
+def only_measures(statement: Statement) -> bool:
+    """Whether the statement takes the norm of the gradients that it reads, or logs them."""
+    called = [e.last_name for e in statement.expressions if isinstance(e, nodes.Call)]
+    stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
+    edits = any(name.endswith("_") for name in called) or any(
+        target.last_name in ("grad", "data") for target in stores
+    )
+    return not edits and any(name in _MEASURES for name in called)
+
+
+def _parameter_of(gradient: Expression) -> Expression | None:
+    if isinstance(gradient, nodes.Attribute) and gradient.name == "data":
+        gradient = gradient.owner
+    return (
+        gradient.owner
+        if isinstance(gradient, nodes.Attribute) and gradient.name == "grad"
+        else None
+    )
 
 
 def receiver_name(call: nodes.Call) -> str:

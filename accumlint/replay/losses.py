@@ -70,6 +70,8 @@ def reduced(value: Value, reduction: Reduction) -> Symbol:
     """The result of `mean` or `sum`; OTHER for a sum over some dimensions only."""
     graph = graph_of(value)
     terms = graph.terms if graph else (Term(Reduction.OTHER),)
+    if reduction is Reduction.MEAN:
+        terms = tuple(map(_without_element_weights, terms))
     kept = (Reduction.SUM, Reduction.HIDDEN, Reduction.TOKEN_MEAN)
     new_terms = (t if t.reduction in kept else replace(t, reduction=reduction) for t in terms)
     return tensor([value], *new_terms, is_new=not is_loss(value))
@@ -122,6 +124,16 @@ def keep(
     marked = Symbol("?", born=value.born, graph=replace(graph, totals=graph.totals | {event}))
     marked.names = list(value.names) if isinstance(value, Symbol) else []
     return marked
+
+
+def _without_element_weights(term: Term) -> Term:
+    """A weighted mean is still a mean."""
+    for scaling in term.scalings:
+        is_product = getattr(scaling.at.node, "operator", "") == "*"
+        if is_product and names.weights(nodes.last_name(scaling.operand)):
+            others = tuple(other for other in term.scalings if other is not scaling)
+            term = Term(term.reduction, term.factor / scaling.factor, others)
+    return term
 
 
 def _is_own_count(total: Value, count: Value) -> bool:

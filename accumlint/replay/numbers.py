@@ -26,11 +26,15 @@ def as_number(run: Run, value: Value) -> Number:
     if isinstance(value, Constant | Truth) and isinstance(value.value, bool):
         return Number.literal(value.value)
     if not isinstance(value, Number):
-        value = Number(None, Quantity.of(Origin(value.key)), since=value.born)
+        value = Number(None, quantity_of(value), since=value.born)
     if value.quantity and not value.quantity.is_literal:
         size = run.size_of(value.quantity)
         return value if size is None else replace(value, value=size)
     return value
+
+
+def quantity_of(value: Value) -> Quantity | None:
+    return value.quantity if isinstance(value, Number) else Quantity.of(Origin(value.key))
 
 
 def named(run: Run, name: str, value: Value) -> Value:
@@ -86,7 +90,8 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     first, periods = _stated(start), start.periods
     if expression.operator == "-" and start.quantity and start.quantity.coefficient:
         first = run.size_of(start.quantity)
-        periods = (Period(start.quantity, "", run.loop, is_remainder=False, exact=True),)
+        spelling = str(start.quantity) if start.quantity.is_literal else ""
+        periods = (Period(start.quantity, spelling, run.loop, is_remainder=False, exact=True),)
     elif first is None and not start.loop:
         first, start = 0, replace(start, exact=False)
     value = _apply(expression.operator, first, _stated(amount))

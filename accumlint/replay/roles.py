@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from accumlint import names
 from accumlint.events import LoaderChange
 from accumlint.replay import schedules
-from accumlint.replay.numbers import as_number
+from accumlint.replay.numbers import as_number, quantity_of
 from accumlint.replay.state import Run
 from accumlint.replay.values import (
     NONE,
@@ -63,7 +63,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
 def loader_of(symbol: Symbol) -> Loader | None:
     if symbol.role is None and _is_loader(symbol):
         maker = symbol.made_by
-        symbol.role = Loader(_is_unshuffled(maker), _is_memoryless(maker)) if maker else Loader()
+        symbol.role = _loader_made_by(maker) if maker else Loader()
     return symbol.role if isinstance(symbol.role, Loader) else None
 
 
@@ -191,6 +191,12 @@ def _streams(dataset: Value | None) -> bool:
     if isinstance(dataset, Instance) and dataset.of.find("__iter__"):
         return True
     return isinstance(dataset, Symbol) and any(map(names.endless, _class_names(dataset)))
+
+
+def _loader_made_by(maker: Invocation) -> Loader:
+    size = maker.argument(1, "batch_size") if maker.name.endswith("DataLoader") else None
+    quantity = quantity_of(size) if size else None
+    return Loader(_is_unshuffled(maker), _is_memoryless(maker), quantity)
 
 
 def _is_unshuffled(maker: Invocation) -> bool:

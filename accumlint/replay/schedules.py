@@ -33,7 +33,7 @@ def length_of(run: Run, maker: Invocation) -> ScheduleLength | None:
         return None
     spellings = dict(maker.node.keywords)
     given = [(maker.keywords[k], spellings[k]) for k in _LENGTH_KEYWORDS if k in spellings]
-    position = _LENGTH_POSITIONS.get(maker.name) if maker.path else None
+    position = _LENGTH_POSITIONS.get(maker.name) if isinstance(maker.callee, Symbol) else None
     if position and position < len(maker.arguments) == len(maker.node.arguments):
         given.append((maker.arguments[position], maker.node.arguments[position]))
     for value, spelling in given:

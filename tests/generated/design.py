@@ -297,6 +297,11 @@ def _exemptions(d):
     # An attribute may be raised by code that is out of sight.
     if d.home == "class" and d.guard_slip == "never_raised":
         yield _simplest("guard_slip")
+    if (d.home, d.guard, d.guard_slip) == ("class", "distance", "never_reset"):
+        yield _simplest("guard_slip")
+    # So may a list be filled.
+    if d.guard == "list" and d.guard_slip == "inverted":
+        yield _simplest("guard_slip")
     # Without a division by N, only names tell such a guard from a delayed update.
     is_delay = d.guard_slip == "holds_backward" or d.guard in COUNTER_GUARDS.split()
     if is_delay and d.guard_slip != "no" and d.scaling in _WITHOUT_N:

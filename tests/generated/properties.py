@@ -45,7 +45,8 @@ def unstable_fix(case):
 def wrong_order(case):
     """One of the replays has the flags of the real run, and either its N or a stand-in."""
     analysis, design = case.reading.analysis, case.design
-    if design.backward == "once" and (design.has_inner_loop or design.has_short_tail):
+    is_once = design.backward == "once" or design.guard_slip == "holds_backward"
+    if is_once and (design.has_inner_loop or design.has_short_tail):
         return None  # with one backward to a window, the replay's loops have other lengths
     replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
     replays = [_observable(replay, case) for replay in replays]

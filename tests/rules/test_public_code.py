@@ -580,4 +580,176 @@ test_shapes = cases(
             return trainer(config)
         """,
     ),
+    Case(
+        "PGD backs the gradients up and restores them",
+        """
+        from adversarial import PGD
+        pgd = PGD(model)
+        for step, batch in enumerate(loader):
+            (model(**batch).loss / accum).backward()
+            pgd.backup_grad()
+            for t in range(3):
+                pgd.attack(is_first_attack=(t == 0))
+                if t != 2:
+                    model.zero_grad()
+                else:
+                    pgd.restore_grad()
+                (model(**batch).loss / accum).backward()
+            pgd.restore()
+            if (step + 1) % accum == 0:
+                optimizer.step()
+                model.zero_grad()
+        """,
+    ),
+    Case(
+        "the logging of the first pass reads what the update binds",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                grad_norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+            if i % 100 == 0:
+                print(grad_norm)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a method logs the norm on each micro-batch",
+        """
+        class Trainer(BaseTrainer):
+            def fit(self):
+                for i, (x, y) in enumerate(self.loader):
+                    (criterion(self.model(x), y) / self.accum).backward()
+                    self.grad_norm = clip_grad_norm_(self.model.parameters(), 1)  # error: ACC301
+                    self.log_stats()
+                    if (i + 1) % self.accum == 0:
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the other arm steps through XLA",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                if args.tpu:
+                    xm.optimizer_step(optimizer)
+                else:
+                    optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                if args.tpu:
+                    xm.optimizer_step(optimizer)
+                else:
+                    optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the rate is set when a window opens",
+        """
+        for it, (samples, _) in enumerate(loader):
+            if it % accum_iter == 0:
+                adjust_learning_rate(optimizer, it / len(loader) + epoch, args)
+            (model(samples) / accum_iter).backward()
+            if it % accum_iter == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for it, (samples, _) in enumerate(loader):
+            if it % accum_iter == 0:
+                adjust_learning_rate(optimizer, it / len(loader) + epoch, args)
+            (model(samples) / accum_iter).backward()
+            if (it + 1) % accum_iter == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a gradient norm is printed now and then",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if i % 100 == 0:
+                print(model.fc.weight.grad.norm())
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a detector's losses are summed",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss_dict = model(x, y)
+            loss = sum(part for part in loss_dict.values())
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "two means are blended",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = alpha * F.mse_loss(model(x), y) + (1 - alpha) * criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "per-sample weights, then a mean",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            each = F.mse_loss(model(x), y, reduction="none").mean(dim=[1, 2, 3])
+            loss = (each * snr_weights).mean()
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the length is the dataset's over the loader's batch size",
+        """
+        loader = DataLoader(dataset, batch_size=CFG.batch_size, shuffle=True)
+        steps = int(len(dataset) / CFG.batch_size * CFG.epochs)
+        scheduler = get_cosine_schedule_with_warmup(optimizer, 0, steps)
+        for epoch in range(CFG.epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / CFG.accum).backward()
+                if (i + 1) % CFG.accum == 0:
+                    optimizer.step()
+                    scheduler.step()  # warning: ACC403
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "gradients are clamped by hand",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            for p in model.parameters():
+                p.grad.data.clamp_(-1, 1)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
