@@ -149,7 +149,9 @@ def _compare_counter(
         return _budget(run, symbol, counter)
     if counter.periods:
         limit = _within_window(run, counter.periods[0], bound)
-        return Truth(_order(symbol, counter.value, limit), periods=counter.periods)
+        # A countdown has no remainder, so this test is its operation.
+        periods = tuple(replace(p, operation=p.operation or comparison) for p in counter.periods)
+        return Truth(_order(symbol, counter.value, limit), periods=periods)
     if bound.quantity is None or (bound.quantity.is_literal and abs(bound.value or 0) <= 1):
         return Truth(_order(symbol, counter.value, bound.value))
     # A counter that has fallen behind the loop's passes counts something rarer.

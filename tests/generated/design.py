@@ -297,7 +297,7 @@ def _exemptions(d):
     # An attribute may be raised by code that is out of sight.
     if d.home == "class" and d.guard_slip == "never_raised":
         yield _simplest("guard_slip")
-    if (d.home, d.guard, d.guard_slip) == ("class", "distance", "never_reset"):
+    if d.home == "class" and d.guard == "distance" and d.guard_slip != "holds_backward":
         yield _simplest("guard_slip")
     # So may a list be filled.
     if d.guard == "list" and d.guard_slip == "inverted":
