@@ -57,8 +57,10 @@ class Analysis:
             for window in training_in(timeline).windows
             for backward in only(Backward, window.events)
         ]
-        at_fault = [fault.event for fault in self.faults.values()]
-        return {loop for event in (*trained, *at_fault) if (loop := self.loop_of(event))}
+        loops = {loop for backward in trained if (loop := self.loop_of(backward))}
+        # A fault may stand in a small loop, as over the parameters, within one that trains.
+        at_fault = (f.event for f in self.faults.values() if loops.isdisjoint(f.event.at.path))
+        return loops | {loop for event in at_fault if (loop := self.loop_of(event))}
 
     def loop_of(self, event: Event) -> nodes.Statement | None:
         """The file's innermost loop around an event, or the function that an unseen loop calls."""

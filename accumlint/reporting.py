@@ -30,9 +30,10 @@ class Reporter:
             proved = proved_fix(self._analysis, key, unsafe=True)
             findings.append(replace(finding, fix=proved[0] if proved else None))
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
-        unread = [Label(self._span(loop), why) for loop, why in self._analysis.unread_loops()]
-        loops, consulted = len(self._analysis.understood_loops), self._analysis.project.consulted
-        return Report(tuple(findings), loops, tuple(unread), tuple(consulted))
+        reasons = dict(self._analysis.unread_loops())
+        unread = tuple(Label(self._span(loop), why) for loop, why in reasons.items())
+        loops = len(self._analysis.understood_loops - reasons.keys())
+        return Report(tuple(findings), loops, unread, tuple(self._analysis.project.consulted))
 
     def first_fix(self, *, unsafe: bool) -> tuple[Finding, Reporter] | None:
         """A finding that can be fixed, and the reporter for the source after that fix."""

@@ -36,7 +36,7 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Safe: the one change to the guard, the counter or the backward's place after which the replay shows
-whole windows.
+whole windows. There is none if no single change does that.
 """
 
 from collections import defaultdict

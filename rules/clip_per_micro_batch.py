@@ -29,7 +29,7 @@ for i, (x, y) in enumerate(loader):
 
 ## When it stays silent
 
-- The limit is infinite, so the call only measures the norm.
+- The limit is a million or more, so the call only measures the norm.
 - Each clipped gradient is read and then cleared, as in per-sample clipping.
 
 ## Fix

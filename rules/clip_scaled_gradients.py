@@ -31,6 +31,7 @@ for x, y in loader:
 ## When it stays silent
 
 - The clip unscales by itself, as Accelerate's and Fabric's do, or its limit allows for the scale.
+- The clip is a project's own helper that cannot be read, and may unscale.
 - Scaling and unscaling hang on separate tests of one precision setting.
 
 ## Fix

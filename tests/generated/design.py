@@ -267,7 +267,8 @@ def _exemptions(d):
     # Once the step is moved, such a schedule is as right left behind as moved and shortened.
     if d.step_at != "step" and d.paces_by_micro_batch:
         yield _simplest("schedule_in")
-    if d.step_at != "step" and d.guard_slip == "holds_backward":
+    # Without the step under it, a guard that is broken as well shows no sign of being a window's.
+    if d.step_at != "step" and d.guard_slip in ("holds_backward", "never_reset", "never_raised"):
         yield _simplest("guard_slip")
     # With another length of loader this flush would go uncleared, so ACC102 is no false alarm.
     if d.tail == "or_last" and d.clear_at == "window_start" and d.guard not in _RESTARTING_GUARDS:
