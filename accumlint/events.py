@@ -60,6 +60,7 @@ class Loss:
 
 class May(Flag):
     READ = auto()
+    MEASURE = auto()  # read for a norm or a log, which does not train on them
     SCALE = auto()
     AVERAGE = auto()  # divide by a count, which leaves a GradScaler's factor as it is
     CLEAR = auto()

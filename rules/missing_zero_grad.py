@@ -144,14 +144,14 @@ def _may_be_a_window(training: Training, update: Update) -> bool:
 
 def _has_stalled_clear(update: Update, bench: Workbench) -> bool:
     """A clear under a guard that never opens says that the loop was meant to accumulate."""
-    loop = update.step.at.loop.statement if update.step.at.loop else None
+    path, loop = update.step.at.path, update.step.at.loop
+    inside = path[path.index(loop.statement) + 1 :] if loop and loop.statement in path else path
     seen = {s for t in bench.timelines for clear in only(Clear, t.events) for s in clear.at.path}
+    guards = (s for near in inside for s in near.siblings if isinstance(s, nodes.If))
     return any(
-        isinstance(guard, nodes.If)
-        and guard not in seen
-        and not isinstance(guard.then[-1], nodes.JUMPS)
-        for guard in nodes.walk([loop] if loop else [])
-        if bench.effects.of([guard]) & Effect.CLEAR and guard.parent is loop
+        guard not in seen and not isinstance(guard.then[-1], nodes.JUMPS)
+        for guard in guards
+        if bench.effects.of([guard]) & Effect.CLEAR
     )
 
 

@@ -131,7 +131,9 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
     for size in _batch_sizes(update):
         # Samples over the loader's own batch size, and over nothing else.
         samples = term * size
-        is_of_samples = any(origin.key.startswith("len(") for origin, _ in samples.powers)
+        is_of_samples = any(
+            o.key.startswith("len(") and not o.counts_batches for o, _ in samples.powers
+        )
         if is_of_samples and _is_undivided(samples) and not _is_undivided(term):
             return True
     # Any divisor may be N under another name.

@@ -81,7 +81,7 @@ def _reads_gradients_late(loop: PlainLoop) -> bool:
         for event in (event for event in timeline.events if event in own):
             if isinstance(event, Step):
                 stepped.add(event.at.micro_batch)
-            elif event.at.micro_batch in stepped and may_happen(May.READ, [event]):
+            elif event.at.micro_batch in stepped and may_happen(May.READ | May.MEASURE, [event]):
                 return True
     steps = [s for s, events in loop.events.items() if only(Step, events)]
     end = max(map(loop.draft.span, steps))

@@ -26,7 +26,7 @@ def gradient(run: Run) -> Value:
     if idioms.is_none_test_of_gradient(statement):
         return Items([run.unknown()], complete=False)  # something, and so not None
     if idioms.only_measures(statement):
-        run.emit_unknown(May.GLANCE)
+        run.emit_unknown(May.GLANCE | May.MEASURE)
         return run.unknown()
     if parameter := idioms.clamped_by_hand(statement):
         assert isinstance(statement, nodes.Evaluate)

@@ -82,7 +82,7 @@ def _risk(run: Run, invocation: Invocation) -> May:
         if names.penalty(name):
             return May(0)
         if names.measuring(name):
-            return May.GLANCE
+            return May.GLANCE | May.MEASURE
         return May.READ | May.SCALE | (May(0) if names.handling(name) else May.CLEAR)
     spelled = _names_in(invocation)
     if invocation.path.startswith(_INERT_PACKAGES) or any(map(names.harmless, spelled)):

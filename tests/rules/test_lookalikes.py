@@ -4,6 +4,22 @@ from .harness import Case, cases
 
 test_lookalikes = cases(
     Case(
+        "the loader's length is divided by a literal N smaller than the batch size",
+        """
+        from torch.optim.lr_scheduler import CosineAnnealingLR
+        from torch.utils.data import DataLoader
+
+        loader = DataLoader(dataset, batch_size=16)
+        scheduler = CosineAnnealingLR(optimizer, T_max=len(loader) // 4)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / 4).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
         "a resumed run skips batches",
         """
         for i, (x, y) in enumerate(loader):
