@@ -273,7 +273,7 @@ def _call(event: Event) -> str:
         f"{node.callee.code}(...)" if isinstance(node, nodes.Call) and is_long_call else node.code
     )
     if isinstance(event, events.Unknown):
-        actions = (May.READ, May.SCALE, May.AVERAGE, May.CLEAR, May.STEP)
+        actions = (May.READ, May.MEASURE, May.SCALE, May.AVERAGE, May.CLEAR, May.STEP)
         text += f" (may {', '.join(str(a.name).lower() for a in actions if a & event.may)})"
     return text
 
