@@ -87,10 +87,6 @@ class Analysis:
                 yield loop, "it is too large to replay under all its settings"
         reason = "it is too large to replay" if exhausted else "no replay reached its backward"
         calls = (s for s in self.effects.statements if self.effects.own(s) & Effect.BACKWARD)
-        for loop in dict.fromkeys(map(_innermost_loop, calls)):
+        for loop in dict.fromkeys(call.innermost_loop for call in calls):
             if loop and loop not in ran:
                 yield loop, reason
-
-
-def _innermost_loop(statement: nodes.Statement) -> nodes.Statement | None:
-    return next((s for s in statement.ancestors() if isinstance(s, nodes.Loop)), None)

@@ -53,7 +53,7 @@ def keeps_its_readers(effects: Effects, moved: list[Statement], destination: Sta
     served = {*moved, *walk([destination, *destination.following()])}
     stores = (t for statement in moved for t in statement.targets if not isinstance(t, nodes.Name))
     holders = {getattr(store, "owner", store).code for store in stores}
-    around = next((s for s in moved[0].ancestors() if isinstance(s, nodes.Loop)), None)
+    around = moved[0].innermost_loop
     for statement in walk([around] if around and holders else []):
         if statement not in served and any(_hands_on(e, holders) for e in statement.expressions):
             return False

@@ -177,6 +177,10 @@ class Statement(Node):
             statement = statement.parent
 
     @property
+    def innermost_loop(self) -> Loop | None:
+        return next((s for s in self.ancestors() if isinstance(s, Loop)), None)
+
+    @property
     def function(self) -> Def | None:
         statement = self.parent
         while statement is not None and not isinstance(statement, Def):

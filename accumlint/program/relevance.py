@@ -65,5 +65,5 @@ def _outlives_its_call(statement: Statement) -> bool:
 
 def _left_by(jump: Statement) -> Statement | None:
     if isinstance(jump, nodes.Break | nodes.Continue):
-        return next((s for s in jump.ancestors() if isinstance(s, nodes.Loop)), None)
+        return jump.innermost_loop
     return jump.function
