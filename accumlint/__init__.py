@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from accumlint.api import check_paths, check_text, fix_paths, fix_text
-    from accumlint.errors import ConfigError
-    from accumlint.findings import Finding, Severity
+    from accumlint.config.settings import Options
     from accumlint.reports.results import FileResult
-    from accumlint.settings import Options
+    from accumlint.text.errors import ConfigError
+    from accumlint.text.findings import Finding, Severity
 
 __all__ = [
     "ConfigError",
@@ -27,11 +27,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ConfigError": "errors",
+    "ConfigError": "text.errors",
     "FileResult": "reports.results",
-    "Finding": "findings",
-    "Options": "settings",
-    "Severity": "findings",
+    "Finding": "text.findings",
+    "Options": "config.settings",
+    "Severity": "text.findings",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-from accumlint import reading
-from accumlint.batch import Batch, Progress
-from accumlint.discovery import discover
-from accumlint.findings import Report
-from accumlint.jobs import Action, Job
+from accumlint.config.settings import Options, Resolver
 from accumlint.reports.results import FileResult
-from accumlint.settings import Options, Resolver
-from accumlint.source import Source
+from accumlint.runner.batch import Batch, Progress
+from accumlint.runner.discovery import discover
+from accumlint.runner.jobs import Action, Job
+from accumlint.text import reading
+from accumlint.text.findings import Report
+from accumlint.text.source import Source
 
 StrPath = str | PathLike[str]
 _NAMELESS = Path("-")

@@ -1,239 +1,79 @@
-"""The things that happen in a training loop. None changes, but frozen classes are slow to build."""
+"""The events of a timeline and the objects that they refer to, as rules import them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
-from typing import TypeVar
-
-from accumlint.moments import Guard, Moment
 from accumlint.program.nodes import Expression
-from accumlint.quantity import Quantity
-from accumlint.subjects import Loader, Optimizer, Parameters, Scheduler
-
-
-@dataclass(eq=False)
-class Event:
-    at: Moment
-
-
-class Reduction(Enum):
-    OUTPUT = auto()  # of a model or criterion: taken as a mean if it is backpropagated as it is
-    MEAN = auto()
-    TOKEN_MEAN = auto()  # a mean over a number of tokens that differs between micro-batches
-    SUM = auto()
-    PER_SAMPLE = auto()  # one value for each sample, which Gluon's backward sums
-    OTHER = auto()  # not reduced, or reduced in a way that says nothing about the batch
-    HIDDEN = auto()  # a loss that passed through something unreadable
-
-
-MEANS = (Reduction.OUTPUT, Reduction.MEAN, Reduction.TOKEN_MEAN)
-
-
-@dataclass(frozen=True)
-class Term:
-    """One addend of a loss, with the operations that gave it its factor."""
-
-    reduction: Reduction
-    factor: Quantity = field(default_factory=Quantity)
-    scalings: tuple[Scaling, ...] = field(default=(), compare=False)
-
-
-@dataclass
-class Loss:
-    """What is known of a tensor's graph.
-
-    `settings` has the keys of objects that unreadable code saw while it made the tensor, `totals`
-    the running totals that it comes from, and `sources` marks the tensors that it is made of.
-    """
-
-    terms: tuple[Term, ...]
-    models: Parameters = field(default_factory=Parameters)
-    settings: frozenset[str] = frozenset()
-    forwards: frozenset[Forward] = frozenset()
-    totals: frozenset[Keep] = frozenset()
-    sources: frozenset[object] = frozenset()
-    is_scaled: bool = False  # by a GradScaler
-    is_finished: bool = False  # a criterion's result, or linear in something called a loss
-
-
-class May(Flag):
-    READ = auto()
-    MEASURE = auto()  # read for a norm or a log, which does not train on them
-    SCALE = auto()
-    AVERAGE = auto()  # divide by a count, which leaves a GradScaler's factor as it is
-    CLEAR = auto()
-    STEP = auto()
-    GLANCE = auto()  # nothing in sight links the code to the gradients, but it could read them
-    ANYTHING = GLANCE | READ | SCALE | CLEAR | STEP
-
-
-@dataclass(eq=False)
-class NewIterator(Event):
-    loader: Loader
-    operand: Expression | None
-
-
-@dataclass(eq=False)
-class Fetch(Event):
-    """New data. `iterators` is empty unless it comes from loaders.
-
-    `is_last` marks a `for` that only takes one batch and breaks.
-    """
-
-    iterators: tuple[NewIterator, ...] = ()
-    is_last: bool = False
-
-
-@dataclass(eq=False)
-class LoaderChange(Event):
-    loader: Loader
-
-
-@dataclass(eq=False)
-class CachedLoader(Event):
-    """`itertools.cycle` of a loader, which `operand` spells, or of an iterator over one."""
-
-    operand: Expression | None = None
-
-
-@dataclass(eq=False)
-class Forward(Event):
-    """A call of a model that records a graph, unless `may_be_detached` by an unreadable context.
-
-    `syncs` says whether its gradients will be all-reduced, and is None where that is not known.
-    """
-
-    model: Parameters
-    spelling: Expression | None
-    may_be_detached: bool
-    syncs: bool | None
-
-
-@dataclass(eq=False)
-class Scaling(Event):
-    """A loss is multiplied by `factor`. `operand` spells the multiplier or divisor."""
-
-    factor: Quantity
-    operand: Expression | None
-    sources: frozenset[object]
-
-
-@dataclass(eq=False)
-class Keep(Event):
-    """A loss joins a running total or a list, which already held that of `previous`."""
-
-    loss: Loss
-    operand: Expression | None
-    previous: Keep | None
-
-
-@dataclass(eq=False)
-class Backward(Event):
-    """`divisor` is the window length that a framework divides by.
-
-    `numbers` spells the window lengths that are in reach of the call, for fixes. `overwrites` is
-    Gluon's default of replacing the gradient. `syncs` is as for `Forward`.
-    """
-
-    spelling: Expression | None
-    loss: Loss
-    numbers: Mapping[Quantity, str] = field(default_factory=dict)
-    divisor: Quantity | None = None
-    overwrites: bool = False
-    syncs: bool | None = None
-
-
-@dataclass(eq=False)
-class Derivative(Event):
-    """A use of a graph that writes no gradients in sight, such as `torch.autograd.grad`."""
-
-    loss: Loss
-
-
-@dataclass(eq=False)
-class Unscale(Event):
-    optimizer: Optimizer | None
-
-
-@dataclass(eq=False)
-class Clip(Event):
-    target: Optimizer | Parameters
-    unscales: bool = False
-
-
-@dataclass(eq=False)
-class Step(Event):
-    """`spelling` is the optimizer's and `scaler` the GradScaler's that steps it.
-
-    Gluon's step divides the gradients by `divisor`. `rates` has the learning rates in sight.
-    """
-
-    optimizer: Optimizer
-    spelling: Expression | None
-    scaler: Expression | None = None
-    divisor: StepDivisor | None = None
-    rates: frozenset[Quantity] = frozenset()
-
-
-@dataclass(frozen=True)
-class StepDivisor:
-    quantity: Quantity | None
-    spelling: Expression | None
-    is_one_batch: bool
-
-
-@dataclass(eq=False)
-class MissedStep(Event):
-    """A window's guard has kept a step from running."""
-
-    guard: Guard
-
-
-@dataclass(eq=False)
-class EngineStep(Event):
-    """A call of `step` on an engine that counts those calls, and updates on every Nth."""
-
-
-class ScalerUpdate(Event):
-    pass
-
-
-@dataclass(eq=False)
-class Clear(Event):
-    """A clear that `is_total` reaches every optimizer's gradients, whatever its target."""
-
-    target: Optimizer | Parameters
-    is_total: bool = False
-
-
-class UncalledClear(Event):
-    """`zero_grad` without its parentheses."""
-
-
-@dataclass(eq=False)
-class SchedulerStep(Event):
-    scheduler: Scheduler
-
-
-class AverageUpdate(Event):
-    """A moving average of the weights is updated."""
-
-
-@dataclass(eq=False)
-class Unknown(Event):
-    """Code that may touch gradients in ways that the replay does not follow."""
-
-    may: May
-
-
-AnyEvent = TypeVar("AnyEvent", bound=Event)
-
-
-def only(kind: type[AnyEvent], events: Iterable[Event]) -> list[AnyEvent]:
-    return [event for event in events if isinstance(event, kind)]
-
-
-def may_happen(action: May, events: Iterable[Event]) -> bool:
-    return any(event.may & action for event in only(Unknown, events))
+from accumlint.timeline.event_context import Guard, Moment
+from accumlint.timeline.events import (
+    MEANS,
+    AnyEvent,
+    AverageUpdate,
+    Backward,
+    CachedLoader,
+    Clear,
+    Clip,
+    Derivative,
+    EngineStep,
+    Event,
+    Fetch,
+    Forward,
+    Keep,
+    LoaderChange,
+    Loss,
+    May,
+    MissedStep,
+    NewIterator,
+    Reduction,
+    ScalerUpdate,
+    Scaling,
+    SchedulerStep,
+    Step,
+    StepDivisor,
+    Term,
+    UncalledClear,
+    Unknown,
+    Unscale,
+    may_happen,
+    only,
+)
+from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
+
+__all__ = [
+    "MEANS",
+    "AnyEvent",
+    "AverageUpdate",
+    "Backward",
+    "CachedLoader",
+    "Clear",
+    "Clip",
+    "Derivative",
+    "EngineStep",
+    "Event",
+    "Expression",
+    "Fetch",
+    "Forward",
+    "Guard",
+    "Keep",
+    "Loader",
+    "LoaderChange",
+    "Loss",
+    "May",
+    "MissedStep",
+    "Moment",
+    "NewIterator",
+    "Optimizer",
+    "Parameters",
+    "Quantity",
+    "Reduction",
+    "ScalerUpdate",
+    "Scaling",
+    "Scheduler",
+    "SchedulerStep",
+    "Step",
+    "StepDivisor",
+    "Term",
+    "UncalledClear",
+    "Unknown",
+    "Unscale",
+    "may_happen",
+    "only",
+]

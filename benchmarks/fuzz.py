@@ -23,10 +23,10 @@ from typing import IO
 
 from mutations import is_python, mutant_of
 
-from accumlint import linter
-from accumlint.catalogue import rules
-from accumlint.context import Context
-from accumlint.source import Source
+from accumlint.checker import linter
+from accumlint.config.catalogue import rules
+from accumlint.config.context import Context
+from accumlint.text.source import Source
 
 _CODES = frozenset(rule.code for rule in rules())
 _ADDRESS_SPACE = 4 * 1024**3
@@ -110,7 +110,7 @@ def _child(text: str, path: Path | None, limit: float, sender: Connection, stack
 
 def _death(status: int | None, stacks: str) -> Outcome:
     cause = "hang" if status == -signal.SIGPROF else f"death with status {status}"
-    place = re.search(r'accumlint/(?!linter)([\w/]+\.py)", line', stacks)
+    place = re.search(r'accumlint/(?!checker/linter)([\w/]+\.py)", line', stacks)
     return Outcome(0, f"{cause} in {place[1] if place else 'the linter'}", stacks[:2000])
 
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from accumlint.catalogue import Rule, built_in_rules
+from accumlint.config.catalogue import Rule, built_in_rules
 
 PAGE = Path(__file__).with_name("rules.md")
 

@@ -22,8 +22,8 @@ from commands import (
     write,
 )
 
-from accumlint.catalogue import rules
 from accumlint.cli import main
+from accumlint.config.catalogue import rules
 from accumlint.reports import FORMATS
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")

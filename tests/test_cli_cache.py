@@ -1,6 +1,7 @@
 """The cache changes no result."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from commands import (
     write,
 )
 
-from accumlint import Options, check_paths, reading
+from accumlint import Options, check_paths, check_text
+from accumlint.runner import cache
+from accumlint.text import reading
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
@@ -135,3 +138,19 @@ def test_the_cache_lies_at_the_root_and_ignores_itself(monkeypatch):
     monkeypatch.setenv("ACCUMLINT_CACHE_DIR", "elsewhere")
     accumlint("check")
     assert Path("elsewhere/reports", entry.name).exists()
+
+
+def test_every_module_that_a_check_runs_is_in_the_key():
+    check_text(BOTH.decode())
+    modules = [module for name, module in sys.modules.items() if name.startswith("accumlint")]
+    ran = {Path(m.__file__) for m in modules if not m.__name__.startswith("accumlint_fixtures")}
+    assert {"interpreter.py", "proof.py", "missing_zero_grad.py"} <= {file.name for file in ran}
+    assert ran <= set(cache.code_files())
+
+
+def test_a_change_in_any_of_those_changes_the_key(monkeypatch):
+    module = write("x = 1", "engine.py")
+    monkeypatch.setattr(cache, "code_files", lambda: [module])
+    before = cache._program.__wrapped__()
+    write("x = 2", "engine.py")
+    assert cache._program.__wrapped__() != before

@@ -12,11 +12,11 @@ import jsonschema
 import pytest
 from commands import BOTH, CORRECT, UNCLEARED, UNSCALED, accumlint, notebook_of, write
 
-from accumlint.catalogue import rules
-from accumlint.findings import Edit, Span
+from accumlint.config.catalogue import rules
 from accumlint.reports import FORMATS
 from accumlint.reports.results import FileResult
-from accumlint.source import Source
+from accumlint.text.findings import Edit, Span
+from accumlint.text.source import Source
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 

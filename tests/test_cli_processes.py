@@ -22,7 +22,8 @@ from commands import (
     write,
 )
 
-from accumlint import check_paths, reading
+from accumlint import check_paths
+from accumlint.text import reading
 
 pytestmark = [
     pytest.mark.usefixtures("in_scratch_directory"),
@@ -50,10 +51,12 @@ def test_a_commit_without_training_code_imports_no_engine():
     write('[tool.accumlint]\nextend-select = ["unflushed-tail", "ACC5"]', "pyproject.toml")
     write("*.log\n__pycache__/\n", ".gitignore")
     modules = imported_by("check", "--fix", "--force-exclude", "a.py", "b.ipynb")
-    engine = ("accumlint.linter", "accumlint.program", "accumlint.replay", "accumlint.rule_api")
+    engine = ("accumlint.checker", "accumlint.program", "accumlint.replay", "accumlint.rule_api")
     slow = ("libcst", "pathspec", "multiprocessing", "importlib.metadata", "pygls", "torch")
-    assert "accumlint.triggers" in modules
+    assert "accumlint.text.byte_filter" in modules
     assert modules.isdisjoint((*engine, *slow))
+    write(BOTH, "a.py")
+    assert imported_by("check", "a.py").issuperset(engine), "these names are out of date"
 
 
 def test_check_never_imports_torch():

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from accumlint import catalogue
-from accumlint.selection import Selection, UnknownRuleError, prefixes, select_codes
+from accumlint.config import catalogue
+from accumlint.config.selection import Selection, UnknownRuleError, prefixes, select_codes
 
 RULES = [
     SimpleNamespace(code="ACC101", name="zero-grad-in-window", default=True),

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from accumlint.discovery import discover
-from accumlint.files import replace_content
-from accumlint.settings import Options, Resolver
+from accumlint.config.settings import Options, Resolver
+from accumlint.runner.discovery import discover
+from accumlint.text.files import replace_content
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 

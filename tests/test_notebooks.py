@@ -12,9 +12,9 @@ from click.testing import CliRunner
 
 from accumlint import fix_text
 from accumlint.cli import main
-from accumlint.findings import Edit, Span
-from accumlint.notebook import Notebook
 from accumlint.reports import diff
+from accumlint.text.findings import Edit, Span
+from accumlint.text.notebook import Notebook
 
 SETUP = "import torch\nupdater = torch.optim.SGD(model.parameters(), lr=0.1)\naccum = 4"
 UNCLEARED = """\

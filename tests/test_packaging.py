@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from accumlint.catalogue import rules
+from accumlint.config.catalogue import rules
 
 CHECKOUT = Path(__file__).parent.parent
 INSTALLED_AS = {

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 import torch
+from call_order import recorded_order, replayed_order
 
-from accumlint.context import Context
-from accumlint.linter import inspect_source
+from accumlint.checker.linter import inspect_source
+from accumlint.config.context import Context
 from accumlint.runtime.fixture import run_loop, shipped_fixtures
-from accumlint.runtime.observing.order import recorded_order, replayed_order
-from accumlint.source import Source
+from accumlint.text.source import Source
 
 CPU = torch.device("cpu")
 FIXTURES = {fixture.name: fixture for fixture in shipped_fixtures()}

@@ -11,12 +11,12 @@ from textwrap import dedent
 import pytest
 from click import unstyle
 
-from accumlint.findings import Edit, Evidence, Finding, Fix, Label, Report, Row, Severity, Span
 from accumlint.reports import FORMATS, diff, summary
 from accumlint.reports.evidence import evidence_lines
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style
-from accumlint.source import Source
+from accumlint.text.findings import Edit, Evidence, Finding, Fix, Label, Report, Row, Severity, Span
+from accumlint.text.source import Source
 
 LOOP = "\n" * 7 + dedent("""\
     for i, batch in enumerate(loader):

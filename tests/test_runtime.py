@@ -14,7 +14,7 @@ from accumlint.runtime.memory import peak_memory
 from accumlint.runtime.recorder import record
 from accumlint.runtime.reference import train_reference
 from accumlint.runtime.task import FEATURES, HIDDEN, make_dataset, make_model
-from accumlint.source import Source
+from accumlint.text.source import Source
 
 CPU = torch.device("cpu")
 FIXTURES = {fixture.name: fixture for fixture in shipped_fixtures()}

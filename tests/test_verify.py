@@ -12,17 +12,17 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from accumlint.catalogue import rules
+from accumlint.checker.linter import fix_source
 from accumlint.cli import main
-from accumlint.context import Context
-from accumlint.findings import Label, Report, Span
-from accumlint.linter import fix_source
+from accumlint.config.catalogue import rules
+from accumlint.config.context import Context
 from accumlint.runtime.comparison import compare
 from accumlint.runtime.fixture import read_fixture, run_loop, shipped_fixtures
 from accumlint.runtime.memory import Saving
 from accumlint.runtime.reference import train_reference
 from accumlint.runtime.verdict import verify_fixture
-from accumlint.source import Source
+from accumlint.text.findings import Label, Report, Span
+from accumlint.text.source import Source
 
 CPU = torch.device("cpu")
 FIXTURES = {fixture.name: fixture for fixture in shipped_fixtures()}

@@ -5,11 +5,11 @@ inner loop, so that its passes go on counting updates. Either way the result is 
 given out only if each update then takes exactly its own window's gradients.
 """
 
-from accumlint import linter
 from accumlint.accumulation.outcome import Accumulated, Refusal, Unreadable
-from accumlint.context import Context
-from accumlint.findings import Report
-from accumlint.source import Source
+from accumlint.checker import linter
+from accumlint.config.context import Context
+from accumlint.text.findings import Report
+from accumlint.text.source import Source
 
 __all__ = ["Accumulated", "Refusal", "Unreadable", "accumulate_source"]
 

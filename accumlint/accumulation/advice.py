@@ -10,9 +10,9 @@ from accumlint.accumulation.guards import GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Unit, Units
 from accumlint.accumulation.window_length import WindowLength
-from accumlint.events import Reduction, SchedulerStep
 from accumlint.program import nodes
 from accumlint.program.nodes import Statement
+from accumlint.timeline.events import Reduction, SchedulerStep
 
 _BATCH_NORM = re.compile(r"BatchNorm|[rR]es[nN]et")
 _DROP_LAST = re.compile(r"drop_last\s*=\s*True")

@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass, field
 
-from accumlint import names
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.flow import Use, calls, inputs, parts, stored_in, variable, written
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.events import Fetch, Forward, only
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Call, Expression, Statement, last_name
+from accumlint.timeline.events import Fetch, Forward, only
 
 _STREAMING = re.compile(r"IterableDataset|streaming\s*=\s*True|webdataset|DataPipe")
 _COUNTING = ("range", "trange", "count")

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
-from accumlint import events, names
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import Batches, is_loader_length
 from accumlint.accumulation.flow import (
@@ -19,10 +18,11 @@ from accumlint.accumulation.flow import (
     written,
 )
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.events import May, Unknown, only
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Statement, dotted_name, last_name
+from accumlint.timeline import events
+from accumlint.timeline.events import May, Unknown, only
 
 PER_UPDATE = (
     events.Unscale,

@@ -4,10 +4,10 @@ from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import argument_for, read, variable, written
 from accumlint.accumulation.guards import Guard, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.events import Clear, May, ScalerUpdate, Step, may_happen, only
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Statement
+from accumlint.timeline.events import Clear, May, ScalerUpdate, Step, may_happen, only
 
 
 def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:

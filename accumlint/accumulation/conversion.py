@@ -16,11 +16,11 @@ from accumlint.accumulation.syncing import replicated_models
 from accumlint.accumulation.totals import inflated_addends
 from accumlint.accumulation.units import Unit, Units, replace_grouped
 from accumlint.accumulation.window_length import WindowLength, fresh_name
-from accumlint.analysis import Analysis
-from accumlint.events import Clear
-from accumlint.fixing.layout import Unfixable
+from accumlint.checker.analysis import Analysis
+from accumlint.edits.layout import Unfixable
 from accumlint.program import nodes
 from accumlint.program.nodes import Statement
+from accumlint.timeline.events import Clear
 
 
 def convert(analysis: Analysis, steps: str, line: int | None) -> Accumulated:

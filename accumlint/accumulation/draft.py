@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from accumlint.accumulation.outcome import Refusal
-from accumlint.findings import Edit, Span
-from accumlint.fixing.layout import Layout, Unfixable
+from accumlint.edits.layout import Layout, Unfixable
 from accumlint.program.nodes import Node, Statement
 from accumlint.program.parsed import Program
-from accumlint.source import LINE_END
+from accumlint.text.findings import Edit, Span
+from accumlint.text.source import LINE_END
 
 _STAGES = {"forward", "backward", "backprop", "backpropagation", "step", "update", "optimize"}
 

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from accumlint import names
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import Batches
 from accumlint.accumulation.cadence import Cadence, Rate
 from accumlint.accumulation.flow import changed, read, written
 from accumlint.accumulation.plain_loop import PlainLoop, enter
-from accumlint.events import Clear, Step
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Statement
+from accumlint.timeline.events import Clear, Step
 
 
 class Signal(Enum):

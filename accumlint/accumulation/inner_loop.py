@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from accumlint import names
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import Batches
 from accumlint.accumulation.cadence import Cadence
@@ -12,7 +11,7 @@ from accumlint.accumulation.guards import GuardPlan, Signal, commutes
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Units
 from accumlint.accumulation.window_length import fresh_name
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Call, Statement, mentioned_names
 
 

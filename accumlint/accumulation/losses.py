@@ -5,9 +5,9 @@ from accumlint.accumulation.batches import Batches
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.flow import Use, calls, children, inputs, parent_of
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.events import Backward, Reduction, Term
 from accumlint.program import nodes
 from accumlint.program.nodes import Call, last_name, mentioned_names
+from accumlint.timeline.events import Backward, Reduction, Term
 
 _ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, Call, nodes.Literal)
 _NOT_ADDITIVE = ("sqrt", "norm", "log", "log10", "exp", "max", "min", "median", "std", "var")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from accumlint.findings import Edit, Report
-from accumlint.source import Source
+from accumlint.text.findings import Edit, Report
+from accumlint.text.source import Source
 
 
 class Refusal(Exception):

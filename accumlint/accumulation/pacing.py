@@ -9,9 +9,9 @@ from accumlint.accumulation.flow import Use
 from accumlint.accumulation.guards import Guard, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
-from accumlint.findings import Span
 from accumlint.program.nodes import Call, Def, Statement
-from accumlint.source import Source
+from accumlint.text.findings import Span
+from accumlint.text.source import Source
 
 # With these, a helper's other callers go on updating on every batch.
 _DEFAULTS = {

@@ -7,14 +7,14 @@ from itertools import pairwise
 from accumlint.accumulation.draft import Draft
 from accumlint.accumulation.flow import Flow, Use, calls, variable, written
 from accumlint.accumulation.outcome import Refusal
-from accumlint.analysis import Analysis
-from accumlint.events import Backward, Clear, EngineStep, Event, Step, only
-from accumlint.findings import Severity
+from accumlint.checker.analysis import Analysis
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Def, Statement
-from accumlint.quantity import Quantity
-from accumlint.training import training_in
+from accumlint.text.findings import Severity
+from accumlint.timeline.events import Backward, Clear, EngineStep, Event, Step, only
+from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.training import training_in
 
 
 @dataclass

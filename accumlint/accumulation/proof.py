@@ -5,18 +5,18 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 
-from accumlint import catalogue
 from accumlint.accumulation.cadence import PER_UPDATE
 from accumlint.accumulation.outcome import Refusal
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.analysis import Analysis
-from accumlint.events import Event
+from accumlint.checker.analysis import Analysis
+from accumlint.config import catalogue
 from accumlint.program.nodes import Call, Node, last_name
 from accumlint.program.parsed import ParseError
-from accumlint.source import Source
-from accumlint.timeline import Timeline
-from accumlint.training import training_in
-from accumlint.windows import Window
+from accumlint.text.source import Source
+from accumlint.timeline.events import Event
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import training_in
+from accumlint.timeline.windows import Window
 
 _UNFLUSHED_TAIL = "ACC106"
 _COMMENT = re.compile(r"#[^\r\n]*")

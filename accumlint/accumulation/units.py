@@ -7,7 +7,6 @@ or the batch size, reach a schedule, a budget or a periodic test, they are conve
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from accumlint import names
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import Batches, is_loader_length
 from accumlint.accumulation.cadence import Cadence, is_handoff
@@ -23,9 +22,9 @@ from accumlint.accumulation.flow import (
 )
 from accumlint.accumulation.guards import GuardPlan
 from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.events import Step, only
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Call, Expression, Statement, last_name
+from accumlint.timeline.events import Step, only
 
 _PRODUCTS = ("*", "/", "//")
 

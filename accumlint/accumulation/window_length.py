@@ -8,7 +8,7 @@ from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import written
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.steps import parse_steps
-from accumlint.fixing.rewriting import operand
+from accumlint.edits.rewriting import operand
 from accumlint.program import nodes
 from accumlint.program.nodes import Statement
 

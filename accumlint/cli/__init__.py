@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 from accumlint.cli.terminal import ExitStatus, show_error
-from accumlint.errors import ConfigError
+from accumlint.text.errors import ConfigError
 
 # Each is the function of that name in the module of that name.
 _COMMANDS = ("check", "explain", "show", "accumulate", "verify", "server")

@@ -10,12 +10,12 @@ from accumlint.accumulation import Refusal, Unreadable, accumulate_source
 from accumlint.accumulation.steps import parse_steps
 from accumlint.cli.one_file import FILE, ISOLATED, fail, fail_unparsed, open_file
 from accumlint.cli.terminal import ExitStatus, show, show_bytes
-from accumlint.files import replace_content
-from accumlint.notebook import Notebook
 from accumlint.reports import diff as diffs
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import Style, paint, visible
-from accumlint.source import Source
+from accumlint.text.files import replace_content
+from accumlint.text.notebook import Notebook
+from accumlint.text.source import Source
 
 
 def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str) -> str:

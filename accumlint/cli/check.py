@@ -10,16 +10,16 @@ from typing import Any
 import click
 
 from accumlint import api
-from accumlint.batch import Batch
 from accumlint.cli.output import Output
 from accumlint.cli.progress import progress_line
 from accumlint.cli.terminal import show_bytes
-from accumlint.discovery import discover, is_excluded
-from accumlint.findings import Severity
-from accumlint.jobs import Action
+from accumlint.config.settings import Options, Resolver
 from accumlint.reports import FORMATS
 from accumlint.reports.results import FileResult
-from accumlint.settings import Options, Resolver
+from accumlint.runner.batch import Batch
+from accumlint.runner.discovery import discover, is_excluded
+from accumlint.runner.jobs import Action
+from accumlint.text.findings import Severity
 
 STDIN = "-"
 # Each worker holds its own copy of the engine, and a login node's cores are not ours alone.
@@ -125,7 +125,7 @@ def check(
         return run.on_stdin(stdin_filename or STDIN) if reads_stdin else run.on(paths or ["."])
 
     if file := baseline or write_baseline:
-        from accumlint.baseline import Baseline
+        from accumlint.runner.baseline import Baseline
 
         known, resolver = Baseline.read(file, missing_ok=not baseline), Resolver(run.options)
         if baseline:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from accumlint.catalogue import Rule, rules
 from accumlint.cli.terminal import show
+from accumlint.config.catalogue import Rule, rules
+from accumlint.config.selection import find_rule
 from accumlint.reports.text import Style, paint
-from accumlint.selection import find_rule
 
 
 @click.command()

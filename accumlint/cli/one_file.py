@@ -7,14 +7,14 @@ from typing import NoReturn
 
 import click
 
-from accumlint import reading
 from accumlint.cli.terminal import ExitStatus, show_error
-from accumlint.context import Context
-from accumlint.findings import Report
-from accumlint.jobs import parsable
+from accumlint.config.context import Context
+from accumlint.config.settings import Options, Resolver
 from accumlint.reports.results import FileResult, shown_path
-from accumlint.settings import Options, Resolver
-from accumlint.source import Source
+from accumlint.runner.jobs import parsable
+from accumlint.text import reading
+from accumlint.text.findings import Report
+from accumlint.text.source import Source
 
 FILE = click.Path(exists=True, dir_okay=False, readable=False, path_type=Path)
 ISOLATED = click.option("--isolated", is_flag=True, help="Read no configuration file.")

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accumlint.cli.terminal import ExitStatus, error_text, show, show_bytes
-from accumlint.jobs import Action
 from accumlint.reports import Format, concise, summary
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import counted
+from accumlint.runner.jobs import Action
 
 if TYPE_CHECKING:
-    from accumlint.baseline import Comparison
+    from accumlint.runner.baseline import Comparison
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from accumlint.batch import Progress
 from accumlint.cli.terminal import show
+from accumlint.runner.batch import Progress
 
 QUIET_SECONDS = 1.0
 _SECONDS_BETWEEN_UPDATES = 0.1

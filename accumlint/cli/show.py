@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from accumlint import linter
+from accumlint.checker import linter
 from accumlint.cli import terminal
 from accumlint.cli.one_file import FILE, ISOLATED, fail_unparsed, open_file
-from accumlint.findings import Report
-from accumlint.jobs import with_skipped_cells
 from accumlint.reports import concise
 from accumlint.reports.overview import render
 from accumlint.reports.results import FileResult
+from accumlint.runner.jobs import with_skipped_cells
+from accumlint.text.findings import Report
 
 
 @click.command()
@@ -24,7 +24,7 @@ def show(path: Path, verbose: bool, isolated: bool) -> None:
     Loops are shown whether or not they have a fault, and a loop that was not understood is listed
     with the reason. FILE is a script or a notebook, and is not run.
     """
-    from accumlint.overview import overview_of  # it imports LibCST, which `--help` must not
+    from accumlint.checker.overview import overview_of  # it imports LibCST, which `--help` must not
 
     file = open_file(path, isolated=isolated)
     overview = linter.inspect_source(file.source, file.context, overview_of)

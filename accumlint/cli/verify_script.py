@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from accumlint import linter
-from accumlint.analysis import Analysis
+from accumlint.checker import linter
+from accumlint.checker.analysis import Analysis
 from accumlint.cli.one_file import fail
 from accumlint.cli.terminal import ExitStatus, show, show_error
-from accumlint.findings import Report
-from accumlint.reading import is_notebook, read_bytes
+from accumlint.config.settings import Resolver, Settings
 from accumlint.reports import diff
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import Style, counted, paint, visible
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Plan
 from accumlint.runtime.observing.judgement import Status
-from accumlint.runtime.observing.meanings import window_spellings
 from accumlint.runtime.observing.observation import Observation, observe
 from accumlint.runtime.observing.process import Run, run_script
 from accumlint.runtime.observing.report import render
-from accumlint.settings import Resolver, Settings
-from accumlint.source import Source
+from accumlint.runtime.observing.static_hints import window_spellings
+from accumlint.text.findings import Report
+from accumlint.text.reading import is_notebook, read_bytes
+from accumlint.text.source import Source
 
 _Result = TypeVar("_Result")
 

@@ -14,8 +14,8 @@ from accumlint.frameworks import (
     pytorch,
     tensors,
 )
-from accumlint.replay.state import Run
-from accumlint.replay.values import Invocation, Value
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Invocation, Value
 
 # Frameworks come before PyTorch, whose calls they reinterpret.
 _MODULES = (

@@ -7,15 +7,12 @@ prepared scheduler's `step` do nothing. Nothing else is gated.
 
 from dataclasses import dataclass, field
 
-from accumlint import names
-from accumlint.events import May
 from accumlint.frameworks import pytorch, windowing
-from accumlint.moments import Guard
-from accumlint.program import nodes
-from accumlint.replay import roles, storage
-from accumlint.replay.conditions import truth_of
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.program import names, nodes
+from accumlint.symbolic import roles, storage
+from accumlint.symbolic.conditions import truth_of
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     NONE,
     Constant,
     Invocation,
@@ -27,6 +24,8 @@ from accumlint.replay.values import (
     Value,
     symbols_in,
 )
+from accumlint.timeline.event_context import Guard
+from accumlint.timeline.events import May
 
 _LENGTH = "gradient_accumulation_steps"
 _SAME_OBJECT = {"unwrap_model", "skip_first_batches"}

@@ -1,7 +1,7 @@
 """apex's mixed precision, which neither divides the loss nor steps nor clears."""
 
-from accumlint.replay.state import Run
-from accumlint.replay.values import Invocation, Items, Value
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Invocation, Items, Value
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:

@@ -1,20 +1,10 @@
 """Moving averages of the weights."""
 
-from accumlint import names
-from accumlint.events import (
-    AverageUpdate,
-)
-from accumlint.program import nodes
-from accumlint.replay import roles
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
-    NONE,
-    Function,
-    Invocation,
-    Number,
-    Symbol,
-    Value,
-)
+from accumlint.program import names, nodes
+from accumlint.symbolic import roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Function, Invocation, Number, Symbol, Value
+from accumlint.timeline.events import AverageUpdate
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:

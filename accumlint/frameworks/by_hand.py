@@ -2,22 +2,13 @@
 
 import re
 
-from accumlint.events import (
-    Clear,
-    Clip,
-    May,
-)
 from accumlint.frameworks import pytorch
 from accumlint.program import idioms, nodes
 from accumlint.program.effects import Effect
-from accumlint.replay import roles
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
-    Function,
-    Invocation,
-    Items,
-    Value,
-)
+from accumlint.symbolic import roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Function, Invocation, Items, Value
+from accumlint.timeline.events import Clear, Clip, May
 
 
 def gradient(run: Run) -> Value:

@@ -1,11 +1,11 @@
 """In-house wrappers, whose calls the configuration gives a role."""
 
-from accumlint.events import Clear, Clip, Step
 from accumlint.frameworks import pytorch
-from accumlint.replay import losses, roles
-from accumlint.replay.state import Run
-from accumlint.replay.values import NONE, Invocation, Value
-from accumlint.subjects import Optimizer, Parameters
+from accumlint.symbolic import losses, roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Invocation, Value
+from accumlint.timeline.events import Clear, Clip, Step
+from accumlint.timeline.subjects import Optimizer, Parameters
 
 
 class _Unnamed:

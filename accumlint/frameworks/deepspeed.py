@@ -6,13 +6,12 @@ calls, and on every Nth it clips, updates and clears.
 
 from dataclasses import dataclass, field
 
-from accumlint import names
-from accumlint.events import Clear, EngineStep, May, Step
 from accumlint.frameworks import pytorch, windowing
-from accumlint.replay import roles, unreadable
-from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.program import names
+from accumlint.symbolic import opaque_calls, roles
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     NONE,
     Constant,
     Entries,
@@ -23,7 +22,8 @@ from accumlint.replay.values import (
     Truth,
     Value,
 )
-from accumlint.subjects import Optimizer
+from accumlint.timeline.events import Clear, EngineStep, May, Step
+from accumlint.timeline.subjects import Optimizer
 
 _LENGTH = "gradient_accumulation_steps"
 
@@ -117,7 +117,7 @@ def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
             engine.counter = None
             return NONE
         case "gradient_accumulation_steps":
-            length = unreadable.result_of(run, call)
+            length = opaque_calls.result_of(run, call)
             engine.counter = counter or windowing.counter_of(run, length, _LENGTH)
             return engine.counter.length
     return None

@@ -1,9 +1,9 @@
 """DDP and FSDP: when gradients are all-reduced."""
 
 from accumlint.frameworks import pytorch
-from accumlint.replay import conditions, roles
-from accumlint.replay.state import Run
-from accumlint.replay.values import NONE, Invocation, Manager, Mode, Symbol, Value
+from accumlint.symbolic import conditions, roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Invocation, Manager, Mode, Symbol, Value
 
 _REPLICATED = "DistributedDataParallel"
 _SHARDED = ("FullyShardedDataParallel", "fully_shard")

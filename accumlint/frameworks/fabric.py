@@ -1,10 +1,10 @@
 """Lightning Fabric, which neither divides the loss nor gates the step."""
 
-from accumlint import names
 from accumlint.frameworks import pytorch
-from accumlint.replay import conditions
-from accumlint.replay.state import Run
-from accumlint.replay.values import Constant, Invocation, Items, Manager, Mode, Symbol, Value
+from accumlint.program import names
+from accumlint.symbolic import conditions
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Constant, Invocation, Items, Manager, Mode, Symbol, Value
 
 _HALF_PRECISION = (Constant("16-mixed"), Constant("16"))
 

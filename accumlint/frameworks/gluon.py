@@ -6,15 +6,14 @@ clearing. With "add" the loop must clear. `trainer.step(k)` divides by k.
 
 from dataclasses import dataclass, field
 
-from accumlint import names
-from accumlint.events import Clear, Clip, May, Reduction, Step, StepDivisor, Term
 from accumlint.frameworks import pytorch
-from accumlint.program import nodes
-from accumlint.replay import losses, roles, unreadable
-from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Run
-from accumlint.replay.values import NONE, Constant, Invocation, Manager, Mode, Symbol, Value
-from accumlint.subjects import Optimizer
+from accumlint.program import names, nodes
+from accumlint.symbolic import losses, opaque_calls, roles
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Constant, Invocation, Manager, Mode, Symbol, Value
+from accumlint.timeline.events import Clear, Clip, May, Reduction, Step, StepDivisor, Term
+from accumlint.timeline.subjects import Optimizer
 
 
 @dataclass
@@ -64,7 +63,7 @@ def assign_request(run: Run, owner: Value, value: Value) -> None:
 
 
 def _trainer(run: Run, state: _State, call: Invocation) -> Symbol:
-    trainer = unreadable.result_of(run, call)
+    trainer = opaque_calls.result_of(run, call)
     parameters = roles.parameters_in(call.arguments[:1])
     trainer.role = state.trainers[trainer] = Optimizer(parameters, gluon_parameters=run.spelling(0))
     return trainer
@@ -89,7 +88,7 @@ def _method(run: Run, state: _State, receiver: Symbol, call: Invocation) -> Valu
             request(run, value)
             return NONE
         case "collect_params", _:
-            return unreadable.result_of(run, call)
+            return opaque_calls.result_of(run, call)
         case "values" | "items", [] if roles.parameters_in([receiver]):
             return receiver
         case "zero_grad", []:

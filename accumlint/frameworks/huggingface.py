@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from accumlint.events import MEANS, Reduction
 from accumlint.frameworks import windowing
 from accumlint.program import nodes
-from accumlint.replay import functions, losses
-from accumlint.replay.state import Run
-from accumlint.replay.values import Constant, Function, Symbol, Value
+from accumlint.symbolic import functions, losses
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Constant, Function, Symbol, Value
+from accumlint.timeline.events import MEANS, Reduction
 
 _COUNT = "num_items_in_batch"
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from accumlint import names
-from accumlint.replay.values import Number, Symbol, Value
+from accumlint.program import names
+from accumlint.symbolic.values import Number, Symbol, Value
 
 
 def begin_iteration(argument: Value, index: Number) -> None:

@@ -4,13 +4,11 @@ Under manual optimization `training_step` is the loop's body, and nothing divide
 for it. Under automatic optimization the Trainer does all three.
 """
 
-from accumlint.events import Step, only
 from accumlint.frameworks import pytorch, windowing
-from accumlint.moments import LoopRun
 from accumlint.program.effects import Effect
-from accumlint.replay import roles, storage, streams
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.symbolic import roles, storage, streams
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     NONE,
     Class,
     Constant,
@@ -22,7 +20,9 @@ from accumlint.replay.values import (
     Symbol,
     Value,
 )
-from accumlint.subjects import Scheduler
+from accumlint.timeline.event_context import LoopRun
+from accumlint.timeline.events import Step, only
+from accumlint.timeline.subjects import Scheduler
 
 _DEEPEST_CONFIG = 4
 _LENGTH = "accumulate_grad_batches"

@@ -4,12 +4,12 @@ One call is a backward and then, unless its flag says to wait, unscale, clip, st
 neither divides nor clears.
 """
 
-from accumlint.events import Clip, May, ScalerUpdate, Unscale
 from accumlint.frameworks import pytorch, windowing
 from accumlint.program import idioms
-from accumlint.replay import conditions, roles
-from accumlint.replay.state import Run
-from accumlint.replay.values import NONE, Constant, Invocation, Symbol, Value
+from accumlint.symbolic import conditions, roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Constant, Invocation, Symbol, Value
+from accumlint.timeline.events import Clip, May, ScalerUpdate, Unscale
 
 _FLAGS = ("need_update", "update_grad")
 

@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from accumlint import names
-from accumlint.events import Backward, CachedLoader, Fetch
-from accumlint.moments import LoopRun
-from accumlint.program import nodes
-from accumlint.replay import conditions, losses, numbers, storage, streams
-from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Raised, Run
-from accumlint.replay.values import (
+from accumlint.program import names, nodes
+from accumlint.symbolic import conditions, losses, numbers, storage, streams
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Raised, Run
+from accumlint.symbolic.values import (
     NONE,
     Constant,
     Entries,
@@ -25,6 +22,8 @@ from accumlint.replay.values import (
     Truth,
     Value,
 )
+from accumlint.timeline.event_context import LoopRun
+from accumlint.timeline.events import Backward, CachedLoader, Fetch
 
 _ONE = Number.literal(1)
 _PROGRESS_BARS = {"tqdm", "tqdm_notebook", "progress_bar", "track", "log_every", "Tqdm"}

@@ -2,24 +2,11 @@
 
 from dataclasses import replace
 
-from accumlint import names
-from accumlint.events import (
-    Backward,
-    Clear,
-    Clip,
-    Derivative,
-    May,
-    ScalerUpdate,
-    SchedulerStep,
-    Step,
-    Unscale,
-)
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
-from accumlint.quantity import Quantity
-from accumlint.replay import losses, roles, unreadable
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.symbolic import losses, opaque_calls, roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     NONE,
     Constant,
     Function,
@@ -33,7 +20,19 @@ from accumlint.replay.values import (
     Value,
     symbols_in,
 )
-from accumlint.subjects import Optimizer
+from accumlint.timeline.events import (
+    Backward,
+    Clear,
+    Clip,
+    Derivative,
+    May,
+    ScalerUpdate,
+    SchedulerStep,
+    Step,
+    Unscale,
+)
+from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.subjects import Optimizer
 
 _BEYOND_ANY_NORM = 1e6
 _CLIPS = {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_"}
@@ -82,7 +81,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name == "step":
         return _step(run, receiver, call)
     if name in ("parameters", "named_parameters"):
-        return unreadable.result_of(run, call)
+        return opaque_calls.result_of(run, call)
     is_trainer = name == "train" and not roles.is_model(run, receiver)
     return receiver if name in _RETURN_SELF and not is_trainer else None
 

@@ -1,11 +1,10 @@
 """PyTorch's tensor operations and losses, as far as they bear on a loss's scale."""
 
-from accumlint import names
-from accumlint.events import Reduction, Term
-from accumlint.replay import losses, unreadable
-from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.program import names
+from accumlint.symbolic import losses, opaque_calls
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     NONE,
     Constant,
     Invocation,
@@ -15,6 +14,7 @@ from accumlint.replay.values import (
     Value,
     symbols_in,
 )
+from accumlint.timeline.events import Reduction, Term
 
 _SAME_SCALE = {
     "view",
@@ -86,7 +86,7 @@ def _operation(
     if name in _NO_GRAPH or is_template or Mode.NO_GRAD in run.modes:
         if call.name == "detach_" and isinstance(subject, Symbol):
             subject.graph = None
-        return unreadable.result_of(run, call)
+        return opaque_calls.result_of(run, call)
     if name in _SAME_SCALE:
         return subject
     if (

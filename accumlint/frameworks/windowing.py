@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from accumlint.events import Clear, Fetch, SchedulerStep, Step
 from accumlint.frameworks import pytorch
-from accumlint.moments import Guard, LoopRun, Period
-from accumlint.quantity import Quantity
-from accumlint.replay import loops, storage
-from accumlint.replay.numbers import as_number
-from accumlint.replay.state import Run
-from accumlint.replay.values import Number, Value
-from accumlint.subjects import Optimizer, Scheduler
+from accumlint.symbolic import loops, storage
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Number, Value
+from accumlint.timeline.event_context import Guard, LoopRun, Period
+from accumlint.timeline.events import Clear, Fetch, SchedulerStep, Step
+from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.subjects import Optimizer, Scheduler
 
 
 @dataclass

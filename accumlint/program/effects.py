@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Final
 
-from accumlint import names
-from accumlint.program import idioms, nodes
+from accumlint.program import idioms, names, nodes
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.relevance import statements_behind
 

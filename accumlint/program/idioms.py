@@ -1,7 +1,6 @@
 """Shapes of statements that both the static summary and the replay must recognise."""
 
-from accumlint import names
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Expression, Statement, last_name
 
 _MEASURES = {"norm", "vector_norm", "isnan", "isinf", "isfinite", "print", "add_histogram"}

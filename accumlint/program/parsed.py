@@ -12,11 +12,11 @@ from itertools import accumulate
 import libcst as cst
 from libcst.metadata import CodePosition
 
-from accumlint.findings import Span
 from accumlint.program.lower import lower_block
 from accumlint.program.nodes import Node, Statement, walk
 from accumlint.program.sections import Section, sections_of
-from accumlint.source import LEADING_FORM_FEEDS, LINE_END, Source
+from accumlint.text.findings import Span
+from accumlint.text.source import LEADING_FORM_FEEDS, LINE_END, Source
 
 PARSE_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError)
 _PYTHON_2 = r"(?:^|[:;])\s*(?:print|exec)\s+[^\s(=]|\basync\s*=|(?<![\w.])0\d+(?![\w.])|<>|`"

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from accumlint import names
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.nodes import Statement, last_name, walk
 from accumlint.program.parsed import PARSE_ERRORS, ParseError, require_safe_size
 from accumlint.program.sections import Section, sections_of
-from accumlint.source import Source
+from accumlint.text.source import Source
 
 # For each dotted path as the code imports it: the module's body, and the name defined there.
 Modules = dict[str, tuple[list[Statement], str]]

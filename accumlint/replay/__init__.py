@@ -1,1 +1,1 @@
-"""A bounded abstract interpreter that runs training loops on small numbers."""
+"""Running a file's training code on symbolic values, once for each way through it."""

@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
-from accumlint import names
-from accumlint.events import May, Unknown
 from accumlint.frameworks import ignite, lightning
-from accumlint.moments import LoopRun, Period
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.replay import functions, loops
-from accumlint.replay.conditions import BUDGET
-from accumlint.replay.state import WINDOW, Run
-from accumlint.replay.values import Function, Instance, Number, Truth, Value
+from accumlint.symbolic import functions, loops
+from accumlint.symbolic.conditions import BUDGET
+from accumlint.symbolic.state import WINDOW, Run
+from accumlint.symbolic.values import Function, Instance, Number, Truth, Value
+from accumlint.timeline.event_context import LoopRun, Period
+from accumlint.timeline.events import May, Unknown
 
 
 def is_per_batch(effects: Effects, function: nodes.Def) -> bool:

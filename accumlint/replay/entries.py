@@ -5,19 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from accumlint.events import (
-    CachedLoader,
-    only,
-)
 from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.replay import callers, functions, loops
-from accumlint.replay.courses import course_of
+from accumlint.replay import callers
 from accumlint.replay.interpreter import Interpreter
-from accumlint.replay.state import SHORT_TAIL, Decision, Plan, Raised, Run
-from accumlint.replay.values import NONE, Class, Constant, Frame, Function, Instance, Value
-from accumlint.timeline import Timeline
+from accumlint.replay.signature import course_of
+from accumlint.symbolic import functions, loops
+from accumlint.symbolic.state import SHORT_TAIL, Decision, Plan, Raised, Run
+from accumlint.symbolic.values import NONE, Class, Constant, Frame, Function, Instance, Value
+from accumlint.timeline.events import CachedLoader, only
+from accumlint.timeline.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from accumlint.events import Backward, CachedLoader, NewIterator, Step
 from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant, replay
-from accumlint.replay.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
+from accumlint.symbolic.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
+from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
 
 _MOST_PLANS = 24
 _MOST_VARIANTS = 80

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from accumlint.events import Fetch, only
 from accumlint.frameworks import by_hand
-from accumlint.moments import LoopRun
 from accumlint.program import nodes
 from accumlint.program.idioms import is_increment
-from accumlint.replay import branches, conditions, losses, numbers, storage, streams
-from accumlint.replay.state import Run
-from accumlint.replay.values import (
+from accumlint.symbolic import branches, conditions, losses, numbers, storage, streams
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
     Constant,
     Entries,
     Frame,
@@ -23,6 +21,8 @@ from accumlint.replay.values import (
     Truth,
     Value,
 )
+from accumlint.timeline.event_context import LoopRun
+from accumlint.timeline.events import Fetch, only
 
 
 def evaluate(run: Run, expression: nodes.Expression) -> Value:

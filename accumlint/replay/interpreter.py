@@ -3,17 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from accumlint import frameworks, names
-from accumlint.events import (
-    UncalledClear,
-    Unknown,
-)
+from accumlint import frameworks
 from accumlint.frameworks import averages, by_hand, configured, pytorch
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
-from accumlint.replay import branches, chores, expressions, functions, loops, storage, unreadable
-from accumlint.replay.state import OutOfFuel, Raised, Run
-from accumlint.replay.values import (
+from accumlint.replay import expressions, irrelevant
+from accumlint.symbolic import branches, functions, loops, opaque_calls, storage
+from accumlint.symbolic.state import OutOfFuel, Raised, Run
+from accumlint.symbolic.values import (
     NONE,
     Class,
     Constant,
@@ -26,6 +23,7 @@ from accumlint.replay.values import (
     Symbol,
     Value,
 )
+from accumlint.timeline.events import UncalledClear, Unknown
 
 
 class _Modules(dict[int, Frame]):
@@ -47,7 +45,7 @@ class Interpreter(Run):
                 if statement in needed or not self.passes:
                     self._execute(statement)
                 else:
-                    chores.execute(self, statement, self._execute)
+                    irrelevant.execute(self, statement, self._execute)
             finally:
                 self.path.pop()
 
@@ -66,7 +64,7 @@ class Interpreter(Run):
                 return self.invoke(replace(call, callee=method))
             if functions.can_follow(self, callee):
                 return by_hand.clipping_helper(self, call) or functions.follow(self, callee, call)
-        return frameworks.interpret(self, call) or unreadable.call(self, call)
+        return frameworks.interpret(self, call) or opaque_calls.call(self, call)
 
     def note_store(self, owner: Value, name: str, value: Value) -> None:
         frameworks.note_store(self, owner, name, value)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from accumlint.findings import Finding, Fix
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import SEVERITY_STYLES, paint, visible
+from accumlint.text.findings import Finding, Fix
 
 
 def render(results: Sequence[FileResult]) -> str:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from accumlint.notebook import Notebook
 from accumlint.reports.results import FileResult, shortened
 from accumlint.reports.text import Style, paint, visible_code
-from accumlint.source import Source
+from accumlint.text.notebook import Notebook
+from accumlint.text.source import Source
 
 _NEEDS_QUOTING = re.compile(rb'[\x00-\x1f\x7f"\\]')
 _LINE_STYLES = {"+": Style.GREEN, "-": Style.RED, "@": Style.CYAN}

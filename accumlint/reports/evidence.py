@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from accumlint.findings import Evidence
 from accumlint.reports.text import Style, paint, visible, width
+from accumlint.text.findings import Evidence
 
 
 def evidence_lines(evidence: Evidence, fault_style: Style) -> Iterator[str]:

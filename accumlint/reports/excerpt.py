@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from accumlint.findings import Finding, Label
 from accumlint.reports.text import SEVERITY_STYLES, Style, paint, visible, visible_code, width
-from accumlint.source import Source
+from accumlint.text.findings import Finding, Label
+from accumlint.text.source import Source
 
 MAX_ROWS_PER_LABEL = 4
 MAX_LINE_LENGTH = 160

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from accumlint.findings import Finding
 from accumlint.reports.concise import effect_of, flags_for, heading
 from accumlint.reports.evidence import evidence_lines
 from accumlint.reports.excerpt import excerpt_lines
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import SEVERITY_STYLES, Style, paint, visible
+from accumlint.text.findings import Finding
 
 
 def render(results: Sequence[FileResult]) -> str:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from accumlint.findings import Finding, Severity
-from accumlint.identity import relative_name, repository_root
 from accumlint.reports.full import remedy
+from accumlint.reports.identity import relative_name, repository_root
 from accumlint.reports.regions import region_of
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import visible
+from accumlint.text.findings import Finding, Severity
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from accumlint.findings import Finding, Fix, Span
 from accumlint.reports.results import FileResult
-from accumlint.source import Place, Source
+from accumlint.text.findings import Finding, Fix, Span
+from accumlint.text.source import Place, Source
 
 
 def render(results: Sequence[FileResult]) -> str:

@@ -10,7 +10,7 @@ from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible, visible_code
 
 if TYPE_CHECKING:
-    from accumlint.overview import Overview, Replay
+    from accumlint.checker.overview import Overview, Replay
 
 
 def render(file: FileResult, overview: Overview, *, every_replay: bool) -> str:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from accumlint.findings import Span
-from accumlint.notebook import Notebook
-from accumlint.source import Source
+from accumlint.text.findings import Span
+from accumlint.text.notebook import Notebook
+from accumlint.text.source import Source
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accumlint.findings import Finding, Report, Severity
 from accumlint.reports.text import visible
-from accumlint.source import Place, Source
+from accumlint.text.findings import Finding, Report, Severity
+from accumlint.text.source import Place, Source
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from accumlint.catalogue import Rule, rules
-from accumlint.findings import Finding, Fix, Span
-from accumlint.identity import identity_of, relative_name, repository_root
-from accumlint.notebook import Notebook
+from accumlint.config.catalogue import Rule, rules
 from accumlint.reports.full import remedy
+from accumlint.reports.identity import identity_of, relative_name, repository_root
 from accumlint.reports.regions import region_of
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import visible
+from accumlint.text.findings import Finding, Fix, Span
+from accumlint.text.notebook import Notebook
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

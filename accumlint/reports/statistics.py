@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from accumlint.catalogue import rules
+from accumlint.config.catalogue import rules
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, paint
 

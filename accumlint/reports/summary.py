@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from accumlint.findings import Finding
 from accumlint.reports.concise import effect_of, flags_for
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible
+from accumlint.text.findings import Finding
 
 if TYPE_CHECKING:
-    from accumlint.identity import Identity
+    from accumlint.reports.identity import Identity
 
 
 def changes(results: Sequence[FileResult], *, ignoring: bool = False) -> str:

@@ -7,7 +7,7 @@ exact because `visible` leaves no escape sequence in the user's own text.
 import unicodedata
 from enum import Enum
 
-from accumlint.findings import Severity
+from accumlint.text.findings import Severity
 
 
 class Style(Enum):

@@ -15,7 +15,7 @@ from accumlint.runtime.memory import Saving, peak_memory
 from accumlint.runtime.recipe import Average, Batches, Recipe, optimizer_recipe
 from accumlint.runtime.recorder import record
 from accumlint.runtime.task import make_dataset, make_model, seeded
-from accumlint.source import Source
+from accumlint.text.source import Source
 
 _PACKAGE = "accumlint_fixtures"
 

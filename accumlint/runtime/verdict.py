@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
-from accumlint.catalogue import rules
-from accumlint.context import Context
-from accumlint.findings import Report
-from accumlint.linter import check_source, fix_source
+from accumlint.checker.linter import check_source, fix_source
+from accumlint.config.catalogue import rules
+from accumlint.config.context import Context
 from accumlint.runtime.comparison import Comparison, compare
 from accumlint.runtime.fixture import Fixture, measure_loop, run_loop, shipped_fixture
 from accumlint.runtime.reference import train_reference
-from accumlint.source import Source
+from accumlint.text.findings import Report
+from accumlint.text.source import Source
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from accumlint.findings import Fix, Report
 from accumlint.reports.text import visible
 from accumlint.server import abilities, queries
 from accumlint.server.buffers import Document
@@ -15,6 +14,7 @@ from accumlint.server.positions import Locator, text_edits
 from accumlint.server.queries import Rewrite
 from accumlint.server.session import Revision
 from accumlint.server.worker import WorkerError
+from accumlint.text.findings import Fix, Report
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.accumlint"

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
-from accumlint.reading import is_notebook
+from accumlint.text.reading import is_notebook
 
 # `str.splitlines` also splits on form feeds and U+2028, which the protocol does not.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from accumlint.findings import Finding, Report, Severity
 from accumlint.reports.evidence import evidence_lines
 from accumlint.reports.text import Style, visible
 from accumlint.server.positions import Locator
+from accumlint.text.findings import Finding, Report, Severity
 
 SOURCE = "accumlint"
 _SEVERITIES = {

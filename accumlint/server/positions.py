@@ -11,9 +11,9 @@ from urllib.parse import unquote
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from accumlint.findings import Edit, Span
 from accumlint.server.buffers import Buffer, Document, split_lines
-from accumlint.source import Source
+from accumlint.text.findings import Edit, Span
+from accumlint.text.source import Source
 
 # No position lies between the two characters of a line end.
 _TOKEN = re.compile(r"\r\n|\w+|.", re.DOTALL)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from accumlint import api
 from accumlint.accumulation import Refusal, accumulate_source
-from accumlint.config import FILE_NAMES
-from accumlint.errors import ConfigError
-from accumlint.findings import Edit, Finding, Report
-from accumlint.ignoring import ignore_edit
+from accumlint.checker.add_ignore import ignore_edit
+from accumlint.config.settings import Options, Resolver
+from accumlint.config.toml import FILE_NAMES
 from accumlint.server.buffers import Buffer
 from accumlint.server.stamps import Stamps, stamps_of
-from accumlint.settings import Options, Resolver
-from accumlint.source import Source
+from accumlint.text.errors import ConfigError
+from accumlint.text.findings import Edit, Finding, Report
+from accumlint.text.source import Source
 
 _INSTALLED = {"site-packages", "dist-packages"}
 _SAMPLE = """\

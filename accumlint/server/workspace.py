@@ -10,8 +10,8 @@ from pygls.protocol import LanguageServerProtocol
 from pygls.uris import to_fs_path
 from pygls.workspace import TextDocument, Workspace
 
-from accumlint.reading import is_notebook
 from accumlint.server.buffers import Buffer, Document, split_lines
+from accumlint.text.reading import is_notebook
 
 
 class _TextDocument(TextDocument):

@@ -4,9 +4,9 @@ import ast
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accumlint.catalogue import rules
-from accumlint.selection import select_codes
-from accumlint.source import Source
+from accumlint.config.catalogue import rules
+from accumlint.config.selection import select_codes
+from accumlint.text.source import Source
 
 from .libraries import LIBRARIES
 

@@ -4,8 +4,8 @@ from functools import cache
 
 import pytest
 
-from accumlint.context import Context
-from accumlint.linter import check_source, fix_source
+from accumlint.checker.linter import check_source, fix_source
+from accumlint.config.context import Context
 
 from .declarations import read_fixtures
 from .expectations import differences, intended_run

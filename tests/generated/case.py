@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from accumlint.analysis import Analysis
-from accumlint.catalogue import rules
-from accumlint.context import Context
-from accumlint.findings import Report, Severity
-from accumlint.linter import fix_source, inspect_source
+from accumlint.checker.analysis import Analysis
+from accumlint.checker.linter import fix_source, inspect_source
+from accumlint.config.catalogue import rules
+from accumlint.config.context import Context
 from accumlint.runtime.comparison import compare
 from accumlint.runtime.reference import train_reference
-from accumlint.source import Source
+from accumlint.text.findings import Report, Severity
+from accumlint.text.source import Source
 
 from .loops import source_of
 from .quantities import recipe_of

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from accumlint.replay.state import WINDOW
-from accumlint.runtime.observing.order import replayed_order
+from call_order import replayed_order
+
+from accumlint.symbolic.state import WINDOW
 
 from .disguise import disguised
 from .loops import source_of

@@ -8,9 +8,9 @@ from contextlib import redirect_stdout
 from types import SimpleNamespace
 
 import torch
+from call_order import recorded_order
 
 from accumlint.runtime.devices import single_threaded
-from accumlint.runtime.observing.order import recorded_order
 from accumlint.runtime.recorder import record
 from accumlint.runtime.task import make_dataset, make_model, seeded
 

@@ -39,11 +39,11 @@ from textwrap import dedent
 
 import pytest
 
-from accumlint.catalogue import built_in_rules
-from accumlint.context import Context
-from accumlint.linter import check_source, fix_source
-from accumlint.reading import passes_filter
-from accumlint.source import Source
+from accumlint.checker.linter import check_source, fix_source
+from accumlint.config.catalogue import built_in_rules
+from accumlint.config.context import Context
+from accumlint.text.reading import passes_filter
+from accumlint.text.source import Source
 
 DEFAULT_CODES = frozenset(rule.code for rule in built_in_rules() if rule.default)
 

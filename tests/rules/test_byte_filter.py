@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from accumlint.triggers import may_train
+from accumlint.text.byte_filter import may_train
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from accumlint.catalogue import built_in_rules
-from accumlint.context import Context
-from accumlint.linter import check_source
-from accumlint.source import Source
+from accumlint.checker.linter import check_source
+from accumlint.config.catalogue import built_in_rules
+from accumlint.config.context import Context
+from accumlint.text.source import Source
 
 from .harness import DEFAULT_CODES
 

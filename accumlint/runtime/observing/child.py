@@ -17,7 +17,7 @@ from pathlib import Path
 from types import ModuleType
 
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, Plan
-from accumlint.runtime.observing.family import Family, adopt_orphans, end_group
+from accumlint.runtime.observing.process_tree import Family, adopt_orphans, end_group
 from accumlint.runtime.observing.records import Kind, Record
 
 _PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)

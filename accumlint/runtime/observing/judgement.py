@@ -6,20 +6,29 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
 
-from accumlint import catalogue
-from accumlint.analysis import Analysis
-from accumlint.events import Backward, Event, Fetch, May, Reduction, Unknown, may_happen, only
-from accumlint.faults import Fault
-from accumlint.findings import Finding, Label, Severity
+from accumlint.checker.analysis import Analysis
+from accumlint.checker.reporter import Reporter
+from accumlint.config import catalogue
 from accumlint.program import nodes
-from accumlint.reporting import Reporter
 from accumlint.reports.results import FileResult
-from accumlint.runtime.observing.meanings import Meanings
+from accumlint.rule_api.faults import Fault
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import Reconstruction
-from accumlint.suppression import suppressions_in
-from accumlint.training import training_in
-from accumlint.windows import Update
+from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.text.findings import Finding, Label, Severity
+from accumlint.text.suppression import suppressions_in
+from accumlint.timeline.events import (
+    Backward,
+    Event,
+    Fetch,
+    May,
+    Reduction,
+    Unknown,
+    may_happen,
+    only,
+)
+from accumlint.timeline.training import training_in
+from accumlint.timeline.windows import Update
 
 _SCALING = {"ACC201", "ACC202"}
 _ON_WINDOWS = {"ACC103", "ACC104", "ACC105"}

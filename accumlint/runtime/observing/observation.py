@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from accumlint.analysis import Analysis
-from accumlint.events import Backward, Event, Forward, MissedStep, Step, only
+from accumlint.checker.analysis import Analysis
 from accumlint.program import nodes
 from accumlint.runtime.observing.judgement import Judge, Ruling, spelt
-from accumlint.runtime.observing.meanings import Meanings
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
-from accumlint.training import Training, training_in
+from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.timeline.events import Backward, Event, Forward, MissedStep, Step, only
+from accumlint.timeline.training import Training, training_in
 
 _CALLS = {
     Kind.NEW_ITERATOR: "new iterator",

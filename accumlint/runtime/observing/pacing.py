@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from accumlint import events
-from accumlint.moments import Guard, LoopRun, Moment, Pass, Period
 from accumlint.program import nodes
-from accumlint.quantity import Quantity
-from accumlint.runtime.observing.meanings import Meanings
 from accumlint.runtime.observing.places import Site
 from accumlint.runtime.observing.records import Kind, Lap, Record
+from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.timeline import events
+from accumlint.timeline.event_context import Guard, LoopRun, Moment, Pass, Period
+from accumlint.timeline.quantity import Quantity
 
 # Steps come first, so that an N which several settings hold is known by the step's name for it.
 _PACED = (Kind.STEP, Kind.CLEAR, Kind.CLIP, Kind.BACKWARD, Kind.NEW_ITERATOR, Kind.FORWARD)

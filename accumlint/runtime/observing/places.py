@@ -10,10 +10,10 @@ from pathlib import Path
 
 from accumlint.program import nodes
 from accumlint.program.parsed import ParseError, Program
-from accumlint.reading import read_bytes
 from accumlint.reports.results import shown_path
 from accumlint.runtime.observing.records import Frame, Kind, Lap, Record
-from accumlint.source import Source
+from accumlint.text.reading import read_bytes
+from accumlint.text.source import Source
 
 _INSTALLED = {"site-packages", "dist-packages"}
 # What a call is usually called, for Python 3.10, which knows only its line.

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import accumlint
 from accumlint.runtime.observing.exchange import Ending, Exchange, Plan
-from accumlint.runtime.observing.family import Family, end_group, new_family
+from accumlint.runtime.observing.process_tree import Family, end_group, new_family
 from accumlint.runtime.observing.records import Record
 
 _POLL_SECONDS = 0.1

@@ -6,16 +6,16 @@ from functools import reduce
 from itertools import groupby
 from operator import mul
 
-from accumlint import events
-from accumlint.events import Event, Loss, May, Reduction, Term
 from accumlint.program import nodes
-from accumlint.quantity import Origin, Quantity
-from accumlint.runtime.observing.meanings import Meanings
 from accumlint.runtime.observing.pacing import Call, Pacing, timed
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.records import Addend, Kind, Record
-from accumlint.subjects import Loader, Optimizer, Parameters, Scheduler
-from accumlint.timeline import Timeline
+from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.timeline import events
+from accumlint.timeline.events import Event, Loss, May, Reduction, Term
+from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
+from accumlint.timeline.timeline import Timeline
 
 LAYERS = (Kind.BATCH_NORM, Kind.DROPOUT)
 

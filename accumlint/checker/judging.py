@@ -1,0 +1,118 @@
+"""Running the rules on replays, and keeping the faults that hold whatever the flags are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
+
+from accumlint.config import catalogue
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.replay.entries import Variant
+from accumlint.replay.exploration import Exploration
+from accumlint.replay.signature import course_of
+from accumlint.rule_api.faults import Fault
+from accumlint.timeline.events import Event, Unknown, only
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import training_in
+
+Key = tuple[str, nodes.Node]
+
+
+# Each further try costs a replay for every flag, and hardly ever ends otherwise.
+_MOST_REFUTATIONS = 3
+
+
+class Judge:
+    def __init__(self, rules: list[catalogue.Rule], effects: Effects) -> None:
+        self._rules, self._effects = rules, effects
+        self._judged: dict[Variant, dict[Key, Fault]] = {}
+        self._refuting_flags: set[str] = set()
+
+    def confirmed(self, explorations: list[Exploration]) -> dict[Key, Fault]:
+        confirmed: dict[Key, Fault] = {}
+        for exploration in explorations:
+            refutations: Counter[Key] = Counter()
+            for variant in exploration.variants:
+                for key, fault in self.faults_in(variant).items():
+                    if key in confirmed or refutations[key] == _MOST_REFUTATIONS:
+                        continue
+                    if self.is_refuted(exploration, variant, key):
+                        refutations[key] += 1
+                    else:
+                        confirmed[key] = fault
+        return confirmed
+
+    def faults_in(self, variant: Variant) -> dict[Key, Fault]:
+        """The faults of one replay, which another may still refute."""
+        if variant not in self._judged:
+            found = [(rule, f) for rule in self._rules for f in rule.check(variant.timeline)]
+            # A mere consequence of another fault is not reported.
+            explained = {(code, _scene(fault)) for rule, fault in found for code in rule.explains}
+            faults = self._judged[variant] = {}
+            for rule, fault in found:
+                place = self._place_of(fault.event)
+                if place and (rule.code, _scene(fault)) not in explained:
+                    faults.setdefault((rule.code, place), fault)
+        return self._judged[variant]
+
+    def is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
+        """Two flags may be two names for one setting, so a fault must survive turning any one."""
+        fault = self.faults_in(variant)[key]
+        if fault.stands_alone:
+            return False
+        # What refuted a fault once mostly does so again, which saves a replay for each other flag.
+        likely = [flag for flag in variant.deciding if flag in self._refuting_flags]
+        others = (exploration.neighbours(variant, flags) for flags in (likely, variant.deciding))
+        for other in chain.from_iterable(others):
+            if other is None:
+                return True
+            is_absent = key not in self.faults_in(other) and not self._only_doubts(variant, other)
+            if is_absent and _runs_alike(fault, variant.timeline, other.timeline):
+                self._refuting_flags.update(dict(other.presets.items() - variant.flags.items()))
+                return True
+        return False
+
+    def _only_doubts(self, variant: Variant, other: Variant) -> bool:
+        """Whether the other replay only adds calls that nothing but a guess links to gradients."""
+
+        def definite(timeline: Timeline) -> Timeline:
+            guesses = only(Unknown, timeline.events)
+            idle = {e for e in guesses if not self._effects.of([e.at.statement]) & Effect.EVENTS}
+            return replace(timeline, events=tuple(e for e in timeline.events if e not in idle))
+
+        return other.course != variant.course and (
+            course_of(definite(other.timeline)) == course_of(definite(variant.timeline))
+        )
+
+    def _place_of(self, event: Event) -> nodes.Node | None:
+        """A call in an imported file is reported where this file's loop leads to it."""
+        if event.at.statement not in self._effects.foreign:
+            return event.at.node
+        is_own_loop = event.at.loop and event.at.loop.statement not in self._effects.foreign
+        return own_statement(self._effects, event) if is_own_loop else None
+
+
+def own_statement(effects: Effects, event: Event) -> nodes.Statement | None:
+    """The innermost statement of the checked file on the way to an event."""
+    return next((s for s in reversed(event.at.path) if s not in effects.foreign), None)
+
+
+def _scene(fault: Fault) -> nodes.Statement | None:
+    """The loop in which a fault's update stands."""
+    loop = (fault.step or fault.event).at.loop
+    return loop.statement if loop else None
+
+
+def _runs_alike(fault: Fault, timeline: Timeline, other: Timeline) -> bool:
+    def accumulates(within: Timeline) -> set[bool]:
+        site = fault.step.at.site if fault.step else None
+        return {u.length > 1 for u in training_in(within).updates if u.step.at.site == site}
+
+    is_like = (other.has_single_windows, other.has_short_tails) == (
+        timeline.has_single_windows,
+        timeline.has_short_tails,
+    )
+    runs = any(event.at.site == fault.event.at.site for event in other.events)
+    return is_like and runs and accumulates(timeline) == accumulates(other)

@@ -1,0 +1,102 @@
+"""Checking and fixing one source. LibCST is imported only once a source passes the byte filter."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from accumlint.config.context import Context
+from accumlint.text.findings import Finding, Report
+from accumlint.text.reading import unreadable
+from accumlint.text.source import Source
+
+if TYPE_CHECKING:
+    from accumlint.checker.analysis import Analysis
+
+_MOST_FIXES = 500
+_STACK_BYTES = 255 * 1024 * 1024
+_RECURSION_LIMIT = 20_000
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """The fixed source, the findings whose fixes made it, and what remains."""
+
+    source: Source
+    applied: tuple[Finding, ...]
+    report: Report
+
+
+def check_source(source: Source, context: Context) -> Report:
+    from accumlint.checker.reporter import Reporter
+
+    return inspect_source(source, context, lambda analysis: Reporter(analysis).report())
+
+
+def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:
+    """Apply one fix at a time, so that each is proved on the text that the last one left."""
+    from accumlint.checker.reporter import Reporter
+
+    def fix_all(analysis: Analysis) -> Fixed:
+        reporter = Reporter(analysis)
+        applied: list[Finding] = []
+        while len(applied) < _MOST_FIXES and (mended := reporter.first_fix(unsafe=unsafe)):
+            finding, reporter = mended
+            applied.append(finding)
+        return Fixed(reporter.source, tuple(applied), reporter.report())
+
+    outcome = inspect_source(source, context, fix_all)
+    return outcome if isinstance(outcome, Fixed) else Fixed(source, (), outcome)
+
+
+def inspect_source(
+    source: Source, context: Context, use: Callable[[Analysis], _Result]
+) -> _Result | Report:
+    """What `use` makes of the source's analysis, or the report of why there is none."""
+    from accumlint.checker.analysis import Analysis
+
+    return _unless_unreadable(lambda: use(Analysis(source, context)))
+
+
+def parse_failure(source: Source) -> Report | None:
+    """The report of why the source cannot be parsed, if it cannot."""
+    from accumlint.program.parsed import Program
+
+    parsed = _unless_unreadable(lambda: Program(source))
+    return parsed if isinstance(parsed, Report) else None
+
+
+def _unless_unreadable(work: Callable[[], _Result]) -> _Result | Report:
+    from accumlint.program.parsed import ParseError
+
+    try:
+        return _with_deep_stack(work)
+    except ParseError as error:
+        return unreadable(str(error), error.span)
+    except RecursionError:
+        return unreadable("not checked: its code is nested too deeply")
+
+
+def _with_deep_stack(work: Callable[[], _Result]) -> _Result:
+    """LibCST's parser recurses natively, and a long chain of operators overflows a usual stack."""
+    outcome: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    limit, stack = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        threading.Thread(target=run, daemon=True).start()
+        return outcome.result()
+    finally:
+        threading.stack_size(stack)
+        sys.setrecursionlimit(limit)

@@ -1,0 +1,1 @@
+"""Moves on statements, as edits of the text. The checker proves them."""

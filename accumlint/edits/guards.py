@@ -1,0 +1,132 @@
+"""The ways to mend a window's guard. The replay decides which of them is right."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from accumlint.edits import relocation, rewriting
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import names, nodes
+from accumlint.timeline.event_context import Guard
+from accumlint.timeline.events import Backward, Event, Step, only
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import training_in
+from accumlint.timeline.windows import Update
+
+Mending = tuple[str, Edits]
+
+
+def has_whole_windows(faulty: Timeline, before: Timeline, after: Timeline) -> bool:
+    """The goal of a fix that reshapes windows: N micro-batches in each, and none of them lost."""
+    training = training_in(after)
+    if before is not faulty:
+        return bool(training.windows) or not training_in(before).windows
+    paced = [update for update in training.updates if update.guard and update.spelling]
+    if any(_strands_last_window(after, update) for update in paced):
+        return False
+    return bool(paced) and all(
+        len(window.micro_batches) == update.length
+        and not update.is_inverted
+        and set(window.backwards) <= set(training.gradients_at(window))
+        for update in paced
+        for window in update.all_windows[:2]
+    )
+
+
+def _strands_last_window(timeline: Timeline, update: Update) -> bool:
+    """As when the half of a guard that tests for the last batch is inverted with the rest."""
+    assert update.guard
+    loop = update.guard.period.loop
+    trained = [b for b in only(Backward, timeline.events) if b.at.is_within(loop)]
+    is_whole = trained and len({b.at.micro_batch for b in trained}) % update.length == 0
+    stepped = {step.at.micro_batch for step in only(Step, timeline.events)}
+    return bool(is_whole) and trained[-1].at.micro_batch not in stepped
+
+
+def counter_of(guard: Guard) -> nodes.Expression | None:
+    """The variable that a guard tests, without the offset in `i + 1` or `i - last`."""
+    operation = guard.period.operation
+    if not operation:
+        return None
+    is_mirrored = operation.left.code == guard.period.spelling
+    counter = operation.right if is_mirrored else operation.left
+    while type(counter) is nodes.Binary and (
+        isinstance(counter.right, nodes.Literal)
+        or (counter.operator == "-" and isinstance(counter.right, nodes.Name))
+    ):
+        counter = counter.left
+    return counter
+
+
+def mendings(bench: Workbench, event: Event, guard: Guard) -> Iterator[Mending]:
+    holder = guard.path[-1]
+    ways: tuple[Callable[[Workbench, Guard, nodes.If], Iterator[Mending]], ...]
+    ways = (_regroup, _invert, _count, _count_batches, _remove)
+    if not isinstance(holder, nodes.If):
+        return
+    if isinstance(event, Backward):
+        is_only_condition = (
+            event.at.statement.parent is holder and type(holder.test) is not nodes.Logical
+        )
+        if is_only_condition:
+            edits = relocation.move(bench, event, holder, after=False)
+            yield "Call backward before the guard", edits
+        return
+    for way in ways:
+        with suppress(Unfixable):
+            yield from way(bench, guard, holder)
+
+
+def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+    remainder = guard.period.operation
+    total = bench.parent_of(remainder) if remainder else None
+    if remainder and isinstance(total, nodes.Binary) and total.operator == "+":
+        code = f"({total.left.code} + {remainder.left.code}) % {remainder.right.code}"
+        yield "Put the sum in parentheses", rewriting.replace(bench, total, code)
+
+
+def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+    remainder, test = guard.period.operation, holder.test
+    if not (remainder and guard.period.is_remainder):
+        return
+    if remainder in holder.expressions:
+        # The rest of the test, such as "or this is the last batch", stays as it is.
+        parent = bench.parent_of(remainder)
+        test = remainder if not parent or isinstance(parent, nodes.Logical) else parent
+    if test is not remainder and not isinstance(test, nodes.Logical):
+        yield "Invert the guard", rewriting.replace(bench, test, rewriting.opposite(test))
+    if remainder in holder.expressions:
+        for shift in (0, 1):
+            counter = rewriting.shifted(remainder.left, shift)
+            for operator in ("==", "!="):
+                code = f"{counter} % {remainder.right.code} {operator} 0"
+                yield "Update when the remainder is 0", rewriting.replace(bench, test, code)
+
+
+def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+    counter, layout = counter_of(guard), bench.layout
+    if not isinstance(counter, nodes.Name | nodes.Attribute):
+        return
+    name = nodes.last_name(counter)
+    raising = [s for s in bench.effects.increments if name in nodes.assigned_names(s)]
+    if not raising and isinstance(counter, nodes.Name):
+        for insert in (layout.insert_before, layout.insert_after):
+            yield "Raise the counter", (insert(holder, [f"{counter.code} += 1"]),)
+    # A counter that anything else reads may be counting for that.
+    uses = {*raising, holder}
+    readers = [s for s in bench.readers_of(name, holder) if s not in uses]
+    if not guard.period.is_remainder and all(name in nodes.assigned_names(s) for s in readers):
+        yield "Reset the counter", (layout.insert_after(holder.then[-1], [f"{counter.code} = 0"]),)
+
+
+def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+    """Lightning's `global_step` counts updates, and its step is handed the batch's index."""
+    counter, function = counter_of(guard), holder.function
+    for parameter in function.parameters if function and counter else ():
+        if counter and names.position(parameter.name):
+            yield f"Test `{parameter.name}`", rewriting.replace(bench, counter, parameter.name)
+
+
+def _remove(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+    if len(holder.then) == 1:
+        yield "Step on every micro-batch", relocation.unwrap(bench, holder)

@@ -1,0 +1,146 @@
+"""Making a loader's iterator once, before the loop, and again whenever it runs out."""
+
+import re
+
+from accumlint.edits import dependencies
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import names, nodes
+from accumlint.program.nodes import Statement
+from accumlint.text.findings import Edit
+from accumlint.timeline.events import Fetch
+
+
+def hoist(bench: Workbench, fetch: Fetch) -> Edits:
+    layout = bench.layout
+    made, taking = fetch.iterators[0].at.statement, fetch.at.statement
+    loader = fetch.iterators[0].operand
+    if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
+        raise Unfixable
+    loop, is_conditional = _outermost_loop(bench, made, loader)
+    restart = f"{_iterator_maker(bench, fetch)}({loader.code})"
+    edits = []
+    if made is taking:
+        iterator, comments = bench.fresh_name(_iterator_name(loader)), []
+    else:
+        iterator, comments = _own_variable(bench, made, taking), layout.comments(made)
+        edits.append(layout.remove(made))
+    # Under a condition the loader may not exist, so the first fetch makes the iterator.
+    start = f"{iterator} = {'iter(())' if is_conditional else restart}"
+    edits.append(layout.insert_before(loop, [*comments, start]))
+
+    step = layout.indent_step(taking)
+    is_whole = isinstance(taking, nodes.Assign) and taking.value is fetch.at.node
+    if isinstance(taking, nodes.Assign) and is_whole:
+        target = " = ".join(destination.code for destination in taking.destinations)
+    else:
+        target = bench.fresh_name("batch")
+    take = f"{step}{target} = next({iterator})"
+    lines = ["try:", take, "except StopIteration:", f"{step}{iterator} = {restart}", take]
+    if is_whole:
+        if comment := layout.final_comment(taking):
+            lines[1] += f"  {comment}"
+        return (*edits, layout.replace(taking, lines))
+    in_place = Edit(layout.span(fetch.at.node), target)
+    return (*edits, layout.insert_before(taking, lines), in_place)
+
+
+def _iterator_maker(bench: Workbench, fetch: Fetch) -> str:
+    """`enumerate` stays if nothing reads its index, which will no longer be 0 each time."""
+    creation, taking = fetch.iterators[0].at.node, fetch.at.statement
+    if not (isinstance(creation, nodes.Call) and nodes.last_name(creation) == "enumerate"):
+        return "iter"
+    match taking.targets:
+        case [nodes.Display(items=[nodes.Name(name=index), _])]:
+            readers = bench.readers_of(index, taking)
+            if all(index in nodes.assigned_names(reader) for reader in readers):
+                return "enumerate"
+    raise Unfixable
+
+
+def _is_plain(fetch: Fetch, loader: nodes.Expression) -> bool:
+    """Whether the batch is taken exactly once by its statement, from a loader that has a name."""
+    call, statement = fetch.at.node, fetch.at.statement
+    repeats = (nodes.Comprehension, nodes.Conditional, nodes.Logical, nodes.Lambda)
+    return (
+        isinstance(call, nodes.Call)
+        and len(call.arguments) <= 1
+        and len(fetch.iterators) == 1
+        and not statement.blocks
+        and not any(isinstance(part, repeats) for part in statement.expressions)
+        and isinstance(loader, nodes.Name | nodes.Attribute | nodes.Subscript)
+        and "(" not in loader.code
+        and _is_direct(fetch)
+    )
+
+
+def _is_direct(fetch: Fetch) -> bool:
+    """Whether nothing, such as `enumerate`, stands between the iterator and `next`."""
+    call, creation = fetch.at.node, fetch.iterators[0].at
+    assert isinstance(call, nodes.Call)
+    owner = call.callee.owner if isinstance(call.callee, nodes.Attribute) else None
+    source = call.arguments[0] if call.arguments else owner
+    stored = creation.statement.value if isinstance(creation.statement, nodes.Assign) else None
+    return source is creation.node or (isinstance(source, nodes.Name) and stored is creation.node)
+
+
+def _outermost_loop(
+    bench: Workbench, statement: Statement, loader: nodes.Expression
+) -> tuple[Statement, bool]:
+    """The outermost loop that keeps the loader as it is, and whether an `if` is in between."""
+    needed = set(re.findall(r"\w+", loader.code))
+    found, is_conditional, passed_condition = None, False, False
+    for ancestor in statement.ancestors():
+        if needed & dependencies.written_by([ancestor]) or _may_change(bench, ancestor, loader):
+            break
+        if isinstance(ancestor, nodes.Loop):
+            found, is_conditional = ancestor, passed_condition
+        elif not isinstance(ancestor, nodes.With):
+            if found:
+                break
+            passed_condition = True
+    if not found:
+        raise Unfixable
+    exits = (nodes.Continue, nodes.Break, nodes.Return)
+    earlier = list(nodes.walk([found]))
+    earlier = earlier[: earlier.index(statement)]
+    is_guarded = any(
+        isinstance(s, exits) and s.parent and needed & nodes.mentioned_names(s.parent)
+        for s in earlier
+    )
+    return found, is_conditional or is_guarded
+
+
+def _may_change(bench: Workbench, block: Statement, loader: nodes.Expression) -> bool:
+    """Whether any path, also through helpers, replaces the loader or changes what it draws from."""
+    statements = list(nodes.walk([block]))
+    followed: set[nodes.Def] = set()
+    for statement in statements:  # grows by the bodies of the helpers
+        for function in set(bench.effects.callees[statement]) - followed:
+            followed.add(function)
+            statements += nodes.walk(function.body)
+        changed = [target for target in statement.targets if not isinstance(target, nodes.Name)]
+        if isinstance(statement, nodes.Evaluate) and isinstance(statement.value, nodes.Call):
+            changed += filter(None, [getattr(statement.value.callee, "owner", None)])
+        words = {word for part in changed for word in nodes.dotted_name(part).split(".")}
+        if loader.last_name in words or any(map(names.data_source, words)):
+            return True
+    return False
+
+
+def _own_variable(bench: Workbench, made: Statement, taking: Statement) -> str:
+    """The iterator's variable, if these two statements are all that use it."""
+    match made.targets:
+        case [nodes.Name(name=name)] if set(bench.readers_of(name, made)) == {made, taking}:
+            return name
+    raise Unfixable
+
+
+def _iterator_name(loader: nodes.Expression) -> str:
+    name = nodes.last_name(loader)
+    stem = name.removesuffix("loader").removesuffix("data").strip("_")
+    return (
+        f"{stem}_batches"
+        if stem.isidentifier() and names.loader(name) and stem != name
+        else "batches"
+    )

@@ -1,0 +1,309 @@
+"""Moving, deleting and inserting statements. Candidates come with the most natural first."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+from accumlint.edits import anchors, dependencies, rewriting
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.nodes import Statement, walk
+from accumlint.text.findings import Edit
+from accumlint.timeline.events import Clear, Event, May, Step, may_happen
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.windows import Window
+
+
+@dataclass(frozen=True)
+class _Load:
+    """What is taken out for an event, and what of it is put back: all but a window's guard."""
+
+    removed: Statement
+    carried: Statement
+    event: Event
+
+
+def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -> Iterator[Edits]:
+    """Move calls, with their conditions, to each update that the last of them serves."""
+    main = events[-1]
+    served = list(anchors.served_windows(bench.timelines, main))
+    loads = _loads(bench.effects, events)
+    _require_all_steps_seen(bench, loads[-1], [window for _, window in served])
+    for depth in range(0 if isinstance(main, Clear) else 1, 3):
+        found = {}
+        for timeline, window in served:
+            place = anchors.anchor_of(bench.effects, window, main.at.path, depth)
+            if after:
+                found[anchors.end_of_update(timeline, window, place, main)] = window
+            else:
+                found[anchors.start_of_update(bench.effects, place, main)] = window
+        with suppress(Unfixable):
+            edits = _take_out(bench, loads)
+            for place in anchors.one_per_block(found, last=after):
+                if isinstance(main, Clear):
+                    _require_gradients_unneeded(bench.effects, place, found[place])
+                elif not after:
+                    _require_gradients_final(place, found[place])
+                lines = _lines_at(bench, loads, place, found[place])
+                edits += (_insert(bench, place, lines, after=after),)
+            yield edits
+
+
+def move(bench: Workbench, event: Event, place: Statement, *, after: bool) -> Edits:
+    """Move a call, with its conditions, beside a statement of the same function."""
+    (load,) = _loads(bench.effects, [event])
+    return move_statements(bench, [load.removed], place, after=after)
+
+
+def move_statements(
+    bench: Workbench, statements: list[Statement], place: Statement, *, after: bool
+) -> Edits:
+    moved = list(walk(statements))
+    if not dependencies.means_the_same(bench.effects, moved, statements[0], place):
+        raise Unfixable
+    lines = [line for statement in statements for line in bench.layout.lines(statement)]
+    return (*bench.layout.remove_all(statements), _insert(bench, place, lines, after=after))
+
+
+def wrap(bench: Workbench, statements: list[Statement], header: str) -> Edits:
+    """Put neighbouring statements under an `if`."""
+    layout = bench.layout
+    step = layout.indent_step(statements[0])
+    lines = [header, *(step + line for s in statements for line in layout.lines(s))]
+    return (layout.replace_all(statements, lines),)
+
+
+def unwrap(bench: Workbench, guard: nodes.If) -> Edits:
+    """Put the body of an `if` in its place."""
+    if guard.otherwise:
+        raise Unfixable
+    lines = [line for statement in guard.then for line in bench.layout.lines(statement)]
+    return (bench.layout.replace(guard, lines),)
+
+
+def delete(bench: Workbench, event: Event) -> Edits:
+    """Delete a call, with the conditions that hold nothing else."""
+    return delete_statement(bench, _loads(bench.effects, [event])[0].removed)
+
+
+def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window) -> Edits:
+    """Delete calls that each stand again just before the step. No edits if one does not."""
+    own = {event.at.node for event in events}
+    last = (e.at.node for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
+    if not {node.code for node in own} <= {node.code for node in last if node not in own}:
+        return ()
+    removed = [load.removed for load in _loads(bench.effects, events)]
+    is_read = not dependencies.keeps_its_readers(
+        bench.effects, list(walk(removed)), window.step.at.statement
+    )
+    if is_read or any(bench.layout.comments(statement) for statement in removed):
+        raise Unfixable
+    return bench.layout.remove_all(removed)
+
+
+def delete_statement(bench: Workbench, statement: Statement) -> Edits:
+    """Delete a statement. Its comments stay where they are."""
+    layout = bench.layout
+    comments = [comment for inner in walk([statement]) for comment in layout.comments(inner)]
+    kept = (layout.insert_before(statement, comments),) if comments else ()
+    return (*kept, layout.remove(statement))
+
+
+def insert_after_update(
+    bench: Workbench,
+    timeline: Timeline,
+    window: Window,
+    lines: list[str],
+    *,
+    only_with_it: bool = False,
+) -> Iterator[Edits]:
+    """The lines also run when a condition skips the step, unless they go `only_with_it`."""
+    for depth in (1 if only_with_it else 0, 2):
+        with suppress(Unfixable):
+            anchor = anchors.anchor_of(bench.effects, window, (), depth)
+            if anchor.blocks and bench.effects.of([anchor]) & Effect.CLEAR:
+                continue  # another arm has its own
+            place = anchors.end_of_update(timeline, window, anchor, window.step)
+            _require_gradients_unneeded(bench.effects, place, window)
+            yield (bench.layout.insert_after(place, lines),)
+
+
+def clearing(bench: Workbench, step: Step) -> list[str]:
+    """The lines that clear what a step applies."""
+    if step.divisor:
+        return for_each_parameter(bench, step, ["{}.zero_grad()"])
+    if not step.spelling:
+        raise Unfixable
+    return [f"{step.spelling.code}.zero_grad()"]
+
+
+def for_each_parameter(bench: Workbench, step: Step, body: list[str]) -> list[str]:
+    """A loop over a Gluon trainer's parameters, with `{}` in its body for each of them."""
+    parameters = step.optimizer.gluon_parameters
+    if not (parameters and nodes.last_name(parameters).endswith(("collect_params", "dict"))):
+        raise Unfixable
+    name, indent = bench.fresh_name("parameter"), bench.layout.indent_step(step.at.statement)
+    lines = (indent + line.format(name).replace("\t", indent) for line in body)
+    return [f"for {name} in {parameters.code}.values():", *lines]
+
+
+def require_results_unread(bench: Workbench, statements: list[Statement], guard: nodes.If) -> None:
+    """What goes under a guard must not be read outside it."""
+    if not dependencies.keeps_its_readers(bench.effects, list(walk(statements)), guard.then[0]):
+        raise Unfixable
+
+
+def require_results_bound(
+    bench: Workbench, guarded: list[Statement], loop: Statement | None
+) -> None:
+    """If a guard stops opening on the first pass, the loop must not need what only it assigns."""
+    others = [s for s in bench.effects.statements if s not in guarded]
+    own = dependencies.written_by(guarded) - {n for s in others for n in nodes.assigned_names(s)}
+    readers = (s for s in others if loop is None or s.is_inside(loop))
+    if any(own & dependencies.read_by(s) for s in readers if s.function is guarded[0].function):
+        raise Unfixable
+
+
+def exits_between(bench: Workbench, start: Statement, end: Statement) -> list[nodes.If]:
+    """The tests on which control jumps away between two statements."""
+    between = dependencies.stretch(bench.effects, start, end)
+    return [s for s in between if isinstance(s, nodes.If) and isinstance(s.then[-1], nodes.JUMPS)]
+
+
+def _insert(bench: Workbench, place: Statement, lines: list[str], *, after: bool) -> Edit:
+    above = [place] if after else place.siblings[: place.siblings.index(place)][-1:]
+    is_one_block = all(not line[:1].strip() for line in lines[1:])
+    for other in above if is_one_block else ():
+        # Two arms that are moved one after the other become two arms again.
+        half = other if isinstance(other, nodes.If) and not other.otherwise else None
+        if half and lines[0] == f"if {rewriting.opposite(half.test)}:":
+            return bench.layout.insert_after(other, ["else:", *lines[1:]])
+    return (bench.layout.insert_after if after else bench.layout.insert_before)(place, lines)
+
+
+def _take_out(bench: Workbench, loads: list[_Load]) -> Edits:
+    return bench.layout.remove_all([load.removed for load in loads])
+
+
+def _loads(effects: Effects, events: Sequence[Event]) -> list[_Load]:
+    calls = {event.at.statement for event in events}
+    loads = {}
+    for event in events:
+        *around, call = event.at.path
+        whole = [*(s for s in around if _holds_only(effects, s, calls)), call]
+        paced = {statement for guard in event.at.guards for statement in guard.path}
+        loads[whole[0]] = _Load(whole[0], next((s for s in whole if s not in paced), call), event)
+    return list(loads.values())
+
+
+def _holds_only(
+    effects: Effects, statement: Statement, calls: set[Statement], depth: int = 3
+) -> bool:
+    """Whether the statement exists for these calls alone, so that it moves as a whole."""
+    kinds = effects.of(calls) & Effect.TRAINING
+
+    def belongs(leaf: Statement) -> bool:
+        callees = effects.callees[leaf]
+        if leaf in calls or isinstance(leaf, nodes.Pass):
+            return True
+        if leaf.blocks:
+            return isinstance(leaf, nodes.If | nodes.For | nodes.With) and not callees
+        if not isinstance(leaf, nodes.Evaluate):
+            return False
+        if callees:
+            bodies = (inner for callee in callees for inner in callee.body)
+            return depth > 0 and all(_holds_only(effects, s, calls, depth - 1) for s in bodies)
+        # A docstring, or the same kind of call in another arm.
+        is_twin = bool(effects.of([leaf]) & kinds) and not any(leaf in c.siblings for c in calls)
+        return isinstance(leaf.value, nodes.Literal) or is_twin
+
+    return all(map(belongs, walk([statement])))
+
+
+def _lines_at(bench: Workbench, loads: list[_Load], place: Statement, window: Window) -> list[str]:
+    lines: list[str] = []
+    moved = list(walk([load.carried for load in loads]))
+    step = bench.layout.indent_step(place)
+    for load in loads:
+        conditions = _conditions_left_behind(load, window)
+        is_movable = load.carried.blocks or isinstance(load.carried, nodes.Evaluate | nodes.Assign)
+        reading = [*moved, *conditions]
+        if not (
+            is_movable and dependencies.means_the_same(bench.effects, reading, load.carried, place)
+        ):
+            raise Unfixable
+        own = bench.layout.lines(load.carried)
+        for header in reversed(conditions.values()):
+            own = [header, *(step + line for line in own)]
+        lines += own
+    if not dependencies.keeps_its_readers(bench.effects, moved, place):
+        raise Unfixable
+    # A framework that gates the step by itself does not gate this call.
+    gate = next((guard for guard in window.step.at.guards if guard.condition), None)
+    is_under_gate = any(
+        isinstance(s, nodes.If) and gate and gate.condition == s.test.code
+        for s in place.ancestors()
+    )
+    if gate and not is_under_gate and not any(g.condition for g in loads[-1].event.at.guards):
+        return [f"if {gate.condition}:", *(step + line for line in lines)]
+    return lines
+
+
+def _conditions_left_behind(load: _Load, window: Window) -> dict[nodes.If, str]:
+    """The `if`s around a moved call that hold more than it, each with a header to repeat."""
+    path = load.event.at.path
+    holding = set(_headers(window.step.at.path).values())
+    paced = {guard.path[-1] for guard in load.event.at.guards}
+    around = _headers(path[: path.index(load.removed) + 1])
+    return {s: header for s, header in around.items() if header not in holding and s not in paced}
+
+
+def _headers(path: tuple[Statement, ...]) -> dict[nodes.If, str]:
+    """For each `if` on a path, a header that holds exactly when the path's arm is taken."""
+    return {
+        outer: f"if {outer.test.code if inner in outer.then else rewriting.opposite(outer.test)}:"
+        for outer, inner in pairwise(path)
+        if isinstance(outer, nodes.If) and inner.parent is outer
+    }
+
+
+def _require_all_steps_seen(bench: Workbench, load: _Load, served: list[Window]) -> None:
+    """A step on a path that no replay took would lose the call that is moved."""
+    effects = bench.effects
+    seen = {s for timeline in bench.timelines for event in timeline.events for s in event.at.path}
+    spellings = {nodes.last_name(window.step.spelling) for window in served}
+    scopes = {load.removed.function, *(window.step.at.statement.function for window in served)}
+    unseen = (
+        statement
+        for statement in effects.statements
+        if statement not in seen and statement.function in scopes and not statement.blocks
+        if effects.of([statement]) & Effect.STEP
+    )
+    if not served or any(
+        spellings & nodes.mentioned_names(s) or effects.callees[s] for s in unseen
+    ):
+        raise Unfixable
+
+
+def _require_gradients_unneeded(effects: Effects, place: Statement, window: Window) -> None:
+    """Clearing after the step must not rob a later reader, nor be skipped with a bad batch."""
+    backward = window.backwards[-1].at.statement if window.backwards else place
+    guards = {statement for guard in window.step.at.guards for statement in guard.path}
+    skips = (
+        statement
+        for statement in dependencies.stretch(effects, backward, place)
+        if isinstance(statement, nodes.If) and isinstance(statement.then[-1], nodes.Continue)
+    )
+    relies_on_it = any(s not in guards and not effects.of([s]) & Effect.CLEAR for s in skips)
+    relies_on_it |= any(guard.may_skip for guard in window.step.at.guards)
+    if relies_on_it or effects.after(place) & Effect.GRADIENT:
+        raise Unfixable
+
+
+def _require_gradients_final(place: Statement, window: Window) -> None:
+    """Clipping must not go before a helper that first averages the gradients."""
+    if may_happen(May.AVERAGE, (event for event in window.events if place in event.at.path)):
+        raise Unfixable

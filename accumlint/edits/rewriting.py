@@ -1,0 +1,90 @@
+"""Edits within one expression."""
+
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import nodes
+from accumlint.text.findings import Edit, Span
+
+_ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, nodes.Call, nodes.Literal)
+
+
+def replace(bench: Workbench, node: nodes.Node, code: str) -> Edits:
+    """Replace a node, and keep any parentheses around it."""
+    return (Edit(bench.layout.span(node), code),)
+
+
+def append(bench: Workbench, node: nodes.Node, code: str) -> Edits:
+    end = bench.layout.span(node).end
+    return (Edit(Span(end, end), code),)
+
+
+def operand(code: str) -> str:
+    """The code in a form that any operator may be applied to."""
+    if "#" in code:
+        raise Unfixable
+    depth = 0
+    for character in code:
+        depth += (character in "([") - (character in ")]")
+        if not depth and not (character.isalnum() or character in "_.)]"):
+            return f"({code})"
+    return code
+
+
+def scale(
+    bench: Workbench, expression: nodes.Expression | None, operator: str, number: str
+) -> Edits:
+    """Multiply or divide an expression where it stands."""
+    if expression is None:
+        raise Unfixable
+    is_product = type(expression) is nodes.Binary and expression.operator in ("*", "/")
+    text = bench.layout.text(expression)
+    text = text if is_product or isinstance(expression, _ATOMS) else f"({text})"
+    return replace_grouped(bench, expression, f"{text} {operator} {operand(number)}")
+
+
+def replace_grouped(bench: Workbench, expression: nodes.Expression, code: str) -> Edits:
+    """Replace an expression by an operation, in parentheses where its surroundings bind tighter."""
+    statement = bench.statement_of(expression)
+    is_owner = any(getattr(other, "owner", None) is expression for other in statement.expressions)
+    parent = bench.parent_of(expression)
+    is_operand = parent is not None and not isinstance(parent, nodes.Logical | nodes.Comparison)
+    needs_group = (is_owner or is_operand) and not expression.parentheses
+    return replace(bench, expression, f"({code})" if needs_group else code)
+
+
+def replace_with_parentheses(bench: Workbench, expression: nodes.Expression, atom: str) -> Edits:
+    """Replace an expression, together with one pair of parentheses right around it."""
+    span, text = bench.layout.span(expression), bench.layout.source.text
+    is_grouped = expression.parentheses and text[span.start - 1] + text[span.end] == "()"
+    return (Edit(Span(span.start - 1, span.end + 1) if is_grouped else span, atom),)
+
+
+def drop_operand(bench: Workbench, operation: nodes.Binary, *, keep: nodes.Expression) -> Edits:
+    """Reduce an operation to one of its operands."""
+    whole, kept = bench.layout.span(operation), bench.layout.span(keep)
+    groups = keep.parentheses
+    if keep is operation.left:
+        return (Edit(Span(kept.end + groups, whole.end), ""),)
+    return (Edit(Span(whole.start, kept.start - groups), ""),)
+
+
+def opposite(test: nodes.Expression) -> str:
+    if isinstance(test, nodes.Unary) and test.operator == "not":
+        return test.operand.code
+    if isinstance(test, nodes.Comparison) and test.operator in ("==", "!="):
+        return f"{test.left.code} {'!=' if test.operator == '==' else '=='} {test.right.code}"
+    return f"not {operand(test.code)}"
+
+
+def shifted(counter: nodes.Expression, by: int) -> str:
+    """The counter plus a small number, as an operand: `(i + 1)` for `i`, and `i` for `(i + 1)`."""
+    match counter:
+        case nodes.Binary(operator="+" | "-" as sign, right=nodes.Literal(value=int(offset))):
+            counter, by = counter.left, by + (offset if sign == "+" else -offset)
+    code = counter.code
+    is_sum = type(counter) is nodes.Binary and counter.operator in "+-*"
+    if not by:
+        return operand(code)
+    if is_sum and counter.parentheses:
+        code = code[1:-1]
+    return f"({code} {'+' if by > 0 else '-'} {abs(by)})"

@@ -1,1 +1,0 @@
-"""Fixes: moves on statements, as edits of the text, and the proof that they hold."""

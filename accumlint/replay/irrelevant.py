@@ -1,0 +1,35 @@
+"""Logging and the like is followed twice, and then only repeats what it may have done."""
+
+from collections.abc import Callable
+
+from accumlint.program.nodes import Statement
+from accumlint.symbolic.state import Run
+from accumlint.timeline import events
+from accumlint.timeline.events import May, Unknown, only
+
+_RUNS = 2
+# Names can hide these from the static summary, which then takes their statements for chores.
+_TRAINING_EVENTS = (
+    *(events.Scaling, events.Backward, events.Unscale, events.Clip, events.Step, events.Clear),
+    *(events.ScalerUpdate, events.SchedulerStep, events.AverageUpdate),
+)
+
+
+class _Chores(dict[tuple[Statement, ...], tuple[int, May]]):
+    """How often each has run in the same way, and what it may do to gradients."""
+
+
+def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]) -> None:
+    chores, site = run.state(_Chores), tuple(run.path)
+    runs, may = chores.get(site, (0, May(0)))
+    if runs == _RUNS:
+        run.emit_unknown(may)
+        return
+    first, known_tests = len(run.events), run.known_tests
+    in_full(statement)
+    emitted = run.events[first:]
+    trains = any(isinstance(event, _TRAINING_EVENTS) for event in emitted)
+    is_routine = known_tests == run.known_tests and not trains
+    for event in only(Unknown, emitted):
+        may |= event.may
+    chores[site] = (runs + 1 if is_routine else 0), may

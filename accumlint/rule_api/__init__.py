@@ -1,0 +1,50 @@
+"""What a rule may import from the engine, besides the events of `accumlint.events`."""
+
+from accumlint.edits import guards, hoisting, relocation, rewriting
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import names, nodes
+from accumlint.program.effects import Effect
+from accumlint.rule_api.faults import Fault, Repair, evidence, grid, pace_label, quoted
+from accumlint.text.findings import Evidence, Row, Severity
+from accumlint.timeline import scaling
+from accumlint.timeline.event_context import Guard
+from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.subjects import Parameters, Scheduler
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import Certainty, Training, training_in
+from accumlint.timeline.windows import Update, Window, is_window_loop
+
+__all__ = [
+    "Certainty",
+    "Edits",
+    "Effect",
+    "Evidence",
+    "Fault",
+    "Guard",
+    "Parameters",
+    "Quantity",
+    "Repair",
+    "Row",
+    "Scheduler",
+    "Severity",
+    "Timeline",
+    "Training",
+    "Unfixable",
+    "Update",
+    "Window",
+    "Workbench",
+    "evidence",
+    "grid",
+    "guards",
+    "hoisting",
+    "is_window_loop",
+    "names",
+    "nodes",
+    "pace_label",
+    "quoted",
+    "relocation",
+    "rewriting",
+    "scaling",
+    "training_in",
+]

@@ -1,0 +1,1 @@
+"""Many files: discovery, the cache, worker processes and baselines."""

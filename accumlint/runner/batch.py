@@ -1,0 +1,140 @@
+"""Many files' way through a run: read, filter, look up, hand to the engine, write back.
+
+Nothing here prints, and what goes wrong with one file comes back as data, so the others go on.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accumlint.config.settings import Resolver, Settings
+from accumlint.reports.results import FileResult
+from accumlint.runner.jobs import Action, Job
+from accumlint.text import reading
+from accumlint.text.findings import Report
+
+if TYPE_CHECKING:
+    from accumlint.runner.cache import Cache
+    from accumlint.runner.workers import Pool
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`given` has content that stands in for a file's, such as standard input."""
+
+    resolver: Resolver
+    action: Action = Action.CHECK
+    cache: bool = False
+    workers: int = 0
+    progress: Progress | None = None
+    given: Mapping[Path, bytes] = field(default_factory=dict)
+
+    def run(self, files: Sequence[Path]) -> list[FileResult]:
+        """A result for each file, in their order. No file is changed."""
+        with closing(_Run(self, files)) as run:
+            return run.results()
+
+    def rewrite(self, files: Sequence[Path]) -> list[FileResult]:
+        """As `run`, and then the changes are written. Only this process ever writes."""
+        results = self.run(files)
+        alone = replace(self, progress=None)
+        real = os.path.realpath
+        edited = {real(result.path) for result in results if result.unfixed}
+        # What holds for a file was proved on the files that it imports, so those go first, and
+        # it is done again if they changed.
+        imports = [edited.intersection(map(real, r.report.consulted)) for r in results if edited]
+        unwritten: dict[Path, str] = {}
+        for index in sorted(range(len(imports)), key=lambda index: len(imports[index])):
+            if imports[index]:
+                [results[index]] = alone.run([files[index]])
+            try:
+                _write(results[index])
+            except OSError as error:
+                unwritten[files[index]] = f"changes not written: {_cause(error)}"
+        checked = replace(alone, action=Action.CHECK).run(list(unwritten))
+        as_they_are = {r.path: replace(r, error=unwritten[r.path]) for r in checked}
+        return [as_they_are.get(result.path, result) for result in results]
+
+
+class _Run:
+    """The cache and the workers are set up for the first file that needs them."""
+
+    def __init__(self, batch: Batch, files: Sequence[Path]) -> None:
+        self._batch, self._files = batch, files
+        self._done: dict[int, FileResult] = {}
+        self._pending: dict[int, tuple[Job, bytes]] = {}
+        self._pool: Pool | None = None
+
+    def results(self) -> list[FileResult]:
+        # A wrong configuration anywhere stops the run before it has cost anything.
+        settings = [self._batch.resolver.settings_for(path) for path in self._files]
+        for number, path in enumerate(self._files):
+            if result := self._begin(number, path, settings[number]):
+                self._record(number, result)
+        if self._pool:
+            self._pool.finish()
+        return [self._done[number] for number in range(len(self._files))]
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _begin(self, number: int, path: Path, settings: Settings) -> FileResult | None:
+        """The file's result, unless the engine has to be asked."""
+        batch = self._batch
+        try:
+            data = batch.given[path] if path in batch.given else reading.read_bytes(path)
+        except OSError as error:
+            return FileResult(path, reading.unreadable(f"could not read: {_cause(error)}"))
+        source = reading.decode(path, data, settings.roles)
+        if isinstance(source, Report):
+            return FileResult(path, source)
+        job = Job(path, source, settings, batch.action)
+        known = self._cache.load(settings, data) if self._cache else None
+        if known and (job.action is Action.CHECK or not known.findings):
+            return job.result(known)
+        if not self._pool:
+            from accumlint.runner.workers import Pool
+
+            self._pool = Pool(batch.workers, self._deliver)
+        self._pending[number] = job, data
+        self._pool.submit(number, job)
+        return None
+
+    def _deliver(self, number: int, result: FileResult) -> None:
+        job, data = self._pending.pop(number)
+        if self._cache and not (result.error or result.unfixed):
+            self._cache.store(job.settings, data, result.report)
+        self._record(number, result)
+
+    def _record(self, number: int, result: FileResult) -> None:
+        self._done[number] = result
+        if self._batch.progress:
+            self._batch.progress(len(self._done), len(self._files))
+
+    @cached_property
+    def _cache(self) -> Cache | None:
+        if not self._batch.cache:
+            return None
+        from accumlint.runner.cache import Cache
+
+        return Cache()
+
+
+def _write(result: FileResult) -> None:
+    if result.unfixed:
+        from accumlint.text.files import replace_content
+
+        replace_content(result.path, old=result.unfixed.encode(), new=result.source.encode())
+
+
+def _cause(error: OSError) -> str:
+    return error.strerror or str(error)

@@ -1,0 +1,147 @@
+"""The reports of earlier runs, as JSON, one file for each checked file.
+
+An entry opens with a digest of its own body and of all that the report depends on. Whatever is
+stale, damaged or half written therefore fails the same one test, and counts as absent.
+"""
+
+import json
+import os
+import sys
+import time
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from accumlint.config import catalogue
+from accumlint.config.settings import Settings
+from accumlint.config.toml import FILE_NAMES
+from accumlint.text import findings
+from accumlint.text.findings import Report, Severity
+
+_RECORDS = {name: kind for name, kind in vars(findings).items() if is_dataclass(kind)}
+_MARKERS = {
+    ".gitignore": "*\n",
+    "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
+}
+# File systems stamp with a clock that lags behind the real one by up to a tick.
+_TICK_NANOSECONDS = 20_000_000
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._folder = Path(os.environ.get("ACCUMLINT_CACHE_DIR") or _root() / ".accumlint_cache")
+        self._opened = time.time_ns() - _TICK_NANOSECONDS
+
+    def load(self, settings: Settings, data: bytes) -> Report | None:
+        try:
+            seal, _, body = self._entry(settings).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if seal != _seal(settings, data, body):
+            return None
+        states, plain = json.loads(body)
+        report: Report = _restored(plain)
+        return report if states == [_state(path) for path in report.consulted] else None
+
+    def store(self, settings: Settings, data: bytes, report: Report) -> None:
+        states = [_state(path) for path in report.consulted]
+        if any(map(self._changed_in_this_run, report.consulted)):
+            return  # there is no telling which content the engine saw
+        body = json.dumps([states, _plain(report)]).encode()
+        entry = self._entry(settings)
+        draft = entry.with_suffix(f".{os.getpid()}")
+        with suppress(OSError):
+            self._create()
+            try:
+                with draft.open("xb") as stream:
+                    stream.write(_seal(settings, data, body) + b"\n" + body)
+                draft.replace(entry)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _changed_in_this_run(self, path: Path) -> bool:
+        try:
+            return path.is_file() and path.stat().st_mtime_ns >= self._opened
+        except OSError:
+            return True
+
+    def _entry(self, settings: Settings) -> Path:
+        name = sha256(os.fsencode(os.path.realpath(settings.path or ""))).hexdigest()
+        return self._folder / "reports" / name[:32]
+
+    def _create(self) -> None:
+        # A directory that the user chose may hold other things, so the markers go one level down.
+        folder = self._folder / "reports"
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            for name, text in _MARKERS.items():
+                (folder / name).write_text(text, encoding="ascii")
+
+
+def _root() -> Path:
+    here = Path.cwd()
+    marked = (
+        folder
+        for folder in (here, *here.parents)
+        if any(_state(folder / name) != "absent" for name in (".git", *FILE_NAMES))
+    )
+    return next(marked, here)
+
+
+def _seal(settings: Settings, data: bytes, body: bytes) -> bytes:
+    path = settings.path or Path()
+    given = (
+        os.path.realpath(path),
+        path.suffix,
+        settings.selection,
+        sorted(settings.roles.items()),
+    )
+    parts = (_program(), ascii(given).encode(), data, body)
+    return sha256(b"".join(sha256(part).digest() for part in parts)).hexdigest().encode()
+
+
+def code_files() -> list[Path]:
+    """The source of accumlint and of every rule, any of which may change a report."""
+    package = Path(__file__).parents[1]
+    folders = dict.fromkeys((package, *(rule.file.parent for rule in catalogue.rules())))
+    return [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+
+
+@cache
+def _program() -> bytes:
+    """The code itself stands for its version, which stays the same between releases."""
+    digest = sha256(f"{sys.version} {version('libcst')}".encode())
+    for file in code_files():
+        digest.update(os.fsencode(file.name) + _state(file).encode())
+    return digest.digest()
+
+
+def _state(path: Path) -> str:
+    try:
+        if path.is_file():
+            return sha256(path.read_bytes()).hexdigest()
+        return "present" if path.exists() else "absent"
+    except OSError:
+        return "unreadable"
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {type(value).__name__: [_plain(getattr(value, f.name)) for f in fields(value)]}
+    if isinstance(value, Severity):
+        return {"Severity": [int(value)]}
+    if isinstance(value, Path):
+        return {"Path": [str(value)]}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _restored(plain: Any) -> Any:
+    if isinstance(plain, dict):
+        [(name, values)] = plain.items()
+        kinds: dict[str, Any] = {**_RECORDS, "Severity": Severity, "Path": Path}
+        return kinds[name](*map(_restored, values))
+    return tuple(map(_restored, plain)) if isinstance(plain, list) else plain

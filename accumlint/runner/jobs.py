@@ -1,0 +1,62 @@
+"""One source's way through the engine, be it a script or a notebook. Nothing here writes."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from accumlint.config.settings import Settings
+from accumlint.reports.results import FileResult
+from accumlint.text.findings import Report
+from accumlint.text.source import Source
+
+
+class Action(Enum):
+    CHECK = auto()
+    FIX = auto()
+    IGNORE = auto()
+
+
+@dataclass(frozen=True)
+class Job:
+    """`path` is what the result is called, even where `settings` has none."""
+
+    path: Path
+    source: Source
+    settings: Settings
+    action: Action
+
+    def result(self, report: Report) -> FileResult:
+        return FileResult(self.path, report, self.source, fail_on=self.settings.fail_on)
+
+    def run(self) -> FileResult:
+        from accumlint.checker import add_ignore, linter
+
+        source, context = parsable(self.source), self.settings.context()
+        if self.action is Action.FIX:
+            done = linter.fix_source(source, context, unsafe=self.settings.unsafe_fixes)
+        elif self.action is Action.IGNORE:
+            done = add_ignore.ignore_all(source, context)
+        else:
+            done = linter.Fixed(source, (), linter.check_source(source, context))
+        return FileResult(
+            self.path,
+            with_skipped_cells(done.source, done.report),
+            done.source,
+            done.applied,
+            source if done.applied else None,
+            self.settings.fail_on,
+        )
+
+
+def parsable(source: Source) -> Source:
+    """A notebook's broken cells are set aside, so that the others can be checked."""
+    from accumlint.checker.linter import parse_failure
+    from accumlint.text.notebook import Notebook
+
+    return source.without_broken_cells(parse_failure) if isinstance(source, Notebook) else source
+
+
+def with_skipped_cells(source: Source, report: Report) -> Report:
+    from accumlint.text.notebook import Notebook
+
+    return source.with_skipped_cells_in(report) if isinstance(source, Notebook) else report

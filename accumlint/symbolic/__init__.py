@@ -1,0 +1,1 @@
+"""Symbolic values and the operations on them, shared by the frameworks and the replay."""

@@ -1,0 +1,221 @@
+"""Which way a branch goes when its condition is not known."""
+
+import re
+from dataclasses import dataclass
+
+from accumlint.program import nodes
+from accumlint.program.effects import Effect
+from accumlint.program.idioms import is_increment
+from accumlint.symbolic.conditions import by_its_period, test
+from accumlint.symbolic.state import SHORT_TAIL, Run
+from accumlint.symbolic.values import Truth
+from accumlint.timeline.event_context import Guard, Period
+from accumlint.timeline.events import May, MissedStep
+
+# An unreadable condition around these may be the window's guard in disguise.
+_NEVER_ON_A_GUESS = Effect.CLEAR | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE | Effect.ITERATE
+_DECIDING = Effect.EVENTS | Effect.STEER | Effect.SWITCH
+
+
+@dataclass(frozen=True)
+class _Arm:
+    """`onward` adds to the arm's own effects those of what runs after it."""
+
+    block: list[nodes.Statement]
+    own: int
+    onward: int
+    jump: nodes.Statement | None
+
+    @property
+    def raises(self) -> bool:
+        return isinstance(self.jump, nodes.Raise)
+
+    @property
+    def progress(self) -> tuple[bool, ...]:
+        """Ranks arms by how far they go on training."""
+        return bool(self.onward & Effect.STEP), bool(self.onward & Effect.BACKWARD), not self.jump
+
+
+def branch(run: Run, statement: nodes.If) -> None:
+    truth = test(run, statement.test)
+    then, otherwise = (_arm(run, statement, block) for block in statement.blocks)
+    if then.raises != otherwise.raises:
+        # Stand-in numbers must not trip a script's own checks.
+        run.execute(otherwise.block if then.raises else then.block)
+        return
+
+    run.known_tests += by_its_period(truth) is not None
+    periods = [
+        period for period in truth.periods if _is_window(run, period, statement, then, otherwise)
+    ]
+    for period in periods:
+        run.plan.adopt(period.quantity, period.loop)
+    jumps = bool(then.jump) != bool(otherwise.jump)
+    governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
+    for_flag, for_data = _preferences(then, otherwise)
+    if not (periods or jumps) and _is_rare_reset(run, statement, truth):
+        for_data = False
+    choice = _Choice(run, for_flag, for_data, governed)
+    taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
+    if truth.value is None and not truth.periods:
+        _note_what_was_skipped(run, taken, skipped)
+    elif _is_flush(run, truth, skipped):
+        run.note_decision(SHORT_TAIL, guards_event=True)
+
+    is_sole = all(operand.value is not None for operand in truth.operands)
+    may_skip = (taken is then) != truth.negated and any(map(_is_on_data, truth.operands))
+    guards = [
+        Guard(period, statement.test, tuple(run.path), is_sole=is_sole, may_skip=may_skip)
+        for period in truth.periods
+    ]
+    if by_its_period(truth) is None:
+        guards = guards if periods else []
+    elif periods and skipped.onward & ~taken.onward & Effect.STEP:
+        run.emit(MissedStep(run.here(statement.test), guards[0]))
+        run.accounted.update(
+            nodes.walk([*skipped.block, *(statement.following() if jumps else ())])
+        )
+    _note_guess(run, truth, then.own | otherwise.own)
+    first = len(run.guards)
+    run.guards += guards
+    run.execute(taken.block)
+    if not skipped.jump:  # an early exit guards all that follows it
+        del run.guards[first : first + len(guards)]
+
+
+def choose(run: Run, condition: nodes.Expression) -> bool:
+    """Settle the condition of a conditional expression."""
+    effects, truth = run.effects.of([run.statement]), test(run, condition)
+    _note_guess(run, truth, effects)
+    return _Choice(run, None, True, effects).settle(truth)
+
+
+def _note_guess(run: Run, truth: Truth, governed: int) -> None:
+    """Once `no_sync` hangs on a condition that cannot be read, nothing is known of syncing."""
+    if governed & Effect.SYNC and by_its_period(truth) is None and not _is_of_flags(truth):
+        run.sync_switch = None
+
+
+def _is_of_flags(truth: Truth) -> bool:
+    if truth.operands:
+        return all(map(_is_of_flags, truth.operands))
+    return bool(truth.flag) or truth.value is not None
+
+
+def _is_rare_reset(run: Run, statement: nodes.If, truth: Truth) -> bool:
+    """`if step % every == 0:` mostly fails, and must not set totals back on every pass."""
+    effects = run.effects.of(statement.then)
+    is_rare = any(period.is_remainder for period in truth.periods) and any(
+        isinstance(test, nodes.Comparison) and test.operator == "=="
+        for test in statement.expressions
+    )
+    assignments = (s for s in statement.then if isinstance(s, nodes.Assign))
+    resets = any(run.effects.counters & nodes.assigned_names(s) for s in assignments)
+    return is_rare and not effects & Effect.TRAINING and (resets or not effects & Effect.EVENTS)
+
+
+def _is_on_data(truth: Truth) -> bool:
+    return truth.value is None and not (truth.periods or _is_of_flags(truth))
+
+
+def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
+    jump = block[-1] if block and isinstance(block[-1], nodes.JUMPS) else None
+    own = run.effects.of(block)
+    return _Arm(block, own, own if jump else own | run.effects.after(statement), jump)
+
+
+def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
+    """Whether a periodic test paces training, rather than logging, saving or stopping."""
+    if isinstance(then.jump, nodes.Break) or isinstance(otherwise.jump, nodes.Break):
+        return False
+    if bool(then.jump) != bool(otherwise.jump):
+        governed = then.own | otherwise.own | (then.onward ^ otherwise.onward)
+        differing = then.onward ^ otherwise.onward
+    else:
+        governed, differing = then.own | otherwise.own, then.own ^ otherwise.own
+    if period.is_remainder:
+        return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
+    if differing & (Effect.STEP | Effect.CLEAR) and _resets(run, period, statement):
+        return True
+    return bool(
+        governed & Effect.SWITCH or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
+    )
+
+
+def _resets(run: Run, period: Period, guard: nodes.If) -> bool:
+    """Whether the period's counter is set back, as a window's guard does."""
+    exits = isinstance(guard.then[-1], nodes.JUMPS)
+    governed = (*guard.then, *guard.otherwise, *(guard.following() if exits else ()))
+    operation = period.operation
+    tested = set(re.findall(r"\w+", operation.code)) if operation else run.effects.counters
+    resets = (s for s in governed if isinstance(s, nodes.Assign) and not is_increment(s))
+    return any(tested & nodes.assigned_names(statement) for statement in resets)
+
+
+def _preferences(then: _Arm, otherwise: _Arm) -> tuple[bool | None, bool]:
+    """The outcome to prefer for a flag (None for no preference), and for a test of data."""
+    if then.progress != otherwise.progress:
+        return (then.progress > otherwise.progress,) * 2
+    trains = [bool(arm.own & (Effect.STEP | Effect.BACKWARD)) for arm in (then, otherwise)]
+    if trains[0] != trains[1]:
+        return (trains[0],) * 2
+    matters = [bool(arm.own & _DECIDING) for arm in (then, otherwise)]
+    for_flag = matters[0] if matters[0] != matters[1] else None
+    is_risky = then.own & (_NEVER_ON_A_GUESS | Effect.SWITCH) and not otherwise.own & Effect.EVENTS
+    return for_flag, trains[0] or (matters[0] and not is_risky)
+
+
+def _is_flush(run: Run, truth: Truth, skipped: _Arm) -> bool:
+    """Whether the skipped arm is a step that waits, after the loop, for a short last window."""
+    running = [current.loop for current in run.passes]
+    only_steps = skipped.own & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
+    return only_steps and not any(period.loop in running for period in truth.periods)
+
+
+def _note_what_was_skipped(run: Run, taken: _Arm, skipped: _Arm) -> None:
+    """An optional clear may be the one that the program relies on."""
+    trains = (taken.own | skipped.own) & (Effect.STEP | Effect.BACKWARD)
+    if not (trains or skipped.jump) and skipped.own & ~taken.own & (Effect.CLEAR | Effect.HANDOFF):
+        run.emit_unknown(May.CLEAR)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    run: Run
+    for_flag: bool | None
+    for_data: bool
+    governed: int
+
+    def settle(self, truth: Truth) -> bool:
+        if truth.operands:
+            return self._settle_all(truth)
+        if truth.flag and self.governed & _DECIDING:
+            guards_event = bool(self.governed & (Effect.TRAINING | Effect.SWITCH | Effect.CYCLE))
+            self.run.note_decision(truth.flag, guards_event=guards_event)
+        if truth.value is not None:
+            return truth.value
+        if not truth.flag:
+            return self.for_data
+        wanted = True if self.for_flag is None else self.for_flag != truth.negated
+        flags = self.run.flags
+        return (
+            flags.setdefault(truth.flag, wanted and not self._excluded(truth.flag)) != truth.negated
+        )
+
+    def _settle_all(self, truth: Truth) -> bool:
+        for_flag = None if self.for_flag is None else self.for_flag != truth.negated
+        inner = _Choice(self.run, for_flag, self.for_data != truth.negated, self.governed)
+        neutral = _Choice(self.run, True, True, self.governed)
+        # Beside a known period, an unknown operand leaves the decision to the period.
+        paced = any(o.periods and by_its_period(o) is not None for o in truth.operands)
+        holds = all(
+            (neutral if paced and not operand.periods else inner).settle(operand)
+            for operand in truth.operands
+        )
+        return holds != truth.negated
+
+    def _excluded(self, flag: str) -> bool:
+        """`mode == "a"` and `mode == "b"` cannot both hold."""
+        subject, equals, _ = flag.rpartition("=='")
+        others = self.run.flags.items()
+        return bool(equals) and any(v and key.startswith(subject + equals) for key, v in others)

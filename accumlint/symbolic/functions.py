@@ -1,0 +1,143 @@
+"""Following calls into the file's own functions and classes."""
+
+from accumlint.program import nodes
+from accumlint.program.effects import Effect
+from accumlint.symbolic import storage
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
+    NONE,
+    Class,
+    Entries,
+    Frame,
+    Function,
+    Instance,
+    Invocation,
+    Items,
+    Mode,
+    Symbol,
+    Value,
+)
+
+_DEEPEST_CALL = 12
+_DECORATORS = {
+    **dict.fromkeys(("no_grad", "inference_mode"), Mode.NO_GRAD),
+    **dict.fromkeys(("staticmethod", "classmethod", "property", "autocast", "main"), Mode.PLAIN),
+}
+
+
+class Returned(Exception):
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+def can_follow(run: Run, function: Function) -> bool:
+    definition = function.definition
+    running = [statement.function for statement in run.path]
+    is_recursive = definition in running or len(set(running)) > _DEEPEST_CALL
+    if is_recursive or definition.is_generator or _is_placeholder(definition):
+        return False
+    # A training loop in another file is checked with that file.
+    effects = run.effects.of_call(definition) if definition in run.effects.foreign else 0
+    return effects & (Effect.STEP | Effect.OPEN_STEP) != Effect.STEP
+
+
+def follow(run: Run, function: Function, call: Invocation) -> Value:
+    is_idle = not run.effects.of_call(function.definition) and not _may_be_handed_work(call)
+    if is_idle and call.node and run.is_discarded:
+        return NONE
+    return enter(run, function, _bind(run, function, call))
+
+
+def enter(run: Run, function: Function, variables: dict[str, Value]) -> Value:
+    outer, guards, calls = run.frame, len(run.guards), run.calls
+    run.frame, run.calls = Frame(variables, function.frame, function), []
+    modes = [_DECORATORS.get(name, Mode.UNKNOWN) for name in function.definition.decorators]
+    run.modes += modes
+    try:
+        run.execute(function.definition.body)
+    except Returned as returned:
+        return returned.value
+    finally:
+        run.frame, run.calls = outer, calls
+        del run.guards[guards:], run.modes[len(run.modes) - len(modes) :]
+    return NONE
+
+
+def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
+    instance = Instance(run.distinct_key(f"{of.key}()"), of, call)
+    instance.made_at = run.tick
+    initialiser = storage.attribute(run, instance, "__init__")
+    if isinstance(initialiser, Function):
+        if can_follow(run, initialiser):
+            enter(run, initialiser, _bind(run, initialiser, call))
+        return instance
+    # A dataclass, or a class with a base out of sight: fields come from the arguments.
+    fields = [
+        nodes.last_name(statement.targets[0])
+        for statement in of.definition.body
+        if statement.targets
+    ]
+    instance.attributes.update(
+        (name, Symbol(f"{instance.key}.{name}", name=name)) for name in fields
+    )
+    instance.attributes.update((k, storage.labelled(run, k, v)) for k, v in call.keywords.items())
+    after = storage.attribute(run, instance, "__post_init__")
+    if isinstance(after, Function):
+        run.invoke(Invocation(after, [], {}))
+    return instance
+
+
+def unknown_argument(function: nodes.Def, parameter: nodes.Parameter) -> Symbol:
+    symbol = Symbol(f"{function.name}:{parameter.name}", name=parameter.name)
+    annotate(symbol, parameter.annotation)
+    return symbol
+
+
+def annotate(value: Value, annotation: nodes.Expression | None) -> None:
+    match annotation:
+        case nodes.Subscript(index=inner) if nodes.last_name(annotation) == "Optional":
+            annotate(value, inner)
+        case nodes.Binary(left=inner):
+            annotate(value, inner)
+        case nodes.Literal(value=str(text)) if isinstance(value, Symbol):
+            value.annotation = text.rpartition(".")[2]
+        case nodes.Expression() if isinstance(value, Symbol):
+            value.annotation = nodes.last_name(annotation)
+
+
+def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
+    preset = function.preset or Invocation(function, [], {})
+    arguments = [*filter(None, [function.receiver]), *preset.arguments, *call.arguments]
+    keywords = {**preset.keywords, **call.keywords}
+    variables: dict[str, Value] = {}
+    for parameter in function.definition.parameters:
+        value: Value
+        if parameter.star == "*":
+            value, arguments = Items(arguments), []
+        elif parameter.star == "**":
+            value = Entries({repr(k): (Symbol(k), v) for k, v in keywords.items()}, complete=False)
+        elif parameter.name in keywords:
+            value = keywords.pop(parameter.name)
+        elif arguments:
+            value = arguments.pop(0)
+        elif parameter.default and "**" not in keywords and not call.has_unknown_arguments:
+            outer, run.frame = run.frame, function.frame
+            value, run.frame = run.evaluate(parameter.default), outer
+        else:
+            value = unknown_argument(function.definition, parameter)
+        annotate(value, parameter.annotation)
+        variables[parameter.name] = storage.labelled(run, parameter.name, value)
+    return variables
+
+
+def _may_be_handed_work(call: Invocation) -> bool:
+    return any(isinstance(value, Function | Items | Entries) for value in call.inputs)
+
+
+def _is_placeholder(definition: nodes.Def) -> bool:
+    """Whether this is a method that only stands in for a subclass's."""
+    return isinstance(definition.parent, nodes.ClassDef) and all(
+        isinstance(statement, nodes.Pass | nodes.Raise)
+        or (isinstance(statement, nodes.Evaluate) and not isinstance(statement.value, nodes.Call))
+        for statement in definition.body
+    )

@@ -1,0 +1,206 @@
+"""Arithmetic on settings and counters."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+
+from accumlint.program import names, nodes
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Constant, Number, Symbol, Truth, Value
+from accumlint.timeline.event_context import LoopRun, Period
+from accumlint.timeline.quantity import Origin, Quantity
+
+_OPERATIONS: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+
+
+def as_number(run: Run, value: Value) -> Number:
+    """The value as a number, with its stand-in if it is the length of a window."""
+    if isinstance(value, Constant | Truth) and isinstance(value.value, bool):
+        return Number.literal(value.value)
+    if not isinstance(value, Number):
+        value = Number(None, quantity_of(value), since=value.born)
+    if value.quantity and not value.quantity.is_literal:
+        size = run.size_of(value.quantity)
+        return value if size is None else replace(value, value=size)
+    return value
+
+
+def quantity_of(value: Value) -> Quantity | None:
+    return value.quantity if isinstance(value, Number) else Quantity.of(Origin(value.key))
+
+
+def named(run: Run, name: str, value: Value) -> Value:
+    """Give a literal an origin when it is stored: a variable that holds 1 is still configurable."""
+    if not (isinstance(value, Number) and value.quantity and value.quantity.is_literal):
+        return value
+    default = value.quantity.coefficient
+    if default == 0 or name in run.effects.counters:
+        return value
+    origin = Origin(f"{name}={default:g}", default)
+    return Number(None if default == 1 else default, Quantity.of(origin))
+
+
+def calculate(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:
+    if isinstance(left, Symbol) and left.position and left.is_named(names.epoch):
+        left = replace(left.position, value=0)  # a generator that yields the epoch with each batch
+    if expression.operator == "%" and (counter := _as_counter(run, left)):
+        return _remainder(run, expression, counter, as_number(run, right))
+    if isinstance(left, Symbol) and left.position and expression.operator in ("+", "-"):
+        left = left.position
+    if isinstance(right, Symbol) and right.position and expression.operator == "+":
+        right = right.position
+    return combine(run, expression.operator, as_number(run, left), as_number(run, right))
+
+
+def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
+    since = max(left.since, right.since)
+    if not (left.loop or right.loop):
+        value = _apply(symbol, left.value, right.value)
+        if symbol in ("/", "//") and _counts_samples(left) and not run.size_of(right.quantity):
+            value = left.value  # the batches of an epoch
+        quantity = _combine_quantities(symbol, left.quantity, right.quantity)
+        return as_number(run, Number(value, quantity, since=since))
+    counter = max(left, right, key=lambda number: _depth(run, number.loop))
+    value = _apply(symbol, _assumed(run, symbol, left), _assumed(run, symbol, right))
+    exact = all(number.exact and _stated(number) is not None for number in (left, right))
+    exact &= symbol != "*" or _counts_finished_epochs(
+        run, counter, left if counter is right else right
+    )
+    periods = left.periods + right.periods
+    return replace(counter, value=value, quantity=None, periods=periods, exact=exact, since=since)
+
+
+def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:
+    """`x += k` in a loop, which makes `x` a counter of that loop."""
+    start, amount = as_number(run, left), as_number(run, right)
+    if isinstance(expression.left, nodes.Literal):
+        start, amount = amount, start
+    assert run.loop
+    counter = Number(None, loop=run.loop, counts_updates=bool(run.guards), since=run.now)
+    if _stated(amount) is None or start.is_total:
+        return replace(counter, is_total=True)
+    first, periods = _stated(start), start.periods
+    if expression.operator == "-" and start.quantity and start.quantity.coefficient:
+        first = run.size_of(start.quantity)
+        spelling = str(start.quantity) if start.quantity.is_literal else ""
+        periods = (Period(start.quantity, spelling, run.loop, is_remainder=False, exact=True),)
+    elif first is None and not start.loop:
+        first, start = 0, replace(start, exact=False)
+    value = _apply(expression.operator, first, _stated(amount))
+    return replace(
+        counter, value=value, periods=periods, exact=start.exact and _stated(amount) in (0, 1)
+    )
+
+
+def period_of(
+    counter: Number, length: Number, operation: nodes.Binary, spelling: nodes.Expression
+) -> Period | None:
+    if counter.loop is None or length.quantity is None:
+        return None
+    quantity, code, is_remainder = length.quantity, spelling.code, operation.operator == "%"
+    settings = [term for term in quantity.terms() if not term.is_literal]
+    if not is_remainder and len(settings) == 1 and settings[0] != quantity:
+        # `count == n - 1` is a test against n.
+        is_offset = isinstance(spelling, nodes.Binary) and isinstance(spelling.right, nodes.Literal)
+        code = spelling.left.code if isinstance(spelling, nodes.Binary) and is_offset else ""
+        quantity = settings[0]
+    return Period(quantity, code, counter.loop, is_remainder, counter.exact, operation)
+
+
+def _remainder(run: Run, expression: nodes.Binary, counter: Number, length: Number) -> Number:
+    if length.quantity == Quantity(1):
+        return Number.literal(0)
+    period = period_of(counter, length, expression, expression.right)
+    size = run.size_of(length.quantity)
+    if length.quantity and length.quantity.counts_data:
+        size = int(length.value or 0)
+    value = _apply("%", counter.value, size)
+    # A total's remainder stays unknown however the window is sized.
+    periods = (period,) if period and counter.value is not None else ()
+    return replace(counter, value=value, quantity=None, periods=periods, since=run.now)
+
+
+def _as_counter(run: Run, value: Value) -> Number | None:
+    """The left side of a remainder as a counter, if it is one or is yet to be raised."""
+    if isinstance(value, Symbol):
+        if value.position:
+            return value.position
+        is_counter = value.name in run.effects.counters and not value.is_named(names.epoch)
+        return Number(0, loop=run.loop, exact=False) if is_counter and run.loop else None
+    if not isinstance(value, Number):
+        return None
+    if value.loop:
+        return value
+    is_literal = value.quantity and value.quantity.is_literal
+    return Number(value.value, loop=run.loop) if is_literal and run.loop else None
+
+
+def _counts_finished_epochs(run: Run, counter: Number, factor: Number) -> bool:
+    """Any other product, such as a count of samples, is out of step with N's small stand-in."""
+    is_length = factor.quantity is not None and factor.quantity.counts_data
+    return is_length and any(
+        p.loop is counter.loop and p.index == counter.value for p in run.passes
+    )
+
+
+def _counts_samples(number: Number) -> bool:
+    terms = number.quantity.terms() if number.quantity else ()
+    return any(o.counts_data and not o.counts_batches for term in terms for o, _ in term.powers)
+
+
+def _stated(number: Number) -> float | None:
+    if number.value is None and number.quantity:
+        return number.quantity.default
+    return number.value
+
+
+def _assumed(run: Run, symbol: str, number: Number) -> float | None:
+    """Beside a counter, an unknown offset is a fresh start and an unknown factor a whole epoch."""
+    stated = _stated(number)
+    if stated is not None or number.loop or run.varies(number):
+        return stated
+    return {"+": 0, "-": 0, "*": run.epoch_length}.get(symbol)
+
+
+def _apply(symbol: str, left: float | None, right: float | None) -> float | None:
+    if left is None or right is None or symbol not in _OPERATIONS:
+        return None
+    try:
+        result = _OPERATIONS[symbol](left, right)
+    except ArithmeticError:
+        return None
+    return result if abs(result) < 1e18 else None
+
+
+def _combine_quantities(
+    symbol: str, left: Quantity | None, right: Quantity | None
+) -> Quantity | None:
+    if left is None or right is None:
+        return None
+    if left.is_literal and right.is_literal:
+        value = _apply(symbol, left.coefficient, right.coefficient)
+        if value is not None:
+            return Quantity(value)
+    match symbol:
+        case "*":
+            return left * right
+        case "/" | "//":
+            return left / right
+        case "+":
+            return left + right
+        case "-":
+            return left + -right
+    return Quantity.of(Origin(f"({left}{symbol}{right})"))
+
+
+def _depth(run: Run, loop: LoopRun | None) -> int:
+    """Ranks the loops that drive counters: the innermost running one wins."""
+    running = [current.loop for current in run.passes]
+    return running.index(loop) if loop in running else -1 if loop else -2

@@ -1,0 +1,188 @@
+"""Calls into code that is out of sight: what they may do to gradients, and what they return."""
+
+from dataclasses import replace
+
+from accumlint.program import names
+from accumlint.program.effects import Effect
+from accumlint.symbolic import losses, roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
+    Function,
+    Instance,
+    Invocation,
+    Mode,
+    Number,
+    Symbol,
+    Value,
+    symbols_in,
+)
+from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, May, Reduction, Term
+
+_INERT_PACKAGES = (
+    *("builtins.", "torch.", "math.", "numpy.", "os.", "time.", "logging.", "tqdm.", "gc."),
+    *("contextlib.", "sys.", "mxnet."),
+)
+
+
+def call(run: Run, invocation: Invocation) -> Symbol:
+    _note_totals(run, invocation)
+    if not run.passes:
+        return result_of(run, invocation)
+    run.emit_unknown(_risk(run, invocation))
+    receiver = invocation.receiver
+    draws = invocation.name == "sample" and receiver is not None and receiver.is_named(names.tasks)
+    if draws or names.fetch(invocation.name):
+        run.emit(Fetch(run.here()))
+    if receiver and run.is_discarded:
+        roles.note_change(run, receiver)
+    has_no_graph = run.is_discarded or Mode.NO_GRAD in run.modes
+    return result_of(run, invocation, None if has_no_graph else _graph(run, invocation))
+
+
+def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Symbol:
+    inputs = invocation.inputs
+    key = f"{invocation.callee.key}({','.join(value.key for value in inputs)})"
+    is_object = invocation.name[:1].isupper()
+    if is_object or run.is_assigned:
+        key = run.distinct_key(key)
+    born = max(value.born for value in (invocation.callee, *inputs)) or run.now
+    result = Symbol(key, born=run.now if graph else born, made_by=invocation, graph=graph)
+    result.made_at = run.tick
+    if is_object:
+        for symbol in symbols_in(inputs):
+            symbol.held_by.append(result)
+    return result
+
+
+def _note_totals(run: Run, invocation: Invocation) -> None:
+    """A total of losses that is handed on may be backpropagated there."""
+    totals: list[Value] = [s for s in symbols_in(invocation.inputs) if s.graph and s.graph.totals]
+    if not totals or invocation.path.startswith(_INERT_PACKAGES):
+        return
+    if not (any(map(names.harmless, _names_in(invocation))) or names.reporting(invocation.name)):
+        run.emit(Derivative(run.here(), losses.merged(totals, ())))
+
+
+def _names_in(invocation: Invocation) -> list[str]:
+    owner = invocation.receiver or invocation.callee
+    return [invocation.name, *(owner.names if isinstance(owner, Symbol) else ())]
+
+
+def _risk(run: Run, invocation: Invocation) -> May:
+    for function in (invocation.callee, *invocation.inputs):
+        effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
+        if effects & (Effect.TRAINING | Effect.GRADIENT):
+            return May.ANYTHING
+    name, receiver = invocation.name, invocation.receiver
+    if invocation.path.startswith("torch.") or (name == "grad" and not receiver):
+        return May(0)
+    if names.gradient(name):
+        if names.clearing(name):
+            return May.ANYTHING
+        if names.penalty(name):
+            return May(0)
+        if names.measuring(name):
+            return May.GLANCE | May.MEASURE
+        return May.READ | May.SCALE | (May(0) if names.handling(name) else May.CLEAR)
+    spelled = _names_in(invocation)
+    if invocation.path.startswith(_INERT_PACKAGES) or any(map(names.harmless, spelled)):
+        return May(0)
+    if run.is_discarded and any(map(names.callback, spelled)):
+        return May.ANYTHING
+    given = list(symbols_in(invocation.inputs))
+    if receiver and not _is_model_call(run, invocation):
+        given.append(receiver)
+    if any(_holds_optimizer(run, symbol, in_fields=run.is_discarded) for symbol in given):
+        return May.ANYTHING
+    if not run.is_discarded:
+        return May(0)
+    if any(roles.is_model(run, s) or roles.parameters_in([s]) for s in given):
+        return May.READ | May.SCALE | May.CLEAR
+    # An object such as an adversarial attack keeps the model that it works on out of sight.
+    return May.GLANCE
+
+
+def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:
+    if roles.optimizer_of(run, symbol):
+        return True
+    if roles.scheduler_of(run, symbol):
+        return False
+    if isinstance(symbol, Instance):
+        return in_fields or any(roles.optimizers_in(run, list(symbol.attributes.values())))
+    maker = symbol.made_by
+    if maker is None or (names.harmless(maker.name) and not maker.name[:1].isupper()):
+        return False
+    return any(roles.optimizers_in(run, maker.inputs))
+
+
+def _is_model_call(run: Run, invocation: Invocation) -> bool:
+    """Whether the callee is itself a model or a criterion, as in `self.net(x)`."""
+    callee = invocation.callee
+    if not isinstance(callee, Symbol) or callee.path:
+        return False
+    if isinstance(callee.parent, Instance) and names.method(callee.name):
+        return False  # inherited, as in `self.compute_loss(batch)`
+    return roles.is_model(run, callee) or callee.is_named(names.loss_function)
+
+
+def _graph(run: Run, invocation: Invocation) -> Loss | None:
+    """The graph of the result, if the call may be a forward pass."""
+    callee, receiver, name = invocation.callee, invocation.receiver, invocation.name
+    given = list(symbols_in(invocation.inputs))
+    has_graph = any(symbol.graph for symbol in given)
+    is_object = isinstance(callee, Symbol) and callee.made_by is not None
+    is_constructor = name[:1].isupper() and not (is_object or has_graph)
+    if is_constructor or names.loader(name) or names.optimizer(name) or names.scheduler(name):
+        return None
+    is_criterion = names.loss_function(name) or (
+        isinstance(callee, Symbol) and callee.is_named(names.loss_function)
+    )
+    is_called = isinstance(callee, Symbol) and (roles.is_model(run, callee) or is_object)
+    running = (
+        callee if is_called else receiver if receiver and roles.is_model(run, receiver) else None
+    )
+    models = [symbol for symbol in given if roles.is_model(run, symbol)]
+    if not (running or models or is_criterion or has_graph):
+        return None
+
+    is_inherited = isinstance(receiver, Instance) and not _is_model_call(run, invocation)
+    is_plain = (
+        (running or is_criterion) and not is_inherited and not any(map(losses.is_loss, given))
+    )
+    # A Hugging Face model that is given the window's token count divides by that.
+    is_plain = is_plain and "num_items_in_batch" not in invocation.keywords
+    graph = losses.merged(
+        invocation.inputs, [Term(Reduction.OUTPUT if is_plain else Reduction.HIDDEN)]
+    )
+    settings = {
+        value.key
+        for value in invocation.inputs
+        if isinstance(value, Symbol | Number) and not value.born and value not in models
+    }
+    maker = callee.made_by if is_criterion and isinstance(callee, Symbol) else None
+    for value in maker.inputs if maker else ():
+        if isinstance(value, Number) and value.quantity:
+            settings.update(origin.key for origin, _ in value.quantity.powers)
+        elif isinstance(value, Symbol) and value.is_named(names.window):
+            settings.add(value.key)
+    # An unreadable helper may detach what it is given.
+    forwards = graph.forwards if is_plain else frozenset()
+    if isinstance(running, Symbol) and not is_criterion:
+        models = [running]
+        forwards |= {_forward(run, running, is_called=is_called)}
+    return replace(
+        graph,
+        models=graph.models | roles.parameters_of(models),
+        settings=graph.settings | settings,
+        forwards=forwards,
+        sources=frozenset([object()]),
+        is_finished=is_criterion,
+    )
+
+
+def _forward(run: Run, model: Symbol, *, is_called: bool) -> Forward:
+    spelling = run.calls[-1].callee if run.calls and is_called else None
+    is_doubtful = Mode.UNKNOWN in run.modes or not is_called
+    event = Forward(run.here(), roles.parameters_of([model]), spelling, is_doubtful, run.syncs)
+    run.emit(event)
+    return event

@@ -1,0 +1,99 @@
+"""What a scheduler's constructor says about the length of its schedule."""
+
+from collections.abc import Iterator
+
+from accumlint.program import names, nodes
+from accumlint.symbolic.numbers import as_number
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Function, Invocation, Number, Symbol, Value
+from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.subjects import Loader, Optimizer, ScheduleLength
+
+_LENGTH_KEYWORDS = (
+    *("num_training_steps", "total_steps", "steps_per_epoch", "T_max", "total_iters", "t_total"),
+    *("num_train_steps", "max_steps", "training_steps"),
+)
+_LENGTH_POSITIONS = {
+    "OneCycleLR": 2,
+    "CosineAnnealingLR": 1,
+    "PolynomialLR": 1,
+    "LinearLR": 3,
+    "get_scheduler": 3,
+    "get_linear_schedule_with_warmup": 2,
+    "get_cosine_schedule_with_warmup": 2,
+    "get_cosine_with_hard_restarts_schedule_with_warmup": 2,
+    "get_polynomial_decay_schedule_with_warmup": 2,
+}
+_GIVEN_A_LOADER = Quantity.of(Origin("len(loader)", counts_data=True))
+
+
+def length_of(run: Run, maker: Invocation) -> ScheduleLength | None:
+    if not maker.node:
+        return None
+    spellings = dict(maker.node.keywords)
+    given = [(maker.keywords[k], spellings[k]) for k in _LENGTH_KEYWORDS if k in spellings]
+    position = _LENGTH_POSITIONS.get(maker.name) if isinstance(maker.callee, Symbol) else None
+    if position and position < len(maker.arguments) == len(maker.node.arguments):
+        given.append((maker.arguments[position], maker.node.arguments[position]))
+    for value, spelling in given:
+        if isinstance(value, Number | Symbol) and (quantity := as_number(run, value).quantity):
+            return ScheduleLength(quantity, spelling)
+    functions = [value for value in maker.inputs if isinstance(value, Function)]
+    return _length_in(run, functions[0]) if len(functions) == 1 else None
+
+
+def _length_in(run: Run, function: Function) -> ScheduleLength | None:
+    """The largest count that a `LambdaLR`'s function reads, unless it also converts by N."""
+    read = [
+        ScheduleLength(quantity, spelling)
+        for spelling, value in _captured(run, function)
+        if isinstance(value, Number | Symbol) and (quantity := as_number(run, value).quantity)
+    ]
+    if function.preset or any(run.size_of(number.quantity) for number in read):
+        return None
+    counts = [
+        number
+        for number in read
+        if number.quantity.counts_data or any(map(number.quantity.power_of, run.plan.sizes))
+    ]
+    return max(counts, key=lambda count: abs(count.quantity.coefficient), default=None)
+
+
+def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quantity]:
+    """The numbers that a schedule was given: directly, in containers, or through closures."""
+    for value in values if depth else ():
+        inner = value.contents()
+        if isinstance(value, Function):
+            inner = [read for _, read in _captured(run, value)]
+            inner += value.preset.inputs if value.preset else ()
+        elif isinstance(value, Symbol) and isinstance(value.role, Optimizer):
+            continue
+        elif isinstance(value, Symbol) and (
+            isinstance(value.role, Loader) or value.is_named(names.loader)
+        ):
+            yield _GIVEN_A_LOADER
+        elif isinstance(value, Symbol | Number):
+            yield from filter(None, [as_number(run, value).quantity])
+            inner = value.made_by.inputs if isinstance(value, Symbol) and value.made_by else []
+        yield from numbers_in(run, inner, depth - 1)
+
+
+def _captured(run: Run, function: Function) -> list[tuple[nodes.Expression, Value]]:
+    """The variables and attributes that a function reads from around it, with their values."""
+    own = {parameter.name for parameter in function.definition.parameters}
+    outer, run.frame = run.frame, function.frame
+    try:
+        return [
+            (expression, run.evaluate(expression))
+            for statement in nodes.walk(function.definition.body)
+            for expression in statement.expressions
+            if _root_name(expression) not in (None, *own) and expression.last_name != "grad"
+        ]
+    finally:
+        run.frame = outer
+
+
+def _root_name(expression: nodes.Expression) -> str | None:
+    while isinstance(expression, nodes.Attribute):
+        expression = expression.owner
+    return expression.name if isinstance(expression, nodes.Name) else None

@@ -1,0 +1,251 @@
+"""The state of one replay, and the plan that all replays of an entry point share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from accumlint.program import names
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
+from accumlint.program.project import LIBRARIES
+from accumlint.symbolic.values import Frame, Invocation, Mode, Symbol, Value
+from accumlint.timeline.event_context import Guard, LoopRun, Moment, Pass
+from accumlint.timeline.events import Backward, Event, May, Unknown
+from accumlint.timeline.quantity import Quantity
+
+FUEL = 150_000  # statements, for all the replays of an entry point
+WINDOW = 4
+LARGEST_REAL_WINDOW = 6
+WINDOWS_PER_EPOCH = 3  # two whole windows remain when a guard is off by one
+# The flag that replays every window with a length of 1, for code that branches on `n > 1`.
+NO_ACCUMULATION = "<no accumulation>"
+# The flag that leaves a short window at the end of each epoch, for code that flushes it.
+SHORT_TAIL = "<short tail>"
+
+_OBJECT_METHODS = {"parameters", "zero_grad", "step"}
+_State = TypeVar("_State")
+
+
+class Replan(Exception):
+    """The plan has changed, so the replay must start again."""
+
+
+class Raised(Exception):
+    """The replayed code raised, or exited."""
+
+
+class OutOfFuel(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Where a flag was tested. Unless it `guards_event`, it only chooses a value for one."""
+
+    statement: Statement
+    guards_event: bool
+
+
+@dataclass
+class Plan:
+    """The small numbers that stand in for window lengths, and the loops that span windows."""
+
+    sizes: dict[Quantity, int] = field(default_factory=dict)
+    long_loops: set[Statement | None] = field(default_factory=set)
+    is_final: bool = False
+    fuel: int = FUEL
+
+    def adopt(self, window: Quantity | None, loop: LoopRun | None = None) -> None:
+        """Take a quantity as the length of a window, and a loop as the one that spans windows."""
+        is_new_window = window is not None and window not in self.sizes and not window.counts_data
+        is_new_loop = loop is not None and loop.statement not in self.long_loops
+        if self.is_final or not (is_new_window or is_new_loop):
+            return
+        if window and is_new_window:
+            self.sizes[window] = self._size_for(window)
+        if loop:
+            self.long_loops.add(loop.statement)
+        raise Replan
+
+    def _size_for(self, window: Quantity) -> int:
+        # With a window of 2, an inverted guard cannot be told from one that is off by one.
+        if (window.default or 0) in range(2 if window.is_literal else 3, LARGEST_REAL_WINDOW + 1):
+            return int(window.default or 0)
+        # Two settings may be two names for one window, so they must not drift apart.
+        return next(iter(self.sizes.values()), WINDOW)
+
+
+class Run(ABC):
+    """One replay in progress. The interpreter's parts reach each other through this."""
+
+    def __init__(self, effects: Effects, plan: Plan, flags: Mapping[str, bool]) -> None:
+        self.effects, self.plan = effects, plan
+        self.flags = dict(flags)
+        self.decisions: dict[str, Decision] = {}
+        self.module = self.frame = Frame({})
+        self.path: list[Statement] = []
+        self.calls: list[Call] = []
+        self.passes: list[Pass] = []
+        self.guards: list[Guard] = []
+        self.events: list[Event] = []
+        self.bounds: dict[Statement | None, set[Quantity]] = defaultdict(set)
+        self.modes: list[Mode] = []
+        self.accounted: set[Statement] = set()  # run, or held back by a window's guard
+        self.rates: frozenset[Quantity] = frozenset()  # all that was called a learning rate
+        self.framework_counters: set[str] = set()
+        self.has_gradient_hooks = self.is_distributed = self.is_sharded = False
+        self.sync_switch: bool | None = True
+        self._states: dict[type[Any], object] = {}
+        self._micro_batch = 0
+        self._last_backward: Backward | None = None  # within the present micro-batch
+        self._serial = self.tick = 0
+        self.known_tests = 0  # counts the branches that may go another way on another pass
+        self._imports: dict[str, Symbol] = {}
+        self._makers: dict[str, list[Node]] = defaultdict(list)
+
+    @abstractmethod
+    def evaluate(self, expression: Expression) -> Value: ...
+
+    @abstractmethod
+    def execute(self, block: list[Statement]) -> None: ...
+
+    @abstractmethod
+    def invoke(self, call: Invocation) -> Value: ...
+
+    @abstractmethod
+    def note_store(self, owner: Value, name: str, value: Value) -> None: ...
+
+    @property
+    def statement(self) -> Statement:
+        return self.path[-1]
+
+    @property
+    def is_discarded(self) -> bool:
+        """Whether the call being made is a statement of its own."""
+        return self._is_whole(Evaluate)
+
+    @property
+    def is_assigned(self) -> bool:
+        return self._is_whole(Assign)
+
+    def _is_whole(self, kind: type[Assign | Evaluate]) -> bool:
+        statement = self.statement if self.calls else None
+        return isinstance(statement, kind) and statement.value is self.calls[-1]
+
+    def spelling(self, index: int) -> Expression | None:
+        """The source of a positional argument of the call being made, or of its receiver at -1."""
+        call = self.calls[-1] if self.calls else None
+        if call and index < 0:
+            return call.callee.owner if isinstance(call.callee, Attribute) else None
+        return call.arguments[index] if call and index < len(call.arguments) else None
+
+    @property
+    def loop(self) -> LoopRun | None:
+        return self.passes[-1].loop if self.passes else None
+
+    @property
+    def now(self) -> int:
+        """The `born` of a value made in the current pass."""
+        return self.passes[-1].serial if self.passes else 0
+
+    @property
+    def epoch_length(self) -> int:
+        whole = WINDOWS_PER_EPOCH * max(self.plan.sizes.values(), default=WINDOW)
+        return whole + self.flags.get(SHORT_TAIL, False)
+
+    @property
+    def syncs(self) -> bool | None:
+        """Whether gradients are all-reduced now. None if that is unknown or not in question."""
+        if not self.is_distributed or self.sync_switch is None:
+            return None
+        if Mode.NO_SYNC in self.modes or not self.sync_switch:
+            return False
+        return None if Mode.UNKNOWN in self.modes else True
+
+    def state(self, kind: type[_State]) -> _State:
+        """A framework's own state in this replay."""
+        if kind not in self._states:
+            self._states[kind] = kind()
+        return cast(_State, self._states[kind])
+
+    def uses_package(self, package: str) -> bool:
+        return package in self.effects.packages
+
+    def varies(self, value: Value) -> bool:
+        """Whether the value may differ on the next pass of the innermost loop."""
+        return bool(self.passes) and value.born >= self.now
+
+    def size_of(self, window: Quantity | None) -> int | None:
+        if window is None or window not in self.plan.sizes:
+            return None
+        single = self.flags.get(NO_ACCUMULATION) and not window.is_literal
+        return 1 if single else self.plan.sizes[window]
+
+    def begin_pass(self, loop: LoopRun, index: int) -> None:
+        self._serial += 1
+        self.passes.append(Pass(loop, index, self._serial))
+        backward = self._last_backward
+        trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
+        is_long = index and loop.statement in self.plan.long_loops
+        if is_long or (backward and (trains or backward.at.is_within(loop))):
+            self.begin_micro_batch()
+
+    def begin_micro_batch(self) -> None:
+        self._micro_batch += 1
+        self._last_backward = None
+
+    def here(self, node: Node | None = None) -> Moment:
+        """The present moment, at `node` or else at the call being made."""
+        node = node or (self.calls[-1] if self.calls else self.statement)
+        self.tick += 1
+        around = tuple(self.passes), tuple(self.guards)
+        return Moment(node, tuple(self.path), self._micro_batch, *around, self.tick)
+
+    def note_decision(self, flag: str, *, guards_event: bool) -> None:
+        known = self.decisions.get(flag)
+        if not known or guards_event > known.guards_event:
+            self.decisions[flag] = Decision(self.statement, guards_event)
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+        if isinstance(event, Backward):
+            self._last_backward = event
+
+    def emit_unknown(self, may: May) -> None:
+        if may and self.path:
+            self.emit(Unknown(self.here(), may))
+
+    def imported(self, path: str) -> Value:
+        if path not in self._imports:
+            name = path.rpartition(".")[2]
+            # A model or an optimizer may be imported ready-made, and is then no module.
+            uses = self.effects.uses.get(name, set())
+            is_object = (
+                uses & _OBJECT_METHODS
+                or (name in ("model", "net") and "()" in uses)
+                or (names.loader(name) and not uses - {"dataset"})
+            )
+            is_own = (
+                "." in path
+                and path.partition(".")[0] not in (*LIBRARIES, "builtins")
+                and name.islower()
+            )
+            self._imports[path] = Symbol(path, name=name, path="" if is_object and is_own else path)
+        return self._imports[path]
+
+    def distinct_key(self, key: str) -> str:
+        """Tells apart the objects that equal calls in different statements make."""
+        if not self.path:
+            return key
+        makers = self._makers[key]
+        if self.statement not in makers:
+            makers.append(self.statement)
+        number = makers.index(self.statement)
+        return f"{key}#{number}" if number else key
+
+    def unknown(self, key: str = "?") -> Symbol:
+        return Symbol(key, born=self.now)

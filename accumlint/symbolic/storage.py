@@ -1,0 +1,162 @@
+"""Reading and writing variables, attributes and items."""
+
+import builtins
+from dataclasses import replace
+
+from accumlint.program import names, nodes
+from accumlint.symbolic import roles, streams
+from accumlint.symbolic.numbers import named
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import (
+    Class,
+    Constant,
+    Entries,
+    Frame,
+    Function,
+    Instance,
+    Invocation,
+    Items,
+    Number,
+    Super,
+    Symbol,
+    Value,
+)
+
+_BUILTINS = frozenset(dir(builtins))
+
+
+class Method(Symbol):
+    """A method of a container, a number or an iterator."""
+
+    def __init__(self, of: Value, name: str) -> None:
+        super().__init__(f"{of.key}.{name}", name=name, born=of.born)
+        self.of = of
+
+
+def load(run: Run, name: str) -> Value:
+    frame: Frame | None = run.frame
+    while frame:
+        outermost = frame
+        if name in frame.variables:
+            return frame.variables[name]
+        frame = frame.enclosing
+    if name in _BUILTINS:
+        return run.imported(f"builtins.{name}")
+    return outermost.variables.setdefault(name, Symbol(name, name=name))
+
+
+def attribute(run: Run, owner: Value, name: str) -> Value:
+    if isinstance(owner, Super):
+        inherited = owner.of.find(name, inherited_only=True)
+        return _bound(run, inherited, owner.instance) if inherited else _child(owner.instance, name)
+    if isinstance(owner, Class):
+        member = owner.find(name)
+        return _bound(run, member, owner) if member else Symbol(f"{owner.key}.{name}", name=name)
+    if not isinstance(owner, Symbol):
+        return Method(owner, name)
+    if name in owner.attributes:
+        return owner.attributes[name]
+    if owner.path:
+        return run.imported(f"{owner.path}.{name}")
+    if isinstance(owner, Instance) and (member := owner.of.find(name)):
+        return _bound(run, member, owner)
+    if name == "module":  # the model inside a parallel wrapper
+        return owner
+    return owner.attributes.setdefault(name, _child(owner, name))
+
+
+def item(run: Run, owner: Value, index: Value) -> Value:
+    if isinstance(owner, Entries):
+        if index.key in owner.entries:
+            return owner.entries[index.key][1]
+        if owner.entries and not isinstance(index, Constant):
+            return next(iter(owner.entries.values()))[1]
+    elif isinstance(owner, Items) and owner.items and isinstance(index, Number | Symbol):
+        position = index.value if isinstance(index, Number) else None
+        return owner.items[int(position or 0) % len(owner.items)]
+    elif isinstance(owner, Symbol):
+        if isinstance(index, Constant) and isinstance(index.value, str):
+            return owner.attributes.setdefault(
+                index.value, _child(owner, index.value, is_item=True)
+            )
+        born = max(owner.born, index.born)
+        part = owner.part(f"[{index.key}]", born=born)
+        if born and not owner.graph:
+            return part
+        return owner.attributes.setdefault(f"[{index.key}]", part) if not index.born else part
+    name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
+    return Symbol(f"{owner.key}[{index.key}]", name=name, born=index.born)
+
+
+def assign(run: Run, target: nodes.Expression, value: Value) -> None:
+    match target:
+        case nodes.Name():
+            _frame_for(run, target.name).variables[target.name] = labelled(run, target.name, value)
+        case nodes.Display():
+            if isinstance(value, Items) and any(
+                type(t) is nodes.Starred for t in target.items[-1:]
+            ):
+                value = Items(
+                    [*value.items[: len(target.items) - 1], run.unknown()], value.complete
+                )
+            contents = streams.unpack(run, value, len(target.items))
+            for part, content in zip(target.items, contents, strict=True):
+                assign(run, part, content)
+        case nodes.Starred():
+            assign(run, target.value, run.unknown())
+        case nodes.Attribute():
+            _store(run, run.evaluate(target.owner), Constant(target.name), value)
+        case nodes.Subscript():
+            _store(run, run.evaluate(target.owner), run.evaluate(target.index), value)
+
+
+def labelled(run: Run, name: str, value: Value) -> Value:
+    """The value as it is stored under a name, which from now on is evidence of its role."""
+    if isinstance(value, Symbol) and name not in value.names:
+        value.names.append(name)
+    if isinstance(value, Number) and value.quantity and names.learning_rate(name):
+        run.rates |= {value.quantity}
+    return named(run, name, value)
+
+
+def _store(run: Run, owner: Value, index: Value, value: Value) -> None:
+    name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
+    if name:
+        value = labelled(run, name, value)
+    if isinstance(owner, Symbol):
+        roles.note_change(run, owner)
+        run.note_store(owner, name, value)
+        owner.attributes[name or f"[{index.key}]"] = value
+    elif isinstance(owner, Class) and name:
+        owner.members[name] = value
+    elif isinstance(owner, Entries):
+        owner.entries[index.key] = index, value
+    elif isinstance(owner, Items) and owner.items and isinstance(index, Number):
+        owner.items[int(index.value or 0) % len(owner.items)] = value
+
+
+def _frame_for(run: Run, name: str) -> Frame:
+    frame = run.frame
+    if name in frame.outer_names:
+        while frame.enclosing:
+            frame = frame.enclosing
+            if name in frame.variables:
+                break
+    return frame
+
+
+def _child(owner: Symbol, name: str, *, is_item: bool = False) -> Symbol:
+    return owner.part(f"[{name}]" if is_item else f".{name}", name=name)
+
+
+def _bound(run: Run, member: Value, receiver: Instance | Class) -> Value:
+    if not isinstance(member, Function):
+        return member
+    decorators = member.definition.decorators
+    if "classmethod" in decorators:
+        return replace(member, receiver=receiver.of if isinstance(receiver, Instance) else receiver)
+    if "staticmethod" in decorators or isinstance(receiver, Class):
+        return member
+    method = replace(member, receiver=receiver)
+    is_property = "property" in decorators or "cached_property" in decorators
+    return run.invoke(Invocation(method, [], {})) if is_property else method

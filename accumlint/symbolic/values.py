@@ -1,0 +1,303 @@
+"""What the replay knows about a value.
+
+`born` is the serial of the loop pass that a value depends on, and 0 for a setting. Keys are built
+from names alone, so that they stay the same when a fix moves a statement.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from accumlint.program.nodes import Call, ClassDef, Def
+from accumlint.timeline.event_context import LoopRun, Period
+from accumlint.timeline.events import Loss, NewIterator
+from accumlint.timeline.quantity import Quantity, shortened
+from accumlint.timeline.subjects import Loader, Optimizer, Scheduler
+
+_PLAIN_DATA = {"data", "shape", "device", "dtype", "ndim", "grad"}
+
+
+class Value:
+    """Numbers, truths and functions never change. Frozen classes would be too slow to build."""
+
+    @property
+    def key(self) -> str:
+        return "?"
+
+    @property
+    def born(self) -> int:
+        return 0
+
+    def contents(self) -> list[Value]:
+        """What a container holds."""
+        return []
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        """The named parts, each as code that starts with `spelling`."""
+        return []
+
+
+@dataclass(frozen=True)
+class Constant(Value):
+    value: str | bool | None
+
+    @property
+    def key(self) -> str:
+        return shortened(repr(self.value))
+
+
+NONE = Constant(None)
+
+
+@dataclass
+class Number(Value):
+    """A setting has a `quantity`; a counter has the `loop` that drives it."""
+
+    value: float | None
+    quantity: Quantity | None = None
+    loop: LoopRun | None = None
+    periods: tuple[Period, ...] = ()
+    exact: bool = True
+    counts_updates: bool = False
+    is_total: bool = False  # a running sum of unknown amounts
+    since: int = 0
+
+    @classmethod
+    def literal(cls, value: float) -> Number:
+        return cls(value, Quantity(value))
+
+    @property
+    def key(self) -> str:
+        return str(self.quantity or "?")
+
+    @property
+    def born(self) -> int:
+        return self.since
+
+
+@dataclass
+class Truth(Value):
+    """A condition: known, a flag, all of some `operands`, or else a condition on data."""
+
+    value: bool | None = None
+    flag: str = ""
+    operands: tuple[Truth, ...] = ()
+    negated: bool = False
+    periods: tuple[Period, ...] = ()
+
+
+class Mode(Enum):
+    """What a `with` block or a decorator does to the calls within it."""
+
+    PLAIN = auto()
+    NO_GRAD = auto()
+    NO_SYNC = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Manager(Value):
+    mode: Mode
+
+
+class Symbol(Value):
+    """An object whose class is out of sight, known by where it came from and what it is called."""
+
+    key = ""
+    born = 0
+
+    def __init__(
+        self,
+        key: str,
+        *,
+        name: str = "",
+        born: int = 0,
+        parent: Symbol | None = None,
+        path: str = "",
+        made_by: Invocation | None = None,
+        graph: Loss | None = None,
+    ) -> None:
+        self.key, self.born = shortened(key), born
+        self.name = name
+        self.names = [name] if name else []
+        self.parent = parent  # the object that it is an attribute or an item of
+        self.path = path  # dotted, if it was imported
+        self.made_by = made_by
+        self.graph = graph
+        self.made_at = 0  # the replay's tick
+        self.annotation = ""
+        self.position: Number | None = None  # what it counts, if it turns out to be an index
+        self.attributes: dict[str, Value] = {}
+        self.held_by: list[Symbol] = []  # the objects that were constructed from it
+        self.role: Optimizer | Scheduler | Loader | None = None
+
+    @property
+    def is_item(self) -> bool:
+        return self.key.endswith("]")
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        return [
+            (
+                f'{spelling}["{name}"]'
+                if value.key.endswith(f"[{name}]")
+                else f"{spelling}.{name}",
+                value,
+            )
+            for name, value in self.attributes.items()
+            if name.isidentifier()
+        ]
+
+    def part(self, key: str, *, name: str = "", born: int = 0) -> Symbol:
+        """An attribute or an item. A part of a model's output is on the same graph."""
+        graph = None if name in _PLAIN_DATA else self.graph
+        if graph:
+            graph = replace(graph, sources=frozenset((source, key) for source in graph.sources))
+        return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
+
+    def is_named(self, matches: Callable[[str], bool]) -> bool:
+        return bool(self.names) and any(map(matches, self.names))
+
+    def lineage(self) -> Iterator[Symbol]:
+        symbol: Symbol | None = self
+        while symbol:
+            yield symbol
+            symbol = symbol.parent
+
+
+class Instance(Symbol):
+    """An object of a class that the file defines."""
+
+    def __init__(self, key: str, of: Class, made_by: Invocation | None = None) -> None:
+        super().__init__(key, made_by=made_by)
+        self.of = of
+
+
+@dataclass(eq=False)
+class Frame:
+    variables: dict[str, Value]
+    enclosing: Frame | None = None
+    function: Function | None = None
+    outer_names: set[str] = field(default_factory=set)
+
+
+@dataclass(eq=False)
+class Function(Value):
+    definition: Def
+    frame: Frame
+    owner: Class | None = None
+    receiver: Value | None = None
+    preset: Invocation | None = None  # the arguments of `functools.partial`
+
+    @property
+    def key(self) -> str:
+        return self.definition.name
+
+
+@dataclass(frozen=True, eq=False)
+class Class(Value):
+    definition: ClassDef
+    bases: list[Value]
+    members: dict[str, Value]
+
+    @property
+    def key(self) -> str:
+        return self.definition.name
+
+    def ancestry(self) -> Iterator[Value]:
+        yield self
+        for base in self.bases:
+            yield from base.ancestry() if isinstance(base, Class) else [base]
+
+    def find(self, name: str, *, inherited_only: bool = False) -> Value | None:
+        for ancestor in list(self.ancestry())[inherited_only:]:
+            if isinstance(ancestor, Class) and name in ancestor.members:
+                return ancestor.members[name]
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Super(Value):
+    instance: Instance
+    of: Class
+
+
+@dataclass(eq=False)
+class Items(Value):
+    """A list, tuple or set. Unless `complete`, the items are only a sample of the real ones."""
+
+    items: list[Value]
+    complete: bool = True
+    grown_in: LoopRun | None = None
+    fetched_in: Stream | None = None  # the comprehension's, if each item is a new batch
+
+    def contents(self) -> list[Value]:
+        return self.items
+
+
+@dataclass(eq=False)
+class Entries(Value):
+    """A dict, with the entries that are in sight, by the key of their key."""
+
+    entries: dict[str, tuple[Value, Value]]
+    complete: bool = True
+
+    def get(self, name: str) -> Value | None:
+        entry = self.entries.get(repr(name))
+        return entry[1] if entry else None
+
+    def contents(self) -> list[Value]:
+        return [value for _, value in self.entries.values()]
+
+    def fields(self, spelling: str) -> list[tuple[str, Value]]:
+        named = (pair for pair in self.entries.values() if isinstance(pair[0], Constant))
+        return [(f'{spelling}["{key.key[1:-1]}"]', value) for key, value in named]
+
+
+@dataclass(eq=False)
+class Stream(Value):
+    """Something iterable. `item` gives the item at an index, within a pass of a loop."""
+
+    item: Callable[[int, LoopRun], Value]
+    count: int | None = None
+    length: Number | None = None
+    length_code: str = ""
+    loaders: tuple[Loader, ...] = ()  # iterated afresh by each loop over the stream
+    iterators: tuple[NewIterator, ...] = ()  # already running
+    is_data: bool = False
+    taken: int = 0
+    may_train: bool = False  # a generator may touch gradients between its items
+
+
+@dataclass(eq=False)
+class Invocation:
+    """A call with its arguments evaluated. `**mapping` of unknown content has the name "**"."""
+
+    callee: Value
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    has_unknown_arguments: bool = False
+    node: Call | None = None
+
+    def __post_init__(self) -> None:
+        callee = self.callee
+        self.inputs = [*self.arguments, *self.keywords.values()]
+        self.receiver: Symbol | None = None
+        if isinstance(callee, Symbol):
+            self.name, self.path = callee.name, callee.path
+            self.receiver = None if callee.path else callee.parent
+        else:
+            self.name, self.path = callee.key, ""
+
+    def argument(self, index: int, keyword: str) -> Value | None:
+        return self.arguments[index] if index < len(self.arguments) else self.keywords.get(keyword)
+
+
+def symbols_in(values: list[Value], depth: int = 3) -> Iterator[Symbol]:
+    """The symbols among the values, also inside containers."""
+    for value in values:
+        if isinstance(value, Symbol):
+            yield value
+        elif depth:
+            yield from symbols_in(value.contents(), depth - 1)

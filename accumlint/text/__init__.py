@@ -1,0 +1,1 @@
+"""Files as text, and findings as plain data. Nothing here parses Python."""

@@ -1,0 +1,73 @@
+"""The objects that events act on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from accumlint.program.nodes import Expression
+from accumlint.timeline.quantity import Quantity
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The parameters of some modules, by key. `members` adds the modules that those contain."""
+
+    modules: frozenset[str] = frozenset()
+    members: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.modules)
+
+    def __or__(self, other: Parameters) -> Parameters:
+        if other.modules <= self.modules:
+            return self
+        return Parameters(self.modules | other.modules, self.members | other.members)
+
+    def overlaps(self, other: Parameters) -> bool:
+        return self.holds_any(other) or other.holds_any(self)
+
+    def holds_any(self, other: Parameters) -> bool:
+        """Whether one of the other's modules is, or is part of, one of these."""
+        prefixes = tuple(key + joint for key in self.members for joint in ".[")
+        return any(key in self.members or key.startswith(prefixes) for key in other.modules)
+
+
+@dataclass(frozen=True, eq=False)
+class Optimizer:
+    """`algorithm` is the class's name, where it is in sight.
+
+    A Gluon trainer cannot clear gradients, so `gluon_parameters` spells the parameters that can.
+    """
+
+    parameters: Parameters = field(default_factory=Parameters)
+    algorithm: str = ""
+    gluon_parameters: Expression | None = None
+    made_at: int = 0
+    decays: bool = False
+
+
+@dataclass(frozen=True)
+class ScheduleLength:
+    """A constructor's argument that says after how many calls a schedule ends."""
+
+    quantity: Quantity
+    spelling: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Scheduler:
+    """`numbers` holds all that the schedule was built from, and `length` the one that ends it."""
+
+    optimizer: Optimizer | None = None
+    numbers: tuple[Quantity, ...] = ()
+    length: ScheduleLength | None = None
+    raises_past_its_end: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Loader:
+    """A new iterator over one that `is_memoryless` gives what the last one would have given."""
+
+    is_unshuffled: bool = False
+    is_memoryless: bool = False
+    batch_size: Quantity | None = None

@@ -1,0 +1,208 @@
+"""A timeline cut into windows, and the facts about them that several rules need."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum, auto
+from weakref import WeakKeyDictionary
+
+from accumlint.program.nodes import Node
+from accumlint.timeline.events import (
+    AnyEvent,
+    Backward,
+    Clear,
+    Clip,
+    Event,
+    SchedulerStep,
+    Step,
+    Unscale,
+    only,
+)
+from accumlint.timeline.subjects import Optimizer, Parameters
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.windows import Update, Window, update_of
+
+
+class Certainty(Enum):
+    NO = auto()
+    MAYBE = auto()
+    YES = auto()
+
+
+class Training:
+    """A timeline's windows and updates."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.events = timeline.events
+        self.optimizers = list(dict.fromkeys(s.optimizer for s in only(Step, self.events)))
+        self._backwards = only(Backward, self.events)
+        self._takers = self._find_takers() if len(self.optimizers) > 1 else {}
+        self._site_takers: dict[tuple[Node, ...], set[Optimizer]] = defaultdict(set)
+        for backward, takers in self._takers.items():
+            self._site_takers[backward.at.site] |= takers
+        self.windows = list(self._cut())
+        by_site: dict[tuple[object, ...], list[Window]] = defaultdict(list)
+        for window in self.windows:
+            by_site[window.step.optimizer, window.step.at.site].append(window)
+        # A later fold repeats the first with a new optimizer, and is replayed in part only.
+        first_steps: dict[tuple[Node, ...], Step] = {}
+        self.updates = [
+            update_of(windows, timeline.sizes)
+            for windows in by_site.values()
+            if (step := windows[0].step).optimizer.made_at
+            <= first_steps.setdefault(step.at.site, step).at.tick
+        ]
+
+    def reaches(self, backward: Backward, optimizer: Optimizer) -> bool:
+        """Whether the backward may leave gradients on the optimizer's parameters."""
+        if 0 < backward.at.tick <= optimizer.made_at:
+            return False  # it belongs to an earlier run, such as another fold
+        return len(self.optimizers) == 1 or not _are_disjoint(
+            backward.loss.models, optimizer.parameters
+        )
+
+    def clears(self, clear: Clear, optimizer: Optimizer) -> Certainty:
+        target = clear.target
+        if target is optimizer or clear.is_total:
+            return Certainty.YES
+        if isinstance(target, Optimizer):
+            is_rival = target in self.optimizers and not target.parameters.overlaps(
+                optimizer.parameters
+            )
+            is_apart = is_rival or _are_disjoint(target.parameters, optimizer.parameters)
+            return Certainty.NO if is_apart else Certainty.MAYBE
+        if target.holds_any(optimizer.parameters) or self._is_the_one_model(target, optimizer):
+            return Certainty.YES
+        if optimizer.parameters.holds_any(target):
+            return Certainty.MAYBE  # a part, which is cleared to freeze it
+        is_anothers = any(target.overlaps(other.parameters) for other in self.optimizers)
+        return Certainty.NO if is_anothers and optimizer.parameters else Certainty.MAYBE
+
+    def gradients_at(self, window: Window) -> list[Backward]:
+        """The backwards whose gradients the window's step is given."""
+        optimizer, given = window.step.optimizer, []
+        for event in reversed(self.events[: self.events.index(window.step)]):
+            if isinstance(event, Clear) and self.clears(event, optimizer) is Certainty.YES:
+                break
+            if isinstance(event, Backward) and self.reaches(event, optimizer):
+                given.append(event)
+        return given[::-1]
+
+    def serves(self, event: Event, optimizer: Optimizer) -> bool:
+        """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
+        match event:
+            case Clear():
+                return self.clears(event, optimizer) is Certainty.YES
+            case Clip(target=Parameters() as parameters):
+                return not _are_disjoint(parameters, optimizer.parameters)
+            case Clip(target=owner) | Unscale(optimizer=owner):
+                return owner in (None, optimizer)
+            case SchedulerStep():
+                return event.scheduler.optimizer in (None, optimizer)
+        return True
+
+    def on_every_micro_batch(self, kind: type[AnyEvent], update: Update) -> list[AnyEvent]:
+        """The calls of a kind that run on each micro-batch of an accumulating update."""
+        needed = {micro_batch for window in update.windows for micro_batch in window.micro_batches}
+        runs: dict[tuple[Node, ...], list[AnyEvent]] = defaultdict(list)
+        for event in only(kind, self.events) if update.accumulates else ():
+            if event.at.micro_batch in needed and self.serves(event, update.step.optimizer):
+                runs[event.at.site].append(event)
+        return [calls[-1] for calls in runs.values() if {c.at.micro_batch for c in calls} == needed]
+
+    def inside_window(self, kind: type[AnyEvent], update: Update) -> list[AnyEvent]:
+        """The calls of a kind that run while each window's sum is still incomplete."""
+
+        def early(window: Window) -> list[AnyEvent]:
+            # Beside another optimizer's step, a call is that one's unless it names its subject.
+            stepped = {step.at.micro_batch for step in only(Step, window.filling)}
+            return [
+                event
+                for event in only(kind, window.filling)
+                if self.serves(event, update.step.optimizer)
+                if event.at.micro_batch not in stepped or _names_its_subject(event)
+            ]
+
+        found = [early(window) for window in update.windows] if update.accumulates else [[]]
+        sites = [{event.at.site for event in events} for events in found]
+        return [event for event in found[-1] if all(event.at.site in each for each in sites)]
+
+    def clipping_beside(self, event: Event, update: Update) -> list[Event]:
+        """The early clips and `unscale_` calls of a micro-batch, which only move together."""
+        early = {*self.inside_window(Clip, update), *self.inside_window(Unscale, update)}
+        events = update.windows[-1].events
+        return [e for e in events if e in early and e.at.micro_batch == event.at.micro_batch]
+
+    def is_cleared_around(self, update: Update) -> bool:
+        """Whether the loop around the step's own loop clears, and that one does not."""
+        *outer, own = (current.loop.statement for current in update.step.at.passes)
+        clears = [c for c in only(Clear, self.events) if self.serves(c, update.step.optimizer)]
+        clearing = {statement for clear in clears for statement in clear.at.path}
+        return bool(outer) and outer[-1] in clearing and own not in clearing
+
+    def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
+        """With the optimizer's constructor out of sight, the only model must be what it trains."""
+        if len(self.optimizers) > 1 or optimizer.parameters or optimizer.algorithm:
+            return False
+        models = {key for backward in self._backwards for key in backward.loss.models.modules}
+        return bool(models) and all(module.holds_any(Parameters(frozenset([m]))) for m in models)
+
+    def _find_takers(self) -> dict[Backward, set[Optimizer]]:
+        """The optimizers that step right after each backward, within its micro-batch."""
+        takers: dict[Backward, set[Optimizer]] = {}
+        waiting: list[Backward] = []
+        has_stepped = False
+        for event in self.events:
+            if isinstance(event, Backward):
+                is_over = has_stepped or (
+                    waiting and waiting[0].at.micro_batch != event.at.micro_batch
+                )
+                waiting, has_stepped = [*([] if is_over else waiting), event], False
+                takers[event] = set()
+            elif isinstance(event, Step):
+                has_stepped = True
+                for backward in waiting:
+                    takers[backward].add(event.optimizer)
+        return takers
+
+    def _is_for(self, backward: Backward, optimizer: Optimizer) -> bool:
+        """In a GAN each backward reaches both networks, but is meant for only one of them."""
+        takers = self._takers.get(backward) or self._site_takers.get(backward.at.site)
+        return self.reaches(backward, optimizer) and (not takers or optimizer in takers)
+
+    def _cut(self) -> Iterator[Window]:
+        last: dict[Optimizer, tuple[int, Window]] = {}
+        for index, step in enumerate(self.events):
+            if not isinstance(step, Step):
+                continue
+            start, previous = last.get(step.optimizer, (-1, None))
+            events = self.events[start + 1 : index]
+            backwards = tuple(b for b in only(Backward, events) if self._is_for(b, step.optimizer))
+            # What ran in another loop, to warm up or to probe, is not part of this one's window.
+            loop = step.at.loop.statement if step.at.loop else None
+            backwards = tuple(b for b in backwards if loop in b.at.path) or backwards
+            micro_batches = tuple(dict.fromkeys(b.at.micro_batch for b in backwards))
+            if not self._backwards and step.at.guards:  # the backward is out of sight
+                first = previous.step.at.micro_batch + 1 if previous else 0
+                micro_batches = tuple(range(first, step.at.micro_batch + 1))
+            window = Window(step, previous, events, backwards, micro_batches)
+            last[step.optimizer] = index, window
+            yield window
+
+
+_TRAININGS: WeakKeyDictionary[Timeline, Training] = WeakKeyDictionary()
+
+
+def training_in(timeline: Timeline) -> Training:
+    if timeline not in _TRAININGS:
+        _TRAININGS[timeline] = Training(timeline)
+    return _TRAININGS[timeline]
+
+
+def _names_its_subject(event: Event) -> bool:
+    return bool(event.target if isinstance(event, Clip) else getattr(event, "optimizer", None))
+
+
+def _are_disjoint(first: Parameters, second: Parameters) -> bool:
+    return bool(first and second) and not first.overlaps(second)

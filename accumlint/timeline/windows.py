@@ -1,0 +1,179 @@
+"""The micro-batches between two steps, and what paces them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import mul
+
+from accumlint.program import names
+from accumlint.program.nodes import assigned_names
+from accumlint.timeline.event_context import Guard, LoopRun
+from accumlint.timeline.events import Backward, Event, Fetch, May, Step, may_happen, only
+from accumlint.timeline.quantity import Quantity
+
+Sizes = Mapping[Quantity, int | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The events from one step of an optimizer up to its next, and the backwards meant for it."""
+
+    step: Step
+    previous: Window | None
+    events: tuple[Event, ...]
+    backwards: tuple[Backward, ...]
+    micro_batches: tuple[int, ...]
+
+    @property
+    def filling(self) -> tuple[Event, ...]:
+        """The events from the first backward up to the last."""
+        if not self.backwards:
+            return ()
+        index = self.events.index
+        return self.events[index(self.backwards[0]) : index(self.backwards[-1])]
+
+    @property
+    def stretch(self) -> range:
+        """The micro-batches from the window's first to that of its step, trained on or not."""
+        last = self.step.at.micro_batch
+        return range(min(self.micro_batches, default=last), last + 1)
+
+    def passes_of(self, loop: LoopRun) -> set[int]:
+        """The passes of a loop statement that contribute to the window."""
+        passes = (current for backward in self.backwards for current in backward.at.passes)
+        return {current.serial for current in passes if current.loop.statement is loop.statement}
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """One call of `step`, with its typical windows: without short tails and first windows.
+
+    The window is paced by a `guard` or by an inner `loop`. `quantity` is N and `spelling` its
+    source, where they are known. A guard `is_inverted` if it steps on all but every Nth.
+    """
+
+    windows: tuple[Window, ...]
+    all_windows: tuple[Window, ...]
+    accumulates: bool = False
+    guard: Guard | None = None
+    loop: LoopRun | None = None
+    quantity: Quantity | None = None
+    spelling: str = ""
+    is_inverted: bool = False
+
+    @property
+    def times(self) -> str:
+        """N, for a message."""
+        is_code = self.spelling and not self.spelling.isdigit()
+        return f"`{self.spelling}`" if is_code else self.spelling or "N"
+
+    @property
+    def step(self) -> Step:
+        return self.windows[0].step
+
+    @property
+    def passes(self) -> Quantity | None:
+        """How often the loops around the step run in all, if each one's length is known."""
+        lengths = [current.loop.length for current in self.step.at.passes]
+        known = [length for length in lengths if length]
+        return reduce(mul, known) if known and len(known) == len(lengths) else None
+
+    @property
+    def sizes(self) -> set[Quantity]:
+        """N, and where that has no name, the numbers that the loss is divided by."""
+        terms = (term for backward in self.windows[-1].backwards for term in backward.loss.terms)
+        divisors = {
+            Quantity() / s.factor for term in terms for s in term.scalings if not self.spelling
+        }
+        return {size for size in (self.quantity, *divisors) if size and size != Quantity(1)}
+
+    @property
+    def length(self) -> int:
+        return len(self.windows[0].micro_batches)
+
+
+def update_of(windows: list[Window], sizes: Sizes) -> Update:
+    """The windows of one call of `step`, with what paces them."""
+    lengths = Counter(len(window.micro_batches) for window in windows)
+    stand_ins = sizes.values()
+    length = max(
+        lengths, key=lambda n: (n in stand_ins and lengths[n] > 1, lengths[n], n in stand_ins, n)
+    )
+    count, is_n = lengths[length], length in stand_ins
+    is_inverted = _is_inverted(windows, lengths, sizes)
+    length = 2 if is_inverted else length
+    typical = tuple(window for window in windows if len(window.micro_batches) == length)
+    update = Update(typical, tuple(windows), is_inverted=is_inverted)
+    is_regular = count > 1 or len(windows) == 1 or is_n
+    # Beside a step that waits for a guard, a hook is hardly one that steps too.
+    may_step = any(may_happen(May.STEP, window.filling) for window in typical)
+    is_unreadable = may_step and not _pacing_guard(typical)
+    return _paced(update, sizes) if length > 1 and is_regular and not is_unreadable else update
+
+
+def _is_inverted(windows: list[Window], lengths: Counter[int], sizes: Sizes) -> bool:
+    """Whether a remainder keeps the step from running on every Nth micro-batch only."""
+    pairs = tuple(window for window in windows if len(window.micro_batches) == 2)
+    guard = _pacing_guard(pairs) if len(pairs) > 1 and set(lengths) == {1, 2} else None
+    if not (guard and guard.is_sole and guard.period.is_remainder):
+        return False
+    size = sizes.get(guard.period.quantity) or 0
+    return size > 2 and abs(lengths[1] - lengths[2] * (size - 2)) <= 2 * size and lengths[1] > 2
+
+
+def _paced(update: Update, sizes: Sizes) -> Update:
+    window = update.windows[-1]
+    if guard := _pacing_guard(update.windows):
+        period = guard.period
+        passes = len(window.passes_of(period.loop)) or update.length
+        is_n = period.quantity.counts_data or sizes.get(period.quantity) == passes
+        return replace(
+            update,
+            accumulates="len(" not in str(period.quantity) or _takes_new_data(window),
+            guard=guard,
+            quantity=period.quantity,
+            spelling=period.spelling if is_n or update.is_inverted else "",
+        )
+    if loop := _inner_loop(window):
+        accumulates = is_window_loop(loop) or _takes_new_data(window)
+        length, code = loop.length, loop.length_code
+        return replace(update, accumulates=accumulates, loop=loop, quantity=length, spelling=code)
+    if len({backward.at.passes for backward in window.backwards}) == 1:  # written out in full
+        length, code = Quantity(update.length), str(update.length)
+        return replace(update, accumulates=True, quantity=length, spelling=code)
+    return replace(update, accumulates=len(update.windows) > 1 and _takes_new_data(window))
+
+
+def is_window_loop(loop: LoopRun) -> bool:
+    """Whether the names in a loop's header say that it goes over micro-batches."""
+    counters = assigned_names(loop.statement) if loop.statement else ()
+    return any(map(names.window, [*counters, *re.findall(r"\w+", loop.length_code)]))
+
+
+def _pacing_guard(windows: tuple[Window, ...]) -> Guard | None:
+    guards = [
+        guard
+        for window in windows
+        for guard in window.step.at.guards
+        if not window.backwards or len(window.passes_of(guard.period.loop)) > 1
+    ]
+    return max(guards, key=lambda guard: guard.period.is_remainder, default=None)
+
+
+def _inner_loop(window: Window) -> LoopRun | None:
+    for backward in window.backwards:
+        for current in backward.at.passes:
+            encloses_step = any(p.loop is current.loop for p in window.step.at.passes)
+            if not encloses_step and len(window.passes_of(current.loop)) > 1:
+                return current.loop
+    return None
+
+
+def _takes_new_data(window: Window) -> bool:
+    """Micro-batches bring new data. The terms of one batch's loss do not."""
+    fetched = {fetch.at.micro_batch for fetch in only(Fetch, window.events)}
+    return fetched.issuperset(window.micro_batches[1:])
