@@ -44,6 +44,7 @@ from functools import partial
 from accumlint.events import Backward
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -69,16 +70,17 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         ]
         if update.accumulates and early:
             yield Fault(
-                Severity.NOTE,
-                f"{quoted(early[0])} all-reduces the gradients {update.times} times per update,"
+                severity=Severity.NOTE,
+                message=f"{quoted(early[0])} all-reduces the gradients {update.times}"
+                " times per update,"
                 " where once would do",
-                early[0],
-                "synchronises inside the window",
-                "run all but the window's last forward and backward under `no_sync()`",
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, early[0]),
-                partial(_repairs, update, early[0]),
+                event=early[0],
+                label="synchronises inside the window",
+                help="run all but the window's last forward and backward under `no_sync()`",
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, early[0]),
+                repairs=partial(_repairs, update, early[0]),
             )
 
 
@@ -89,7 +91,13 @@ def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[R
         code = f"{forwards[0].spelling.code}.require_backward_grad_sync = {closes}"
         edits = (bench.layout.insert_before(forwards[0].at.statement, [code]),)
         title = "Synchronise on the window's last micro-batch only"
-        yield Repair(title, False, edits, _syncs_last_only, changes_training=False)
+        yield Repair(
+            title=title,
+            grade=Grade.UNSAFE,
+            edits=edits,
+            goal=_syncs_last_only,
+            changes_training=False,
+        )
 
 
 def _closing_condition(update: Update) -> str:

@@ -65,12 +65,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 (w.step for w in between if _changes(training, w, forward, backward)), None
             ):
                 yield Fault(
-                    Severity.ERROR,
-                    f"{quoted(backward)} uses a forward pass from before {quoted(step)},"
+                    severity=Severity.ERROR,
+                    message=f"{quoted(backward)} uses a forward pass from before {quoted(step)},"
                     " so it raises or is stale",
-                    backward,
-                    "goes through weights that have changed",
-                    "run the forward pass again after the step, or call every backward before it",
+                    event=backward,
+                    label="goes through weights that have changed",
+                    help="run the forward pass again after the step, or call every backward"
+                    " before it",
                     related=(
                         (forward.at.node, "the forward pass"),
                         (step.at.node, "changes its weights"),

@@ -46,6 +46,7 @@ from functools import partial
 from accumlint.events import Backward, EngineStep, Event, MissedStep, Step, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Guard,
     Repair,
     Severity,
@@ -158,19 +159,25 @@ def _fault(timeline: Timeline, event: Event, guard: Guard, message: str, remedy:
     columns = tuple(dict.fromkeys(e.at.micro_batch for e in trained))[:_WIDTH]
     calls = [event, *(e for e in trained if isinstance(e, Backward | Step))]
     return Fault(
-        Severity.ERROR,
-        message,
-        event,
-        "does not give one update per window",
-        remedy,
-        event if isinstance(event, Step) else None,
-        () if event.at.node is guard.test else ((guard.test, "the window's guard"),),
-        grid(timeline, "micro-batch", [columns], calls),
-        partial(_repairs, timeline, event, guard),
+        severity=Severity.ERROR,
+        message=message,
+        event=event,
+        label="does not give one update per window",
+        help=remedy,
+        step=event if isinstance(event, Step) else None,
+        related=() if event.at.node is guard.test else ((guard.test, "the window's guard"),),
+        evidence=grid(timeline, "micro-batch", [columns], calls),
+        repairs=partial(_repairs, timeline, event, guard),
         stands_alone=True,
     )
 
 
 def _repairs(timeline: Timeline, event: Event, guard: Guard, bench: Workbench) -> Iterator[Repair]:
-    for title, edits in guards.mendings(bench, event, guard):
-        yield Repair(title, True, edits, partial(guards.has_whole_windows, timeline), reshapes=True)
+    for title, edits in guards.guard_fixes(bench, event, guard):
+        yield Repair(
+            title=title,
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=partial(guards.has_whole_windows, timeline),
+            reshapes=True,
+        )

@@ -45,6 +45,7 @@ from functools import partial
 from accumlint.events import Clear, Clip, Event, May, Unscale, may_happen, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -67,15 +68,17 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         is_per_sample = may_happen(May.READ, filling) and only(Clear, filling)
         for clip in () if is_per_sample else training.inside_window(Clip, update):
             yield Fault(
-                Severity.ERROR,
-                f"{quoted(clip)} clips partial sums, so early micro-batches count for less",
-                clip,
-                "runs before the window is complete",
-                f"clip once, just before {quoted(update.step)}",
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, clip),
-                partial(_repairs, training.clipping_beside(clip, update), update.windows[-1]),
+                severity=Severity.ERROR,
+                message=f"{quoted(clip)} clips partial sums, so early micro-batches count for less",
+                event=clip,
+                label="runs before the window is complete",
+                help=f"clip once, just before {quoted(update.step)}",
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, clip),
+                repairs=partial(
+                    _repairs, training.clipping_beside(clip, update), update.windows[-1]
+                ),
                 stands_alone=True,
             )
 
@@ -84,7 +87,12 @@ def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[R
     if 0 < len(calls[-1].at.guards) < len(window.step.at.guards):
         return  # the clip has a window of its own, and the step may have slipped under another test
     if edits := relocation.without_duplicates(bench, calls, window):
-        yield Repair("Delete the duplicate clipping", True, edits, recounts=(Clip, Unscale))
+        yield Repair(
+            title="Delete the duplicate clipping",
+            grade=Grade.SAFE,
+            edits=edits,
+            recounts=(Clip, Unscale),
+        )
         return
     for edits in relocation.beside_the_step(bench, calls, after=False):
-        yield Repair("Move the clipping before the step", True, edits)
+        yield Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)

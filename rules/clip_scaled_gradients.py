@@ -46,6 +46,7 @@ from accumlint.events import Backward, Clip, May, Step, Unscale, may_happen, onl
 from accumlint.rule_api import (
     Effect,
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -67,16 +68,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         for clip, backward in _clips_of_scaled(training, update.windows[-1]):
             yield Fault(
-                Severity.ERROR,
-                f"{quoted(clip)} clips gradients that are still scaled,"
+                severity=Severity.ERROR,
+                message=f"{quoted(clip)} clips gradients that are still scaled,"
                 " so next to nothing is left once they are unscaled",
-                clip,
-                "meets gradients that are thousands of times too large",
-                "call the scaler's `unscale_` before clipping",
-                update.step,
-                ((backward.at.node, "the loss is scaled here"),),
-                evidence(timeline, update, clip),
-                partial(_repairs, training, clip, update.windows[-1]),
+                event=clip,
+                label="meets gradients that are thousands of times too large",
+                help="call the scaler's `unscale_` before clipping",
+                step=update.step,
+                related=((backward.at.node, "the loss is scaled here"),),
+                evidence=evidence(timeline, update, clip),
+                repairs=partial(_repairs, training, clip, update.windows[-1]),
             )
 
 
@@ -106,11 +107,22 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         return  # without its `update`, the next `unscale_` would raise
     for late in only(Unscale, window.events):
         edits = relocation.move(bench, late, around[0], after=False)
-        yield Repair(f"Move {quoted(late)} before the clipping", True, edits, _unscales_once)
+        yield Repair(
+            title=f"Move {quoted(late)} before the clipping",
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=_unscales_once,
+        )
     if not bench.effects.of(around[0].siblings) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
         edits = (bench.layout.insert_before(place, [code]),)
-        yield Repair(f"Insert `{code}`", True, edits, _unscales_once, recounts=(Unscale,))
+        yield Repair(
+            title=f"Insert `{code}`",
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=_unscales_once,
+            recounts=(Unscale,),
+        )
 
 
 def _unscales_once(before: Timeline, after: Timeline) -> bool:

@@ -45,6 +45,7 @@ from accumlint.events import CachedLoader, only
 from accumlint.rule_api import (
     Edits,
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -61,11 +62,12 @@ CODE = "ACC502"
 def check(timeline: Timeline) -> Iterator[Fault]:
     for call in only(CachedLoader, timeline.events):
         yield Fault(
-            Severity.WARNING,
-            f"{quoted(call)} keeps every batch in memory, and never reshuffles or augments again",
-            call,
-            "replays the first epoch's batches",
-            "iterate over the loader anew for each epoch",
+            severity=Severity.WARNING,
+            message=f"{quoted(call)} keeps every batch in memory,"
+            " and never reshuffles or augments again",
+            event=call,
+            label="replays the first epoch's batches",
+            help="iterate over the loader anew for each epoch",
             repairs=partial(_repairs, call),
         )
 
@@ -79,7 +81,7 @@ def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
     edits = rewriting.replace(bench, call, f"{module}chain.from_iterable({module}repeat({loader}))")
     if not module:
         edits += _import_instead(bench, callee.code)
-    yield Repair("Iterate over the loader anew for each epoch", True, edits)
+    yield Repair(title="Iterate over the loader anew for each epoch", grade=Grade.SAFE, edits=edits)
 
 
 def _import_instead(bench: Workbench, cycle: str) -> Edits:

@@ -45,6 +45,7 @@ from functools import partial
 from accumlint.events import AverageUpdate, Step, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -66,19 +67,19 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             continue  # another optimizer changes weights within the window
         for call in training.on_every_micro_batch(AverageUpdate, update):
             yield Fault(
-                Severity.WARNING,
-                f"{quoted(call)} averages unchanged weights,"
+                severity=Severity.WARNING,
+                message=f"{quoted(call)} averages unchanged weights,"
                 f" so the average forgets {update.times} times too fast",
-                call,
-                "runs on every micro-batch",
-                f"update the average after {quoted(update.step)}",
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, call),
-                partial(_repairs, call),
+                event=call,
+                label="runs on every micro-batch",
+                help=f"update the average after {quoted(update.step)}",
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, call),
+                repairs=partial(_repairs, call),
             )
 
 
 def _repairs(call: AverageUpdate, bench: Workbench) -> Iterator[Repair]:
     for edits in relocation.beside_the_step(bench, [call], after=True):
-        yield Repair(f"Move {quoted(call)} after the step", False, edits)
+        yield Repair(title=f"Move {quoted(call)} after the step", grade=Grade.UNSAFE, edits=edits)

@@ -56,6 +56,7 @@ from functools import partial
 
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -77,16 +78,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         window = update.windows[-1]
         if update.accumulates and window.backwards and all(b.overwrites for b in window.backwards):
             yield Fault(
-                Severity.ERROR,
-                f"{quoted(window.backwards[0])} overwrites the gradient,"
+                severity=Severity.ERROR,
+                message=f"{quoted(window.backwards[0])} overwrites the gradient,"
                 " so only each window's last micro-batch counts",
-                window.backwards[0],
-                'runs while `grad_req` is "write"',
-                'set `grad_req` to "add", and clear the gradients after each step',
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, window.backwards[0]),
-                partial(_repairs, timeline, window),
+                event=window.backwards[0],
+                label='runs while `grad_req` is "write"',
+                help='set `grad_req` to "add", and clear the gradients after each step',
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, window.backwards[0]),
+                repairs=partial(_repairs, timeline, window),
             )
 
 
@@ -102,8 +103,8 @@ def _repairs(timeline: Timeline, window: Window, bench: Workbench) -> Iterator[R
         bench, timeline, window, relocation.clearing(bench, step)
     ):
         yield Repair(
-            'Set `grad_req` to "add", and clear after the step',
-            False,
-            (adding, *edits),
+            title='Set `grad_req` to "add", and clear after the step',
+            grade=Grade.UNSAFE,
+            edits=(adding, *edits),
             leads_to=("ACC201",),
         )

@@ -45,6 +45,7 @@ from functools import partial
 from accumlint.events import Backward, Clear, Fetch, Keep, Scaling, Step, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -70,13 +71,14 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             ]
             if kept and _is_a_micro_batch(timeline, kept[-1]):
                 yield Fault(
-                    Severity.WARNING,
-                    "each micro-batch's activations stay in memory until the window's one backward",
-                    kept[-1],
-                    "keeps this micro-batch's graph",
-                    "call backward on each micro-batch: the gradients are the same",
-                    window.step,
-                    ((backward.at.node, "frees them all at once"),),
+                    severity=Severity.WARNING,
+                    message="each micro-batch's activations stay in memory"
+                    " until the window's one backward",
+                    event=kept[-1],
+                    label="keeps this micro-batch's graph",
+                    help="call backward on each micro-batch: the gradients are the same",
+                    step=window.step,
+                    related=((backward.at.node, "frees them all at once"),),
                     repairs=partial(_repairs, timeline, kept[-1], backward),
                 )
 
@@ -120,10 +122,10 @@ def _repairs(
         edits += rewriting.replace(bench, loss, f"{name}.detach()")
     title = "Call backward on each micro-batch"
     yield Repair(
-        title,
-        False,
-        edits,
-        _steps_alike,
+        title=title,
+        grade=Grade.UNSAFE,
+        edits=edits,
+        goal=_steps_alike,
         reshapes=True,
         leads_to=("ACC201", "ACC202"),
         changes_training=False,

@@ -41,6 +41,7 @@ from functools import partial
 from accumlint.events import Clip, May, may_happen, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Parameters,
     Repair,
     Severity,
@@ -78,18 +79,19 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 and _is_its(training, clip, update)
             ):
                 yield Fault(
-                    Severity.ERROR,
-                    f"{quoted(clip)} meets no gradient that a step will use, so nothing is clipped",
-                    clip,
-                    "runs before backward, or after the step",
-                    f"clip between backward and {quoted(update.step)}",
-                    update.step,
-                    (
+                    severity=Severity.ERROR,
+                    message=f"{quoted(clip)} meets no gradient that a step will use,"
+                    " so nothing is clipped",
+                    event=clip,
+                    label="runs before backward, or after the step",
+                    help=f"clip between backward and {quoted(update.step)}",
+                    step=update.step,
+                    related=(
                         (windows[-1].backwards[-1].at.node, "the backward"),
                         (update.step.at.node, "the update"),
                     ),
-                    evidence(timeline, update, clip),
-                    partial(_repairs, clip),
+                    evidence=evidence(timeline, update, clip),
+                    repairs=partial(_repairs, clip),
                 )
 
 
@@ -110,4 +112,4 @@ def _is_its(training: Training, clip: Clip, update: Update) -> bool:
 
 def _repairs(clip: Clip, bench: Workbench) -> Iterator[Repair]:
     for edits in relocation.beside_the_step(bench, [clip], after=False):
-        yield Repair("Move the clipping before the step", True, edits)
+        yield Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)

@@ -68,6 +68,7 @@ from accumlint.events import (
 from accumlint.rule_api import (
     Evidence,
     Fault,
+    Grade,
     Repair,
     Row,
     Severity,
@@ -151,11 +152,11 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
     every_pass = (True,) * 4
     rows = Row("new iterator", every_pass, True), Row("take a batch", every_pass, False)
     return Fault(
-        severity,
-        f"{quoted(fetch)} restarts the loader for every batch, {outcome}",
-        fetch,
-        "takes the first batch of a new iterator",
-        "give the loader a sampler that yields all the batches"
+        severity=severity,
+        message=f"{quoted(fetch)} restarts the loader for every batch, {outcome}",
+        event=fetch,
+        label="takes the first batch of a new iterator",
+        help="give the loader a sampler that yields all the batches"
         if changes
         else "make the iterator once, before the loop, and restart it when it runs out",
         related=tuple(related),
@@ -166,4 +167,4 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
 
 def _repairs(fetch: Fetch, bench: Workbench) -> Iterator[Repair]:
     title = "Make the iterator once, and restart it when it runs out"
-    yield Repair(title, True, hoisting.hoist(bench, fetch))
+    yield Repair(title=title, grade=Grade.SAFE, edits=hoisting.hoist(bench, fetch))

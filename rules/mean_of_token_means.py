@@ -61,11 +61,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 t.reduction is Reduction.TOKEN_MEAN and t.factor in equal_weights for t in terms
             ):
                 yield Fault(
-                    Severity.WARNING,
-                    "micro-batches weigh the same although their token counts differ",
-                    backward,
-                    "a mean over one micro-batch's tokens",
-                    "sum the loss, and divide by the number of tokens in the whole window",
-                    update.step,
+                    severity=Severity.WARNING,
+                    message="micro-batches weigh the same although their token counts differ",
+                    event=backward,
+                    label="a mean over one micro-batch's tokens",
+                    help="sum the loss, and divide by the number of tokens in the whole window",
+                    step=update.step,
                     evidence=evidence(timeline, update, backward),
                 )

@@ -50,6 +50,7 @@ from functools import partial
 from accumlint.events import Backward, Clip, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -97,15 +98,15 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
         consequence += f", though {algorithm} cancels most of that"
     remedy = "multiply the step's batch size" if divisor else "divide the loss"
     return Fault(
-        Severity.WARNING,
-        f"{quoted(backward)} sums the losses of a window's micro-batches, {consequence}",
-        backward,
-        "the loss is not divided",
-        f"{remedy} by {update.times if update.spelling else 'the number of micro-batches'}",
-        update.step,
-        (pace_label(update),),
-        evidence(timeline, update, backward),
-        partial(_repairs, update, backward),
+        severity=Severity.WARNING,
+        message=f"{quoted(backward)} sums the losses of a window's micro-batches, {consequence}",
+        event=backward,
+        label="the loss is not divided",
+        help=f"{remedy} by {update.times if update.spelling else 'the number of micro-batches'}",
+        step=update.step,
+        related=(pace_label(update),),
+        evidence=evidence(timeline, update, backward),
+        repairs=partial(_repairs, update, backward),
     )
 
 
@@ -114,11 +115,20 @@ def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[R
         return
     if divisor := update.step.divisor:
         edits = rewriting.scale(bench, divisor.spelling, "*", update.spelling)
-        yield Repair(f"Multiply the step's batch size by {update.times}", False, edits)
+        yield Repair(
+            title=f"Multiply the step's batch size by {update.times}",
+            grade=Grade.UNSAFE,
+            edits=edits,
+        )
         return
     for number in filter(None, (update.spelling, backward.numbers.get(update.quantity))):
         edits = rewriting.scale(bench, backward.spelling, "/", number)
-        yield Repair(f"Divide the loss by `{number}`", False, edits, partial(_is_right, backward))
+        yield Repair(
+            title=f"Divide the loss by `{number}`",
+            grade=Grade.UNSAFE,
+            edits=edits,
+            goal=partial(_is_right, backward),
+        )
 
 
 def _may_be_zero(update: Update) -> bool:

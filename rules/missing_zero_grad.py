@@ -46,6 +46,7 @@ from accumlint.rule_api import (
     Certainty,
     Effect,
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -93,15 +94,15 @@ def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:
     related = [(step.at.node, "nothing clears the gradients after this step")]
     related += [(typo.at.node, "this is never called") for typo in typos]
     return Fault(
-        Severity.ERROR,
-        f"{quoted(backward)} adds to gradients that {quoted(step)} has already applied",
-        backward,
-        "starts from the last update's gradients",
-        "clear the gradients once per update",
-        step,
-        tuple(related),
-        evidence(timeline, update, backward, (window.previous, window)),
-        partial(_repairs, timeline, update, window),
+        severity=Severity.ERROR,
+        message=f"{quoted(backward)} adds to gradients that {quoted(step)} has already applied",
+        event=backward,
+        label="starts from the last update's gradients",
+        help="clear the gradients once per update",
+        step=step,
+        related=tuple(related),
+        evidence=evidence(timeline, update, backward, (window.previous, window)),
+        repairs=partial(_repairs, timeline, update, window),
     )
 
 
@@ -114,7 +115,7 @@ def _repairs(
     goal = partial(_starts_clean, window)
     for typo in only(UncalledClear, window.events)[:1]:
         edits = rewriting.append(bench, typo.at.node, "()")
-        yield Repair("Add the missing parentheses", True, edits, goal)
+        yield Repair(title="Add the missing parentheses", grade=Grade.SAFE, edits=edits, goal=goal)
     first = window.backwards[0].at
     lines = relocation.clearing(bench, window.previous.step)
     opening = next((s for s in first.path if s not in window.step.at.path), first.statement)
@@ -129,7 +130,9 @@ def _repairs(
     )
     is_late = update.length > 1 or window.step.divisor
     for edits in (*after, *before) if is_late else (*before, *after):
-        yield Repair("Clear the gradients once per update", True, edits, goal)
+        yield Repair(
+            title="Clear the gradients once per update", grade=Grade.SAFE, edits=edits, goal=goal
+        )
 
 
 def _may_be_a_window(training: Training, update: Update) -> bool:

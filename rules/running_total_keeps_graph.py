@@ -46,7 +46,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from accumlint.events import Backward, Derivative, Fetch, Keep, Reduction, only
-from accumlint.rule_api import Fault, Repair, Severity, Timeline, Workbench, rewriting
+from accumlint.rule_api import Fault, Grade, Repair, Severity, Timeline, Workbench, rewriting
 
 CODE = "ACC602"
 
@@ -83,11 +83,11 @@ def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Bac
 
 def _fault(keep: Keep, severity: Severity, cost: str) -> Fault:
     return Fault(
-        severity,
-        f"a loss that is kept for logging holds on to {cost}",
-        keep,
-        "keeps a live loss",
-        "keep `loss.detach()` or `loss.item()` instead",
+        severity=severity,
+        message=f"a loss that is kept for logging holds on to {cost}",
+        event=keep,
+        label="keeps a live loss",
+        help="keep `loss.detach()` or `loss.item()` instead",
         repairs=partial(_repairs, keep),
     )
 
@@ -102,7 +102,12 @@ def _repairs(keep: Keep, bench: Workbench) -> Iterator[Repair]:
         code = f"{rewriting.operand(bench.layout.text(keep.operand))}.detach()"
         edits = rewriting.replace_with_parentheses(bench, keep.operand, code)
         yield Repair(
-            "Detach the loss", True, edits, _trains_alike, reshapes=True, changes_training=False
+            title="Detach the loss",
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=_trains_alike,
+            reshapes=True,
+            changes_training=False,
         )
 
 

@@ -45,6 +45,7 @@ from functools import partial
 from accumlint.events import Clip, Event, ScalerUpdate, Unscale
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -70,15 +71,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_unscale = isinstance(call, Unscale)
             calls: list[Event] = training.clipping_beside(call, update) if is_unscale else [call]
             yield Fault(
-                Severity.ERROR,
-                f"{quoted(call)} runs inside the window, so the scaler raises or mixes two scales",
-                call,
-                "runs before the window is complete",
-                f"call it once, {'before' if is_unscale else 'after'} {quoted(update.step)}",
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, call),
-                partial(_repairs, calls, update.windows[-1]),
+                severity=Severity.ERROR,
+                message=f"{quoted(call)} runs inside the window,"
+                " so the scaler raises or mixes two scales",
+                event=call,
+                label="runs before the window is complete",
+                help=f"call it once, {'before' if is_unscale else 'after'} {quoted(update.step)}",
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, call),
+                repairs=partial(_repairs, calls, update.windows[-1]),
                 stands_alone=True,
             )
 
@@ -86,10 +88,12 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
     if edits := relocation.without_duplicates(bench, calls, window):
         title = f"Delete the duplicate {quoted(calls[0])}"
-        yield Repair(title, True, edits, recounts=(Clip, Unscale))
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(Clip, Unscale))
         return
     after = isinstance(calls[0], ScalerUpdate)
     for edits in relocation.beside_the_step(bench, calls, after=after):
         yield Repair(
-            f"Move {quoted(calls[0])} {'after' if after else 'before'} the step", True, edits
+            title=f"Move {quoted(calls[0])} {'after' if after else 'before'} the step",
+            grade=Grade.SAFE,
+            edits=edits,
         )

@@ -50,6 +50,7 @@ from accumlint.events import Fetch, SchedulerStep, only
 from accumlint.rule_api import (
     Edits,
     Fault,
+    Grade,
     Quantity,
     Repair,
     Scheduler,
@@ -80,16 +81,17 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             length = call.scheduler.length
             if length and _counts_micro_batches(length.quantity, timeline, update):
                 yield Fault(
-                    Severity.WARNING,
-                    f"{quoted(call)} runs once per update but its length counts micro-batches,"
+                    severity=Severity.WARNING,
+                    message=f"{quoted(call)} runs once per update but its length counts"
+                    " micro-batches,"
                     " so only a part of the schedule runs",
-                    call,
-                    "runs once per update",
-                    f"divide the schedule's length by {update.times}, rounding up",
-                    update.step,
-                    ((length.spelling, "counts micro-batches"), pace_label(update)),
-                    evidence(timeline, update, call),
-                    partial(_repairs, call.scheduler, update),
+                    event=call,
+                    label="runs once per update",
+                    help=f"divide the schedule's length by {update.times}, rounding up",
+                    step=update.step,
+                    related=((length.spelling, "counts micro-batches"), pace_label(update)),
+                    evidence=evidence(timeline, update, call),
+                    repairs=partial(_repairs, call.scheduler, update),
                     stands_alone=True,
                 )
 
@@ -176,11 +178,11 @@ def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator
     title = "Count the schedule's length in updates"
     goal = partial(_is_divided, scheduler.length.spelling, update.quantity)
     if dropped:
-        yield Repair(title, False, dropped, goal)
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=dropped, goal=goal)
     # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
     for n in spellings if lengths or not (dropped or scheduler.raises_past_its_end) else ():
         rounded = _rounded_up(bench, source, [*lengths] or [count], rewriting.operand(n))
-        yield Repair(title, False, dropped + rounded, goal)
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=dropped + rounded, goal=goal)
 
 
 def _rounded_up(

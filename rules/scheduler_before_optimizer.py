@@ -44,6 +44,7 @@ from accumlint.events import May, SchedulerStep, Step, may_happen, only
 from accumlint.rule_api import (
     Effect,
     Fault,
+    Grade,
     Repair,
     Severity,
     Timeline,
@@ -76,16 +77,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             )
             if shares_loop and is_its and call.at.node not in per_micro_batch:
                 yield Fault(
-                    Severity.WARNING,
-                    f"{quoted(call)} runs before the first update,"
+                    severity=Severity.WARNING,
+                    message=f"{quoted(call)} runs before the first update,"
                     " so the first learning rate is skipped",
-                    call,
-                    "runs before the optimizer's step",
-                    f"step the scheduler after {quoted(first.step)}",
-                    first.step,
-                    ((first.step.at.node, "the first update"),),
-                    evidence(timeline, update, call),
-                    partial(_repairs, call, first.step),
+                    event=call,
+                    label="runs before the optimizer's step",
+                    help=f"step the scheduler after {quoted(first.step)}",
+                    step=first.step,
+                    related=((first.step.at.node, "the first update"),),
+                    evidence=evidence(timeline, update, call),
+                    repairs=partial(_repairs, call, first.step),
                 )
 
 
@@ -109,14 +110,16 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
     title = f"Move {quoted(call)} after the optimizer's step"
     if call.at.loop is step.at.loop:
         for edits in relocation.beside_the_step(bench, [call], after=True):
-            yield Repair(title, True, edits)
+            yield Repair(title=title, grade=Grade.SAFE, edits=edits)
         return
     # Once an epoch: after the statement of the same block that trains.
     block = next(s for s in call.at.path if s not in step.at.path).siblings
     trainers = [statement for statement in block if bench.effects.of([statement]) & Effect.STEP]
     if trainers:
         edits = relocation.move(bench, call, trainers[-1], after=True)
-        yield Repair(title, True, edits, _steps_as_often, reshapes=True)
+        yield Repair(
+            title=title, grade=Grade.SAFE, edits=edits, goal=_steps_as_often, reshapes=True
+        )
 
 
 def _steps_as_often(before: Timeline, after: Timeline) -> bool:

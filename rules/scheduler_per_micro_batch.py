@@ -50,6 +50,7 @@ from functools import partial
 from accumlint.events import SchedulerStep, Step, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Quantity,
     Repair,
     Severity,
@@ -113,18 +114,20 @@ def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) 
 def _fault(timeline: Timeline, update: Update, call: SchedulerStep, *, is_certain: bool) -> Fault:
     unit = "as its length counts updates" if is_certain else "unless it is sized in micro-batches"
     return Fault(
-        Severity.ERROR if is_certain else Severity.WARNING,
-        f"{quoted(call)} runs the schedule {update.times} times too fast, {unit}",
-        call,
-        "runs on every micro-batch",
-        f"step the scheduler right after {quoted(update.step)}",
-        update.step,
-        (pace_label(update),),
-        evidence(timeline, update, call),
-        partial(_repairs, call, is_certain),
+        severity=Severity.ERROR if is_certain else Severity.WARNING,
+        message=f"{quoted(call)} runs the schedule {update.times} times too fast, {unit}",
+        event=call,
+        label="runs on every micro-batch",
+        help=f"step the scheduler right after {quoted(update.step)}",
+        step=update.step,
+        related=(pace_label(update),),
+        evidence=evidence(timeline, update, call),
+        repairs=partial(_repairs, call, Grade.SAFE if is_certain else Grade.UNSAFE),
     )
 
 
-def _repairs(call: SchedulerStep, safe: bool, bench: Workbench) -> Iterator[Repair]:
+def _repairs(call: SchedulerStep, grade: Grade, bench: Workbench) -> Iterator[Repair]:
     for edits in relocation.beside_the_step(bench, [call], after=True):
-        yield Repair(f"Move {quoted(call)} after the optimizer's step", safe, edits)
+        yield Repair(
+            title=f"Move {quoted(call)} after the optimizer's step", grade=grade, edits=edits
+        )

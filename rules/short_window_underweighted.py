@@ -42,6 +42,7 @@ from functools import partial
 from accumlint.events import Backward, May, Scaling, may_happen, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Guard,
     Quantity,
     Repair,
@@ -77,16 +78,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             )
             for division in (s for s in scalings if is_short and s.factor == share):
                 yield Fault(
-                    Severity.WARNING,
-                    f"an epoch's short last window is still divided by {update.times},"
+                    severity=Severity.WARNING,
+                    message=f"an epoch's short last window is still divided by {update.times},"
                     " so its update is too small",
-                    division,
-                    "divides by the length of a whole window",
-                    "divide by the number of micro-batches that the window really has",
-                    update.step,
-                    ((window.step.at.node, "also runs after a short window"),),
-                    evidence(timeline, update, division, (update.windows[0], window)),
-                    partial(_repairs, update.guard, division),
+                    event=division,
+                    label="divides by the length of a whole window",
+                    help="divide by the number of micro-batches that the window really has",
+                    step=update.step,
+                    related=((window.step.at.node, "also runs after a short window"),),
+                    evidence=evidence(timeline, update, division, (update.windows[0], window)),
+                    repairs=partial(_repairs, update.guard, division),
                     stands_alone=True,
                 )
 
@@ -111,4 +112,4 @@ def _repairs(guard: Guard, division: Scaling, bench: Workbench) -> Iterator[Repa
         n = rewriting.operand(division.operand.code)
         done = f"{rewriting.shifted(period.operation.left, -1)} // {n} * {n}"
         edits = rewriting.replace(bench, division.operand, f"min({n}, {loop.length_code} - {done})")
-        yield Repair("Divide by the window's true length", False, edits)
+        yield Repair(title="Divide by the window's true length", grade=Grade.UNSAFE, edits=edits)

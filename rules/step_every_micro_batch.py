@@ -48,6 +48,7 @@ from accumlint.events import Clear, Clip, May, may_happen
 from accumlint.rule_api import (
     Effect,
     Fault,
+    Grade,
     Guard,
     Quantity,
     Repair,
@@ -135,7 +136,13 @@ def _move_out(update: Update, bench: Workbench) -> Iterator[Repair]:
     if loop in path[:-1] and loop:
         parts = _parts_of_update(bench, path[path.index(loop) + 1], loop)
         edits = relocation.move_statements(bench, parts, loop, after=True)
-        yield Repair("Step after the inner loop", True, edits, _loses_nothing, reshapes=True)
+        yield Repair(
+            title="Step after the inner loop",
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=_loses_nothing,
+            reshapes=True,
+        )
 
 
 def _loses_nothing(before: Timeline, after: Timeline) -> bool:
@@ -152,15 +159,16 @@ def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fa
         related = backward.at.node, "the framework divides by its number of micro-batches"
         remedy = "put the loop's body under `with accelerator.accumulate(model):`"
     return Fault(
-        Severity.ERROR,
-        f"{quoted(update.step)} updates on every micro-batch, so the loop does not accumulate",
-        update.step,
-        "runs on every micro-batch",
-        remedy,
-        update.step,
-        (related,),
-        evidence(timeline, update, update.step),
-        partial(_repairs, timeline, update, paced.at.guards[-1]) if paced else None,
+        severity=Severity.ERROR,
+        message=f"{quoted(update.step)} updates on every micro-batch,"
+        " so the loop does not accumulate",
+        event=update.step,
+        label="runs on every micro-batch",
+        help=remedy,
+        step=update.step,
+        related=(related,),
+        evidence=evidence(timeline, update, update.step),
+        repairs=partial(_repairs, timeline, update, paced.at.guards[-1]) if paced else None,
     )
 
 
@@ -187,7 +195,13 @@ def _repairs(
         candidates.append(relocation.wrap(bench, parts, f"if {closing}:"))
     for edits in candidates:
         goal = partial(guards.has_whole_windows, timeline)
-        yield Repair("Step only when the window closes", True, edits, goal, reshapes=True)
+        yield Repair(
+            title="Step only when the window closes",
+            grade=Grade.SAFE,
+            edits=edits,
+            goal=goal,
+            reshapes=True,
+        )
 
 
 def _preparing(bench: Workbench, guard: nodes.If) -> nodes.Statement | None:

@@ -43,6 +43,7 @@ from functools import partial
 from accumlint.events import Backward, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Guard,
     Repair,
     Severity,
@@ -73,13 +74,14 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             and _strands_a_tail(training, update, guard)
         ):
             yield Fault(
-                Severity.WARNING,
-                "an epoch's short last window is dropped, or leaks into the next epoch's first",
-                update.step,
-                "does not run after the last batch",
-                "also step on the last batch",
-                update.step,
-                (pace_label(update),),
+                severity=Severity.WARNING,
+                message="an epoch's short last window is dropped,"
+                " or leaks into the next epoch's first",
+                event=update.step,
+                label="does not run after the last batch",
+                help="also step on the last batch",
+                step=update.step,
+                related=(pace_label(update),),
                 repairs=partial(_repairs, guard),
                 stands_alone=True,
             )
@@ -102,10 +104,10 @@ def _repairs(guard: Guard, bench: Workbench) -> Iterator[Repair]:
         count = remainder.left.code.removeprefix("(").removesuffix(")")
         edits = rewriting.append(bench, test, f" or {count} == {length}")
         yield Repair(
-            "Also step on the last batch",
-            False,
-            edits,
-            _stays_synchronised,
+            title="Also step on the last batch",
+            grade=Grade.UNSAFE,
+            edits=edits,
+            goal=_stays_synchronised,
             reshapes=True,
             leads_to=("ACC204",),
         )

@@ -62,14 +62,15 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         ):
             backward = windows[-1].backwards[-1]
             yield Fault(
-                Severity.ERROR,
-                "the window's last gradient is never averaged, so the ranks' weights drift apart",
-                backward,
-                "does not synchronise, even on the last micro-batch",
-                "run the window's last forward and backward outside `no_sync()`",
-                update.step,
-                (pace_label(update),),
-                evidence(timeline, update, backward),
+                severity=Severity.ERROR,
+                message="the window's last gradient is never averaged,"
+                " so the ranks' weights drift apart",
+                event=backward,
+                label="does not synchronise, even on the last micro-batch",
+                help="run the window's last forward and backward outside `no_sync()`",
+                step=update.step,
+                related=(pace_label(update),),
+                evidence=evidence(timeline, update, backward),
             )
 
 

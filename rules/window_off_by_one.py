@@ -45,6 +45,7 @@ from accumlint.rule_api import (
     Edits,
     Effect,
     Fault,
+    Grade,
     Guard,
     Repair,
     Severity,
@@ -93,15 +94,15 @@ def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, exce
     )
     following = update.all_windows[update.all_windows.index(first) + 1 :][:2]
     return Fault(
-        Severity.WARNING,
-        f"the first update comes after {size}, and the others after {update.times}",
-        first.step,
-        "the first window has another length",
-        "count micro-batches from 1 in the guard",
-        update.step,
-        ((guard.test, "this is off by one"),),
-        evidence(timeline, update, first.step, (first, *following)),
-        partial(_repairs, timeline, guard),
+        severity=Severity.WARNING,
+        message=f"the first update comes after {size}, and the others after {update.times}",
+        event=first.step,
+        label="the first window has another length",
+        help="count micro-batches from 1 in the guard",
+        step=update.step,
+        related=((guard.test, "this is off by one"),),
+        evidence=evidence(timeline, update, first.step, (first, *following)),
+        repairs=partial(_repairs, timeline, guard),
         stands_alone=True,
     )
 
@@ -142,7 +143,11 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
             edits += _without_first_test(bench, guard, operation.left) if shift > 0 else ()
             goal = partial(guards.has_whole_windows, timeline)
             yield Repair(
-                "Make the first window as long as the others", True, edits, goal, reshapes=True
+                title="Make the first window as long as the others",
+                grade=Grade.SAFE,
+                edits=edits,
+                goal=goal,
+                reshapes=True,
             )
 
 

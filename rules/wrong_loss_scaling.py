@@ -48,6 +48,7 @@ from functools import partial
 from accumlint.events import MEANS, Backward, Scaling, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Quantity,
     Repair,
     Severity,
@@ -170,7 +171,15 @@ def _fault(
     shown = evidence(timeline, update, backward)
     label = "scales the loss"
     return Fault(
-        Severity.WARNING, message, scaled, label, remedy, update.step, related, shown, repairs
+        severity=Severity.WARNING,
+        message=message,
+        event=scaled,
+        label=label,
+        help=remedy,
+        step=update.step,
+        related=related,
+        evidence=shown,
+        repairs=repairs,
     )
 
 
@@ -186,7 +195,9 @@ def _undo(division: Scaling, bench: Workbench) -> Iterator[Repair]:
         edits = rewriting.replace_with_parentheses(bench, operation, loss.code)
     else:
         edits = rewriting.drop_operand(bench, operation, keep=loss)
-    yield Repair("Remove the second division", False, edits, _is_divided_once)
+    yield Repair(
+        title="Remove the second division", grade=Grade.UNSAFE, edits=edits, goal=_is_divided_once
+    )
 
 
 def _divide_instead(scaled: Scaling, update: Update, bench: Workbench) -> Iterator[Repair]:
@@ -202,7 +213,12 @@ def _divide_instead(scaled: Scaling, update: Update, bench: Workbench) -> Iterat
         edits = rewriting.replace(
             bench, operation, f"{loss.code} {sign} {rewriting.operand(update.spelling)}"
         )
-        yield Repair(f"Divide by {update.times}", False, edits, _is_divided_once)
+        yield Repair(
+            title=f"Divide by {update.times}",
+            grade=Grade.UNSAFE,
+            edits=edits,
+            goal=_is_divided_once,
+        )
 
 
 def _divide_in_time(
@@ -212,10 +228,15 @@ def _divide_in_time(
     late = division.at.statement
     if call.following()[:1] == [late] and late.targets:
         edits = relocation.move_statements(bench, [late], call, after=False)
-        yield Repair("Divide before backward", False, edits, goal)
+        yield Repair(title="Divide before backward", grade=Grade.UNSAFE, edits=edits, goal=goal)
     if update.spelling:
         edits = rewriting.scale(bench, backward.spelling, "/", update.spelling)
-        yield Repair(f"Divide what is backpropagated by {update.times}", False, edits, goal)
+        yield Repair(
+            title=f"Divide what is backpropagated by {update.times}",
+            grade=Grade.UNSAFE,
+            edits=edits,
+            goal=goal,
+        )
 
 
 def _is_divided_once(before: Timeline, after: Timeline) -> bool:

@@ -47,6 +47,7 @@ from functools import partial
 from accumlint.events import Backward, Clear, Clip, May, Unknown, only
 from accumlint.rule_api import (
     Fault,
+    Grade,
     Parameters,
     Repair,
     Severity,
@@ -135,15 +136,15 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
     else:
         return None
     return Fault(
-        Severity.ERROR,
-        f"{quoted(clear)} {message}",
-        clear,
-        label,
-        f"clear the gradients after {quoted(update.step)}",
-        update.step,
-        related,
-        evidence(timeline, update, clear),
-        partial(_repairs, clear, window),
+        severity=Severity.ERROR,
+        message=f"{quoted(clear)} {message}",
+        event=clear,
+        label=label,
+        help=f"clear the gradients after {quoted(update.step)}",
+        step=update.step,
+        related=related,
+        evidence=evidence(timeline, update, clear),
+        repairs=partial(_repairs, clear, window),
     )
 
 
@@ -157,6 +158,8 @@ def _repairs(clear: Clear, window: Window, bench: Workbench) -> Iterator[Repair]
     with suppress(Unfixable):
         if not (is_wider and only(Clip, window.events)):
             edits = relocation.delete(bench, clear)
-            yield Repair(f"Delete the duplicate {quoted(clear)}", True, edits)
+            yield Repair(
+                title=f"Delete the duplicate {quoted(clear)}", grade=Grade.SAFE, edits=edits
+            )
     for edits in relocation.beside_the_step(bench, [clear], after=True):
-        yield Repair(f"Move {quoted(clear)} after the step", True, edits)
+        yield Repair(title=f"Move {quoted(clear)} after the step", grade=Grade.SAFE, edits=edits)

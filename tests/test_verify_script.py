@@ -19,7 +19,7 @@ from test_verify_script_processes import LOOP, SETUP
 
 from accumlint.runtime.observing import child
 from accumlint.runtime.observing.exchange import Exchange
-from accumlint.runtime.observing.process import Run
+from accumlint.runtime.observing.process import ScriptRun
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
@@ -54,7 +54,7 @@ def run_forked(plan, **_):
         finally:
             fork.kill()
             fork.join()
-        return Run(exchange.read_records(), *exchange.read_ending())
+        return ScriptRun(exchange.read_records(), *exchange.read_ending())
 
 
 def verify(loop, *arguments, setup=SETUP):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from accumlint.accumulation.batches import Batches
+from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence, Rate, is_handoff
 from accumlint.accumulation.flow import calls, read, written
 from accumlint.accumulation.guards import GuardPlan, Signal
@@ -21,7 +21,7 @@ _ASSUMED = (Reduction.HIDDEN, Reduction.OUTPUT, Reduction.OTHER)
 
 def advice_for(
     loop: PlainLoop,
-    batches: Batches,
+    batches: BatchSource,
     cadence: Cadence,
     plan: GuardPlan,
     units: Units,
@@ -70,7 +70,7 @@ def _on_schedules(loop: PlainLoop, cadence: Cadence, units: Units) -> Iterator[s
         )
 
 
-def _on_the_last_window(loop: PlainLoop, batches: Batches) -> Iterator[str]:
+def _on_the_last_window(loop: PlainLoop, batches: BatchSource) -> Iterator[str]:
     if batches.has_own_fetch:
         return
     if batches.length and _DROP_LAST.search(loop.draft.source.text):
@@ -90,7 +90,7 @@ def _calls_in(statements: list[Statement]) -> str:
 
 
 def _reports_last_micro_batch(
-    loop: PlainLoop, batches: Batches, cadence: Cadence, plan: GuardPlan
+    loop: PlainLoop, batches: BatchSource, cadence: Cadence, plan: GuardPlan
 ) -> bool:
     later = [s for guard in plan.guards if guard.signal is Signal.CLOSES for s in guard.statements]
     values = {key for s in batches.feeding if cadence.reads_data(s) for key in written(s)}

@@ -15,7 +15,7 @@ _COUNTING = ("range", "trange", "count")
 
 
 @dataclass
-class Batches:
+class BatchSource:
     """With `has_own_fetch`, each pass takes a batch in its body. Otherwise the header yields it.
 
     `index` is the header's count of passes, from `start`, and `targets` are the header's other
@@ -34,12 +34,12 @@ class Batches:
     is_length_assumed: bool = False
 
 
-def batches_of(loop: PlainLoop) -> Batches:
+def batches_of(loop: PlainLoop) -> BatchSource:
     roots = {Use(b.at.statement, b.spelling) for b in loop.backwards if b.spelling}
     inputs = list(loop.flow.trace(roots, lambda _, found: found.statement in loop.scope))
     fetched = {fetch.at.node for fetch in only(Fetch, loop.all_events)}
     sources = [use for use in inputs if use.expression in fetched or _draws(use.expression)]
-    batches = Batches({use.statement for use in inputs}, sources)
+    batches = BatchSource({use.statement for use in inputs}, sources)
     header = loop.statement
     if isinstance(header, nodes.For):
         if getattr(header.cst, "asynchronous", None):
@@ -65,7 +65,9 @@ def _draws(expression: Expression) -> bool:
     return isinstance(expression, Call) and vocabulary.drawing(last_name(expression))
 
 
-def _read_header(loop: PlainLoop, header: nodes.For, batches: Batches, inputs: list[Use]) -> None:
+def _read_header(
+    loop: PlainLoop, header: nodes.For, batches: BatchSource, inputs: list[Use]
+) -> None:
     source, numbering = _unwrapped(loop, header.iterable)
     batches.targets = written(header)
     if numbering:
@@ -110,7 +112,7 @@ def _wrapped_by(expression: Expression) -> Expression | None:
     return None
 
 
-def _read_numbering(loop: PlainLoop, header: nodes.For, call: Call, batches: Batches) -> None:
+def _read_numbering(loop: PlainLoop, header: nodes.For, call: Call, batches: BatchSource) -> None:
     start = call.arguments[1] if call.arguments[1:] else dict(call.keywords).get("start")
     if start and start.code not in ("0", "1"):
         raise loop.refusal(header, f"the loop's index starts at `{start.code}`, not at 0 or 1")
@@ -121,7 +123,7 @@ def _read_numbering(loop: PlainLoop, header: nodes.For, call: Call, batches: Bat
 
 
 def _read_range(
-    loop: PlainLoop, header: nodes.For, call: Call, batches: Batches, inputs: list[Use]
+    loop: PlainLoop, header: nodes.For, call: Call, batches: BatchSource, inputs: list[Use]
 ) -> None:
     picks = _depend_on(loop, _selectors(inputs, batches), batches.targets)
     bounds = [Use(header, bound) for bound in call.arguments]
@@ -159,7 +161,9 @@ def _is_per_epoch(expression: Expression) -> bool:
     return vocabulary.batches_per_epoch(last_name(expression))
 
 
-def _read_loader(loop: PlainLoop, header: nodes.For, source: Expression, batches: Batches) -> None:
+def _read_loader(
+    loop: PlainLoop, header: nodes.For, source: Expression, batches: BatchSource
+) -> None:
     origins = loop.flow.trace([Use(header, source)], lambda use, _: use.expression is source)
     limits = (e for _, e in origins if isinstance(e, Call) and e.arguments)
     if any(last_name(e) in ("islice", "enumerate", *_COUNTING) for e in limits):
@@ -199,7 +203,7 @@ def _is_endless(loop: PlainLoop, maker: Call) -> bool:
     return bool(helper and helper.is_generator) or names.endless(name) or name in ("zip", "chain")
 
 
-def _selectors(inputs: list[Use], batches: Batches) -> list[Use]:
+def _selectors(inputs: list[Use], batches: BatchSource) -> list[Use]:
     """The subscripts, and the arguments of fetches, that choose which data the loss is given."""
     fetches = [use for use in batches.sources if last_name(use.expression) != "next"]
     indexes = [Use(s, e.index) for s, e in inputs if isinstance(e, nodes.Subscript)]
@@ -211,7 +215,7 @@ def _depend_on(loop: PlainLoop, roots: list[Use], keys: set[str]) -> bool:
     return any(variable(expression) in keys for _, expression in origins)
 
 
-def _require_new_data(loop: PlainLoop, batches: Batches, inputs: list[Use]) -> None:
+def _require_new_data(loop: PlainLoop, batches: BatchSource, inputs: list[Use]) -> None:
     header = loop.statement
     if not batches.sources:
         reason = "the loop takes no new batch on each pass, so there is nothing to accumulate"
@@ -231,7 +235,7 @@ def _require_new_data(loop: PlainLoop, batches: Batches, inputs: list[Use]) -> N
         raise loop.refusal(header, "a count of the loop's passes selects its batch")
 
 
-def _require_no_carried_state(loop: PlainLoop, batches: Batches) -> None:
+def _require_no_carried_state(loop: PlainLoop, batches: BatchSource) -> None:
     """A recurrent state ties each batch to the last, so two small ones are not one large one."""
     for forward in only(Forward, loop.all_events):
         statement, call = forward.at.statement, forward.at.node

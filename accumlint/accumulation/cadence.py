@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.batches import Batches, is_loader_length
+from accumlint.accumulation.batches import BatchSource, is_loader_length
 from accumlint.accumulation.flow import (
     Use,
     addend,
@@ -49,7 +49,7 @@ class Cadence:
     `lr *= decay`. `tallies` are the counters that only serve to average over batches.
     """
 
-    def __init__(self, loop: PlainLoop, batches: Batches) -> None:
+    def __init__(self, loop: PlainLoop, batches: BatchSource) -> None:
         self._loop, self._batches, self._flow = loop, batches, loop.flow
         forwards = {f.at.node for backward in loop.backwards for f in backward.loss.forwards}
         self._data_sources = forwards | {use.expression for use in batches.sources}

@@ -2,7 +2,7 @@
 
 from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import argument_for, read, variable, written
-from accumlint.accumulation.guards import Guard, GuardPlan, Signal
+from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
@@ -62,11 +62,11 @@ def can_precede_loop(loop: PlainLoop, clear: Statement) -> bool:
                 return False
 
 
-def _updates(loop: PlainLoop, plan: GuardPlan) -> list[Guard]:
+def _updates(loop: PlainLoop, plan: GuardPlan) -> list[GuardedBlock]:
     return [guard for guard in plan.guards if loop.has(guard.statements, Step)]
 
 
-def _is_one_update_per_pass(updates: list[Guard]) -> bool:
+def _is_one_update_per_pass(updates: list[GuardedBlock]) -> bool:
     """Several guards may hold a step only as the arms of one `if`."""
     parents = {guard.statements[0].parent for guard in updates}
     blocks = {id(guard.statements[0].siblings) for guard in updates}

@@ -7,9 +7,9 @@ from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.counting import Counting
 from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import Use
-from accumlint.accumulation.guards import Guard, GuardPlan, Signal
+from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.outcome import Accumulated, Refusal
-from accumlint.accumulation.pacing import Pacing
+from accumlint.accumulation.pacing import WindowSignals
 from accumlint.accumulation.plain_loop import PlainLoop, plain_loop
 from accumlint.accumulation.steps import parse_steps
 from accumlint.accumulation.syncing import replicated_models
@@ -80,7 +80,7 @@ class _Conversion:
             Signal.OPENS: f"{index} == 0",
             Signal.CLOSES: f"{index} == {n} - 1",
         }
-        pacing = Pacing(self._loop, self._block, formulas, set(formulas))
+        pacing = WindowSignals(self._loop, self._block, formulas, set(formulas))
         self._write_body(pacing)
         pacing.declare(self._plan.guards, at_top=False)
         is_counted = self._plan.guards or self._models
@@ -100,7 +100,7 @@ class _Conversion:
             is_single = len(users) == 1 and users[0].function is loop.function
             if is_single and not (self._models and signal is Signal.CLOSES):
                 inline.add(signal)
-        pacing = Pacing(loop, self._block, formulas, inline)
+        pacing = WindowSignals(loop, self._block, formulas, inline)
         self._write_body(pacing)
         pacing.declare(plan.guards, at_top=counting.is_index_reused)
         counting.write(clears or self._clears_for_a_clean_start())
@@ -124,7 +124,7 @@ class _Conversion:
             )
         return clears
 
-    def _write_body(self, pacing: Pacing) -> None:
+    def _write_body(self, pacing: WindowSignals) -> None:
         loop, draft = self._loop, self._draft
         for use in (*self._losses, *self._addends):
             losses.divide(loop, use, pacing.spell(Signal.SIZE, use.statement))
@@ -139,7 +139,7 @@ class _Conversion:
             closes = pacing.spell(Signal.CLOSES, statement)
             draft.declare(statement, f"{model.code}.require_backward_grad_sync = {closes}")
 
-    def _convert(self, use: Use, unit: Unit, pacing: Pacing) -> None:
+    def _convert(self, use: Use, unit: Unit, pacing: WindowSignals) -> None:
         code, n = use.expression.code, self._length.spelling
         if unit is Unit.INDEX:
             self._draft.replace(use.expression, pacing.spell(Signal.NUMBER, use.statement))
@@ -148,7 +148,7 @@ class _Conversion:
         else:
             replace_grouped(self._loop, use, f"({code} + {n} - 1) // {n}")
 
-    def _write_guard(self, guard: Guard, test: str) -> None:
+    def _write_guard(self, guard: GuardedBlock, test: str) -> None:
         draft, first = self._draft, guard.statements[0]
         rows = draft.extent(guard.statements)
         lifted: list[Line] = []

@@ -1,6 +1,6 @@
 """For a loop over batches: the count that tells where in its window each one stands."""
 
-from accumlint.accumulation.batches import Batches
+from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import written
 from accumlint.accumulation.guards import Signal
@@ -16,7 +16,7 @@ class Counting:
     Without one, a counter runs on across the function's epochs, so that no batch is lost.
     """
 
-    def __init__(self, loop: PlainLoop, batches: Batches, n: str) -> None:
+    def __init__(self, loop: PlainLoop, batches: BatchSource, n: str) -> None:
         assert isinstance(loop.statement, nodes.For)
         self._loop, self._header, self._batches, self._n = loop, loop.statement, batches, n
         around = [s for s in self._header.ancestors() if isinstance(s, nodes.Loop)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.batches import Batches
+from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence, Rate
 from accumlint.accumulation.flow import changed, read, written
 from accumlint.accumulation.plain_loop import PlainLoop, enter
@@ -24,7 +24,7 @@ class Signal(Enum):
 
 
 @dataclass(eq=False)
-class Guard:
+class GuardedBlock:
     """Neighbours that run under one test. Those `lifted` from among them go before it."""
 
     signal: Signal
@@ -40,13 +40,13 @@ class GuardPlan:
     """`rates` has every statement that was judged on its own."""
 
     def __init__(
-        self, loop: PlainLoop, batches: Batches, cadence: Cadence, block: list[Statement]
+        self, loop: PlainLoop, batches: BatchSource, cadence: Cadence, block: list[Statement]
     ) -> None:
         self._loop, self._cadence = loop, cadence
         self._feeding = batches.feeding - cadence.state
         self._used_by_loss: set[str] = set()
         self._deferred: set[str] = set()
-        self.guards: list[Guard] = []
+        self.guards: list[GuardedBlock] = []
         self.rates: dict[Statement, Rate] = {}
         self._has_stepped = False
         self._around_backward(block)
@@ -87,7 +87,7 @@ class GuardPlan:
             self._sort(carrier.final, Signal.CLOSES)
 
     def _sort(self, block: list[Statement], signal: Signal) -> None:
-        guard: Guard | None = None
+        guard: GuardedBlock | None = None
         passed: list[Statement] = []
         for statement in block:
             rate = self._judge(statement, signal)
@@ -96,7 +96,7 @@ class GuardPlan:
             if rate is Rate.UPDATE:
                 can_join = guard and guard.signal is when and not (is_early and passed)
                 if not (guard and can_join and self._absorbs(guard, passed)):
-                    guard = Guard(when, [])
+                    guard = GuardedBlock(when, [])
                     self.guards.append(guard)
                 guard.statements.append(statement)
                 passed = []
@@ -148,9 +148,9 @@ class GuardPlan:
         for block in statement.blocks:
             self._sort(block, signal)
 
-    def _absorbs(self, guard: Guard, passed: list[Statement]) -> bool:
+    def _absorbs(self, guard: GuardedBlock, passed: list[Statement]) -> bool:
         """Take in the statements between two of the guard's, or lift them out of its way."""
-        trial = Guard(guard.signal, [*guard.statements])
+        trial = GuardedBlock(guard.signal, [*guard.statements])
         for statement in passed:
             inner = self._loop.flow.within([statement])
             if self.rates[statement] is Rate.EITHER and not any(map(written, inner)):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.batches import Batches
+from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.draft import Line
 from accumlint.accumulation.flow import Use, addend, inputs, read, uses, variable, written
@@ -28,7 +28,7 @@ class InnerLoop:
     loss: str = ""
 
 
-def stretch_of(loop: PlainLoop, batches: Batches, cadence: Cadence) -> list[Statement]:
+def stretch_of(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list[Statement]:
     """From the first statement that the loss is computed from, to the last backward."""
     needed = {s for s in batches.feeding if cadence.reads_data(s) or _uses_weights(s)}
     block = loop.statement.body

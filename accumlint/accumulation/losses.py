@@ -1,7 +1,7 @@
 """Dividing the loss, so that a window's gradients add up to the large batch's."""
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.batches import Batches
+from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.flow import Use, calls, children, inputs, parent_of
 from accumlint.accumulation.plain_loop import PlainLoop
@@ -15,7 +15,7 @@ _NOT_ADDITIVE = ("sqrt", "norm", "log", "log10", "exp", "max", "min", "median", 
 _WEIGHTED_MEANS = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
 
 
-def mean_losses(loop: PlainLoop, batches: Batches, cadence: Cadence) -> list[Use]:
+def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list[Use]:
     """The losses to divide. Sums over samples add up to the large batch's as they are."""
     penalties = [s for s in batches.feeding if _is_penalty(s)]
     sums_data = any(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from accumlint.accumulation.flow import Use
-from accumlint.accumulation.guards import Guard, Signal
+from accumlint.accumulation.guards import GuardedBlock, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
 from accumlint.program.nodes import Call, Def, Statement
@@ -21,7 +21,7 @@ _DEFAULTS = {
 }
 
 
-class Pacing:
+class WindowSignals:
     """`formulas` spells each signal within `block`. Those not `inline` are given a variable."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Pacing:
         self._users[signal].append(statement)
         return self._names[signal]
 
-    def declare(self, guards: list[Guard], *, at_top: bool) -> None:
+    def declare(self, guards: list[GuardedBlock], *, at_top: bool) -> None:
         """Write the helpers' new parameters, and each variable before its first use or guard."""
         heads = {s: guard.statements[0] for guard in guards for s in guard.members}
         for signal in (signal for signal in reversed(Signal) if signal in self._users):

@@ -8,6 +8,7 @@ from accumlint.accumulation.draft import Draft
 from accumlint.accumulation.flow import Flow, Use, calls, variable, written
 from accumlint.accumulation.outcome import Refusal
 from accumlint.checker.analysis import Analysis
+from accumlint.checker.judging import own_statement
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Def, Statement
@@ -62,7 +63,7 @@ def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
     statement = _chosen(analysis, draft, line)
     loop = PlainLoop(analysis, Flow(analysis.effects), draft, statement)
     for event in (event for timeline in analysis.timelines for event in timeline.events):
-        own = analysis.own_statement(event)
+        own = own_statement(analysis.effects, event)
         is_called = isinstance(statement, Def) and event.at.path[0].function is statement
         if own and own is not statement and (is_called or statement in event.at.path):
             loop.events[own].append(event)
@@ -119,7 +120,7 @@ def _require_plain_updates(loop: PlainLoop) -> None:
             is_one_batch = first.at.micro_batch == second.at.micro_batch
             if is_one_batch and isinstance(first, Step) and isinstance(second, Backward):
                 raise loop.refusal(
-                    analysis.own_statement(second) or loop.statement,
+                    own_statement(analysis.effects, second) or loop.statement,
                     "this backward follows an update on the same batch, as in a GAN,"
                     " so there is no one window for both",
                 )

@@ -1,6 +1,5 @@
 """Whether the rewritten loop does once per window what the original did once per batch."""
 
-import re
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +8,7 @@ from accumlint.accumulation.cadence import PER_UPDATE
 from accumlint.accumulation.outcome import Refusal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.checker.analysis import Analysis
+from accumlint.checker.proof import loses_a_comment
 from accumlint.config import catalogue
 from accumlint.program.nodes import Call, Node, last_name
 from accumlint.program.parsed import ParseError
@@ -19,7 +19,6 @@ from accumlint.timeline.training import training_in
 from accumlint.timeline.windows import Window
 
 _UNFLUSHED_TAIL = "ACC106"
-_COMMENT = re.compile(r"#[^\r\n]*")
 
 
 def with_every_rule(analysis: Analysis) -> Analysis:
@@ -39,7 +38,7 @@ def prove(loop: PlainLoop, source: Source, *, drops_tail: bool) -> None:
         raise _unproved(loop, "it would not parse") from None
     if _compiles(original) and not _compiles(source):
         raise _unproved(loop, "it would not compile")
-    if _comments(original) - _comments(source):
+    if loses_a_comment(original, source):
         raise _unproved(loop, "it would lose a comment")
     old, new = (Counter(code for code, _ in analysis.faults) for analysis in (before, after))
     for (code, _), fault in after.faults.items():
@@ -105,10 +104,6 @@ def _backward_calls(analysis: Analysis) -> list[Node]:
         if isinstance(call, Call)
         if last_name(call).endswith("backward") or analysis.effects.role_of(call) == "backward"
     ]
-
-
-def _comments(source: Source) -> Counter[str]:
-    return Counter(text.strip() for text in _COMMENT.findall(source.text))
 
 
 def _compiles(source: Source) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.batches import Batches, is_loader_length
+from accumlint.accumulation.batches import BatchSource, is_loader_length
 from accumlint.accumulation.cadence import Cadence, is_handoff
 from accumlint.accumulation.flow import (
     Use,
@@ -39,7 +39,7 @@ class Units:
     """`converted` has the expressions to rewrite, and `reached` all that steers training."""
 
     def __init__(
-        self, loop: PlainLoop, batches: Batches, cadence: Cadence, plan: GuardPlan
+        self, loop: PlainLoop, batches: BatchSource, cadence: Cadence, plan: GuardPlan
     ) -> None:
         self._loop, self._batches, self._cadence, self._flow = loop, batches, cadence, loop.flow
         self.converted: dict[Use, Unit] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
-from accumlint.checker.judging import Judge, Key, own_statement
+from accumlint.checker.judging import Judge, Key
 from accumlint.config import catalogue
 from accumlint.config.context import Context
 from accumlint.program import nodes
@@ -68,9 +68,6 @@ class Analysis:
             if current.loop.statement not in self.effects.foreign:
                 return current.loop.statement or event.at.path[0].function
         return None
-
-    def own_statement(self, event: Event) -> nodes.Statement | None:
-        return own_statement(self.effects, event)
 
     def unread_loops(self) -> Iterator[tuple[nodes.Statement, str]]:
         """The loops that call backward but were not understood, each with the reason."""

@@ -31,7 +31,7 @@ def proved_fix(before: Analysis, key: Key, *, unsafe: bool) -> tuple[Fix, Analys
 
 
 def _first_proved(before: Analysis, key: Key, unsafe: bool) -> tuple[Fix, Analysis] | None:
-    for repair in candidates(before, before.faults[key]):
+    for repair in _candidates(before, before.faults[key]):
         if repair.safe or unsafe:
             with suppress(ParseError):
                 after = _edited(before, repair.edits)
@@ -66,7 +66,7 @@ def _on_lines_of_their_own(before: Analysis, key: Key, unsafe: bool) -> tuple[Fi
     return replace(fix, edits=edits), after
 
 
-def candidates(analysis: Analysis, fault: Fault) -> Iterator[Repair]:
+def _candidates(analysis: Analysis, fault: Fault) -> Iterator[Repair]:
     tried = set()
     with suppress(Unfixable):
         bench = Workbench(Layout(analysis.program), analysis.effects, analysis.timelines)

@@ -11,7 +11,7 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
-from accumlint.replay.signature import course_of
+from accumlint.replay.signature import signature_of
 from accumlint.rule_api.faults import Fault
 from accumlint.timeline.events import Event, Unknown, only
 from accumlint.timeline.timeline import Timeline
@@ -20,7 +20,7 @@ from accumlint.timeline.training import training_in
 Key = tuple[str, nodes.Node]
 
 
-# Each further try costs a replay for every flag, and hardly ever ends otherwise.
+# A fault that was refuted in this many variants is dropped: each try costs a replay per flag.
 _MOST_REFUTATIONS = 3
 
 
@@ -58,11 +58,15 @@ class Judge:
         return self._judged[variant]
 
     def is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
-        """Two flags may be two names for one setting, so a fault must survive turning any one."""
+        """Whether turning any one flag makes the fault go away.
+
+        Two flags may be one setting: with `if args.fp16: scale` and `if use_amp: unscale`, the
+        replay in which only the first is true never happens.
+        """
         fault = self.faults_in(variant)[key]
         if fault.stands_alone:
             return False
-        # What refuted a fault once mostly does so again, which saves a replay for each other flag.
+        # Flags that refuted another fault are tried first, which often saves all other replays.
         likely = [flag for flag in variant.deciding if flag in self._refuting_flags]
         others = (exploration.neighbours(variant, flags) for flags in (likely, variant.deciding))
         for other in chain.from_iterable(others):
@@ -75,15 +79,15 @@ class Judge:
         return False
 
     def _only_doubts(self, variant: Variant, other: Variant) -> bool:
-        """Whether the other replay only adds calls that nothing but a guess links to gradients."""
+        """Whether the other replay differs only by unread calls, as `if verbose: show(net)`."""
 
         def definite(timeline: Timeline) -> Timeline:
             guesses = only(Unknown, timeline.events)
             idle = {e for e in guesses if not self._effects.of([e.at.statement]) & Effect.EVENTS}
             return replace(timeline, events=tuple(e for e in timeline.events if e not in idle))
 
-        return other.course != variant.course and (
-            course_of(definite(other.timeline)) == course_of(definite(variant.timeline))
+        return other.signature != variant.signature and (
+            signature_of(definite(other.timeline)) == signature_of(definite(variant.timeline))
         )
 
     def _place_of(self, event: Event) -> nodes.Node | None:

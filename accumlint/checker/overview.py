@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
+from accumlint.checker.judging import own_statement
 from accumlint.checker.reporter import Reporter
 from accumlint.program import nodes
 from accumlint.replay.entries import Variant
@@ -44,7 +45,7 @@ _Call = tuple[type[Event], tuple[nodes.Node, ...]]
 
 
 @dataclass(frozen=True)
-class Replay:
+class VariantOverview:
     """One way through a loop. `settings` has the flags in which it differs from the first."""
 
     settings: tuple[str, ...]
@@ -55,7 +56,7 @@ class Replay:
 @dataclass(frozen=True)
 class LoopOverview:
     offset: int
-    replays: tuple[Replay, ...]
+    replays: tuple[VariantOverview, ...]
     findings: tuple[Label, ...]
 
 
@@ -67,7 +68,7 @@ class Overview:
 
 def overview_of(analysis: Analysis) -> Overview:
     report = Reporter(analysis).report()
-    replays: dict[nodes.Statement, dict[object, Replay]] = defaultdict(dict)
+    replays: dict[nodes.Statement, dict[object, VariantOverview]] = defaultdict(dict)
     for variant in (v for found in analysis.explorations for v in found.variants):
         for loop, updates in _updates_by_loop(analysis, variant).items():
             replay = _replay(analysis, variant, updates)
@@ -106,7 +107,7 @@ def _updates_by_loop(analysis: Analysis, variant: Variant) -> dict[nodes.Stateme
     return found
 
 
-def _replay(analysis: Analysis, variant: Variant, updates: list[Update]) -> Replay:
+def _replay(analysis: Analysis, variant: Variant, updates: list[Update]) -> VariantOverview:
     longest = max(updates, key=lambda update: update.length)
     windows = _windows_to_show(variant, longest)
     columns = [micro_batch for window in windows for micro_batch in window.micro_batches]
@@ -129,7 +130,7 @@ def _replay(analysis: Analysis, variant: Variant, updates: list[Update]) -> Repl
     lengths = tuple(len(window.micro_batches) for window in windows if window.micro_batches)
     rows = tuple(_rows(analysis, shown, columns))
     settings = tuple(_setting(flag, value) for flag, value in variant.presets.items())
-    return Replay(settings, tuple(dict.fromkeys(facts)), Evidence(caption, lengths, rows))
+    return VariantOverview(settings, tuple(dict.fromkeys(facts)), Evidence(caption, lengths, rows))
 
 
 def _windows_to_show(variant: Variant, update: Update) -> list[Window]:
@@ -279,7 +280,7 @@ def _call(event: Event) -> str:
 
 
 def _line_of(analysis: Analysis, event: Event) -> str:
-    statement = analysis.own_statement(event)
+    statement = own_statement(analysis.effects, event)
     return _line(analysis, statement) if statement else "?"
 
 

@@ -10,6 +10,7 @@ from accumlint.checker.judging import Key
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
 from accumlint.rule_api.faults import Repair
+from accumlint.text.source import Source
 from accumlint.timeline.events import (
     AverageUpdate,
     Backward,
@@ -55,7 +56,7 @@ class Outcome:
 
 def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
     """The fault is gone, no other has come, and no update of any replay is the worse for it."""
-    if _comments(before) - _comments(after):
+    if loses_a_comment(before.program.source, after.program.source):
         return False
     kept = {statement.cst for statement in after.effects.statements}
     edited = {s for s in before.effects.statements if s.cst not in kept and not s.blocks}
@@ -83,7 +84,7 @@ def _distinct(variants: list[Variant]) -> list[Variant]:
     """Most flags change nothing that happens, and one replay then stands for all of them."""
     distinct: list[Variant] = []
     for variant in variants:
-        if all(variant.course != other.course for other in distinct):
+        if all(variant.signature != other.signature for other in distinct):
             distinct.append(variant)
     return distinct
 
@@ -107,8 +108,9 @@ def _trains_as_promised(before: Timeline, after: Timeline, repair: Repair) -> bo
     return is_no_worse and (repair.goal is None or repair.goal(before, after))
 
 
-def _comments(analysis: Analysis) -> Counter[str]:
-    return Counter(text.strip() for text in _COMMENT.findall(analysis.program.source.text))
+def loses_a_comment(before: Source, after: Source) -> bool:
+    old, new = (Counter(map(str.strip, _COMMENT.findall(s.text))) for s in (before, after))
+    return bool(old - new)
 
 
 def _is_no_worse(before: Timeline, after: Timeline, repair: Repair) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.fix_search import proved_fix
-from accumlint.checker.judging import Key
+from accumlint.checker.judging import Key, own_statement
 from accumlint.config import catalogue
 from accumlint.program import nodes
 from accumlint.rule_api.faults import Fault
@@ -53,7 +53,7 @@ class Reporter:
 
     def _suppressing(self, code: str, fault: Fault) -> list[Suppression]:
         """The comments for this rule on any line of the flagged statement or test."""
-        statement = self._analysis.own_statement(fault.event)
+        statement = own_statement(self._analysis.effects, fault.event)
         if not (statement and self._suppressions):
             return []
         spans = [self._span(statement)]

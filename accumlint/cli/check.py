@@ -116,7 +116,9 @@ def check(
     _refuse_conflicts(output_format, reads_stdin)
     action = Action.IGNORE if add_ignore else Action.FIX if fix or diff else Action.CHECK
     writes = action is not Action.CHECK and not diff
-    run = _Run(Options(select=select or None, **others), action, writes, cache=not no_cache)
+    run = _CheckCommand(
+        Options(select=select or None, **others), action, writes, cache=not no_cache
+    )
     output = Output(
         FORMATS[output_format], action, diff, statistics, verbose, reads_stdin and writes
     )
@@ -146,7 +148,7 @@ def _refuse_conflicts(output_format: str, reads_stdin: bool) -> None:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _CheckCommand:
     options: Options
     action: Action
     writes: bool

@@ -15,7 +15,7 @@ from accumlint.reports.text import counted
 from accumlint.runner.jobs import Action
 
 if TYPE_CHECKING:
-    from accumlint.runner.baseline import Comparison
+    from accumlint.runner.baseline import BaselineMatch
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Output:
         fails = any(not result.passed or (self.diff and result.unfixed) for result in results)
         return ExitStatus.FINDINGS if fails else ExitStatus.CLEAN
 
-    def compared(self, comparison: Comparison) -> ExitStatus:
+    def compared(self, comparison: BaselineMatch) -> ExitStatus:
         self._remark(summary.stale_entries(comparison.stale), stderr=True)
         return self.findings(comparison.results, known=comparison.known)
 

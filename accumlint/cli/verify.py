@@ -16,7 +16,7 @@ from accumlint.reports.text import Style, paint
 if TYPE_CHECKING:
     import torch
 
-    from accumlint.runtime.comparison import Comparison
+    from accumlint.runtime.comparison import Deviation
     from accumlint.runtime.fixture import Fixture
     from accumlint.runtime.verdict import Verdict
 
@@ -221,7 +221,7 @@ def _findings_cell(fixture: "Fixture") -> str:
     return ",".join(fixture.expected_codes).replace(",ACC", ",") or "-"
 
 
-def _comparison_cell(comparison: "Comparison") -> str:
+def _comparison_cell(comparison: "Deviation") -> str:
     if comparison.matches:
         return f"match {comparison.largest_error:.0e}"
     text = " ".join(" ".join(comparison.differences).split())

@@ -14,10 +14,10 @@ from accumlint.config.settings import Resolver, Settings
 from accumlint.reports import diff
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import Style, counted, paint, visible
-from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Plan
+from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, RunRequest
 from accumlint.runtime.observing.judgement import Status
 from accumlint.runtime.observing.observation import Observation, observe
-from accumlint.runtime.observing.process import Run, run_script
+from accumlint.runtime.observing.process import ScriptRun, run_script
 from accumlint.runtime.observing.report import render
 from accumlint.runtime.observing.static_hints import window_spellings
 from accumlint.text.findings import Report
@@ -86,7 +86,7 @@ def _try_out(request: Request, source: Source, settings: Settings, name: str) ->
         return result
 
     file, argv = str(request.path.absolute()), [str(request.path), *request.arguments]
-    plan = Plan(file, source.text, argv, request.updates, inspected(window_spellings))
+    plan = RunRequest(file, source.text, argv, request.updates, inspected(window_spellings))
     show(paint(f"Running {name} for {counted(request.updates, 'update')}", Style.BOLD) + "\n\n")
     run = run_script(plan, timeout=request.timeout, hides_gpus=request.hides_gpus)
     observation = inspected(lambda analysis: observe(analysis, file, run.records))
@@ -99,14 +99,14 @@ def _try_out(request: Request, source: Source, settings: Settings, name: str) ->
     return _Outcome(status, _summary(run, observation, is_faulty))
 
 
-def _why_unobserved(run: Run, observation: Observation, is_faulty: bool) -> str:
+def _why_unobserved(run: ScriptRun, observation: Observation, is_faulty: bool) -> str:
     # Updates that stop for a known fault are an observation, and no failure to make one.
     if run.ending is Ending.STALLED and not (observation.updates and is_faulty):
         return f"no update was seen in {LONGEST_WINDOW:,} backward passes"
     return run.cause or ("" if observation.updates else _NO_UPDATE)
 
 
-def _summary(run: Run, observation: Observation, is_faulty: bool) -> str:
+def _summary(run: ScriptRun, observation: Observation, is_faulty: bool) -> str:
     devices = " and ".join(sorted({update.step.device for update in observation.updates}))
     seen = f"{counted(len(observation.updates), 'update')} on {devices}"
     if run.ending is Ending.FINISHED:

@@ -13,7 +13,7 @@ from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
 from accumlint.timeline.windows import Update
 
-Mending = tuple[str, Edits]
+GuardFix = tuple[str, Edits]
 
 
 def has_whole_windows(faulty: Timeline, before: Timeline, after: Timeline) -> bool:
@@ -58,9 +58,9 @@ def counter_of(guard: Guard) -> nodes.Expression | None:
     return counter
 
 
-def mendings(bench: Workbench, event: Event, guard: Guard) -> Iterator[Mending]:
+def guard_fixes(bench: Workbench, event: Event, guard: Guard) -> Iterator[GuardFix]:
     holder = guard.path[-1]
-    ways: tuple[Callable[[Workbench, Guard, nodes.If], Iterator[Mending]], ...]
+    ways: tuple[Callable[[Workbench, Guard, nodes.If], Iterator[GuardFix]], ...]
     ways = (_regroup, _invert, _count, _count_batches, _remove)
     if not isinstance(holder, nodes.If):
         return
@@ -77,7 +77,7 @@ def mendings(bench: Workbench, event: Event, guard: Guard) -> Iterator[Mending]:
             yield from way(bench, guard, holder)
 
 
-def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     remainder = guard.period.operation
     total = bench.parent_of(remainder) if remainder else None
     if remainder and isinstance(total, nodes.Binary) and total.operator == "+":
@@ -85,7 +85,7 @@ def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mendi
         yield "Put the sum in parentheses", rewriting.replace(bench, total, code)
 
 
-def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     remainder, test = guard.period.operation, holder.test
     if not (remainder and guard.period.is_remainder):
         return
@@ -103,7 +103,7 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mendin
                 yield "Update when the remainder is 0", rewriting.replace(bench, test, code)
 
 
-def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     counter, layout = counter_of(guard), bench.layout
     if not isinstance(counter, nodes.Name | nodes.Attribute):
         return
@@ -119,7 +119,7 @@ def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending
         yield "Reset the counter", (layout.insert_after(holder.then[-1], [f"{counter.code} = 0"]),)
 
 
-def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     """Lightning's `global_step` counts updates, and its step is handed the batch's index."""
     counter, function = counter_of(guard), holder.function
     for parameter in function.parameters if function and counter else ():
@@ -127,6 +127,10 @@ def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator
             yield f"Test `{parameter.name}`", rewriting.replace(bench, counter, parameter.name)
 
 
-def _remove(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Mending]:
+def _remove(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     if len(holder.then) == 1:
         yield "Step on every micro-batch", relocation.unwrap(bench, holder)
+
+
+# The names under which rule packs know these.
+Mending, mendings = GuardFix, guard_fixes

@@ -18,8 +18,8 @@ from accumlint.timeline.windows import Window
 
 
 @dataclass(frozen=True)
-class _Load:
-    """What is taken out for an event, and what of it is put back: all but a window's guard."""
+class _Move:
+    """For `if i % n == 0: clear()`, the `if` is `removed` and only the call is `carried`."""
 
     removed: Statement
     carried: Statement
@@ -30,8 +30,8 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
     """Move calls, with their conditions, to each update that the last of them serves."""
     main = events[-1]
     served = list(anchors.served_windows(bench.timelines, main))
-    loads = _loads(bench.effects, events)
-    _require_all_steps_seen(bench, loads[-1], [window for _, window in served])
+    moves = _moves(bench.effects, events)
+    _require_all_steps_seen(bench, moves[-1], [window for _, window in served])
     for depth in range(0 if isinstance(main, Clear) else 1, 3):
         found = {}
         for timeline, window in served:
@@ -41,21 +41,21 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
             else:
                 found[anchors.start_of_update(bench.effects, place, main)] = window
         with suppress(Unfixable):
-            edits = _take_out(bench, loads)
+            edits = _take_out(bench, moves)
             for place in anchors.one_per_block(found, last=after):
                 if isinstance(main, Clear):
                     _require_gradients_unneeded(bench.effects, place, found[place])
                 elif not after:
                     _require_gradients_final(place, found[place])
-                lines = _lines_at(bench, loads, place, found[place])
+                lines = _lines_at(bench, moves, place, found[place])
                 edits += (_insert(bench, place, lines, after=after),)
             yield edits
 
 
 def move(bench: Workbench, event: Event, place: Statement, *, after: bool) -> Edits:
     """Move a call, with its conditions, beside a statement of the same function."""
-    (load,) = _loads(bench.effects, [event])
-    return move_statements(bench, [load.removed], place, after=after)
+    (moved_call,) = _moves(bench.effects, [event])
+    return move_statements(bench, [moved_call.removed], place, after=after)
 
 
 def move_statements(
@@ -86,7 +86,7 @@ def unwrap(bench: Workbench, guard: nodes.If) -> Edits:
 
 def delete(bench: Workbench, event: Event) -> Edits:
     """Delete a call, with the conditions that hold nothing else."""
-    return delete_statement(bench, _loads(bench.effects, [event])[0].removed)
+    return delete_statement(bench, _moves(bench.effects, [event])[0].removed)
 
 
 def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window) -> Edits:
@@ -95,7 +95,7 @@ def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window
     last = (e.at.node for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
     if not {node.code for node in own} <= {node.code for node in last if node not in own}:
         return ()
-    removed = [load.removed for load in _loads(bench.effects, events)]
+    removed = [moved_call.removed for moved_call in _moves(bench.effects, events)]
     is_read = not dependencies.keeps_its_readers(
         bench.effects, list(walk(removed)), window.step.at.statement
     )
@@ -184,19 +184,19 @@ def _insert(bench: Workbench, place: Statement, lines: list[str], *, after: bool
     return (bench.layout.insert_after if after else bench.layout.insert_before)(place, lines)
 
 
-def _take_out(bench: Workbench, loads: list[_Load]) -> Edits:
-    return bench.layout.remove_all([load.removed for load in loads])
+def _take_out(bench: Workbench, moves: list[_Move]) -> Edits:
+    return bench.layout.remove_all([moved_call.removed for moved_call in moves])
 
 
-def _loads(effects: Effects, events: Sequence[Event]) -> list[_Load]:
+def _moves(effects: Effects, events: Sequence[Event]) -> list[_Move]:
     calls = {event.at.statement for event in events}
-    loads = {}
+    moves = {}
     for event in events:
         *around, call = event.at.path
         whole = [*(s for s in around if _holds_only(effects, s, calls)), call]
         paced = {statement for guard in event.at.guards for statement in guard.path}
-        loads[whole[0]] = _Load(whole[0], next((s for s in whole if s not in paced), call), event)
-    return list(loads.values())
+        moves[whole[0]] = _Move(whole[0], next((s for s in whole if s not in paced), call), event)
+    return list(moves.values())
 
 
 def _holds_only(
@@ -223,19 +223,22 @@ def _holds_only(
     return all(map(belongs, walk([statement])))
 
 
-def _lines_at(bench: Workbench, loads: list[_Load], place: Statement, window: Window) -> list[str]:
+def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Window) -> list[str]:
     lines: list[str] = []
-    moved = list(walk([load.carried for load in loads]))
+    moved = list(walk([moved_call.carried for moved_call in moves]))
     step = bench.layout.indent_step(place)
-    for load in loads:
-        conditions = _conditions_left_behind(load, window)
-        is_movable = load.carried.blocks or isinstance(load.carried, nodes.Evaluate | nodes.Assign)
+    for moved_call in moves:
+        conditions = _conditions_left_behind(moved_call, window)
+        is_movable = moved_call.carried.blocks or isinstance(
+            moved_call.carried, nodes.Evaluate | nodes.Assign
+        )
         reading = [*moved, *conditions]
         if not (
-            is_movable and dependencies.means_the_same(bench.effects, reading, load.carried, place)
+            is_movable
+            and dependencies.means_the_same(bench.effects, reading, moved_call.carried, place)
         ):
             raise Unfixable
-        own = bench.layout.lines(load.carried)
+        own = bench.layout.lines(moved_call.carried)
         for header in reversed(conditions.values()):
             own = [header, *(step + line for line in own)]
         lines += own
@@ -247,17 +250,17 @@ def _lines_at(bench: Workbench, loads: list[_Load], place: Statement, window: Wi
         isinstance(s, nodes.If) and gate and gate.condition == s.test.code
         for s in place.ancestors()
     )
-    if gate and not is_under_gate and not any(g.condition for g in loads[-1].event.at.guards):
+    if gate and not is_under_gate and not any(g.condition for g in moves[-1].event.at.guards):
         return [f"if {gate.condition}:", *(step + line for line in lines)]
     return lines
 
 
-def _conditions_left_behind(load: _Load, window: Window) -> dict[nodes.If, str]:
+def _conditions_left_behind(moved_call: _Move, window: Window) -> dict[nodes.If, str]:
     """The `if`s around a moved call that hold more than it, each with a header to repeat."""
-    path = load.event.at.path
+    path = moved_call.event.at.path
     holding = set(_headers(window.step.at.path).values())
-    paced = {guard.path[-1] for guard in load.event.at.guards}
-    around = _headers(path[: path.index(load.removed) + 1])
+    paced = {guard.path[-1] for guard in moved_call.event.at.guards}
+    around = _headers(path[: path.index(moved_call.removed) + 1])
     return {s: header for s, header in around.items() if header not in holding and s not in paced}
 
 
@@ -270,12 +273,15 @@ def _headers(path: tuple[Statement, ...]) -> dict[nodes.If, str]:
     }
 
 
-def _require_all_steps_seen(bench: Workbench, load: _Load, served: list[Window]) -> None:
+def _require_all_steps_seen(bench: Workbench, moved_call: _Move, served: list[Window]) -> None:
     """A step on a path that no replay took would lose the call that is moved."""
     effects = bench.effects
     seen = {s for timeline in bench.timelines for event in timeline.events for s in event.at.path}
     spellings = {nodes.last_name(window.step.spelling) for window in served}
-    scopes = {load.removed.function, *(window.step.at.statement.function for window in served)}
+    scopes = {
+        moved_call.removed.function,
+        *(window.step.at.statement.function for window in served),
+    }
     unseen = (
         statement
         for statement in effects.statements

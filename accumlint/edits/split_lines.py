@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from accumlint.edits.layout import Layout
 from accumlint.program.nodes import Statement
@@ -21,7 +21,7 @@ def line_breaks(layout: Layout, statements: list[Statement]) -> list[Edit]:
 def edits_between(old: Source, new: Source) -> tuple[Edit, ...]:
     """Edits of whole lines."""
     before, after = _lines(old), _lines(new)
-    starts = [0, *accumulate(map(len, before))]
+    starts = [*old.line_starts, len(old.text)]
     return tuple(
         Edit(Span(starts[first], starts[last]), "".join(after[start:end]))
         for kind, first, last, start, end in SequenceMatcher(None, before, after).get_opcodes()

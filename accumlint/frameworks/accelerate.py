@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from accumlint.frameworks import pytorch, windowing
 from accumlint.program import names, nodes
 from accumlint.symbolic import roles, storage
-from accumlint.symbolic.conditions import truth_of
+from accumlint.symbolic.conditions import condition_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
+    Condition,
     Constant,
+    ContextManager,
     Invocation,
-    Items,
-    Manager,
+    ListValue,
     Mode,
     Symbol,
-    Truth,
     Value,
     symbols_in,
 )
@@ -33,7 +33,7 @@ _READ_ONLY = {"gather", "gather_for_metrics", "reduce", "pad_across_processes", 
 
 
 @dataclass
-class _State:
+class _AccelerateState:
     accelerator: Symbol | None = None
     counter: windowing.Counter | None = None
     guard: Guard | None = None
@@ -49,7 +49,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         return call.argument(0, "dataloader")
     if receiver and _is_accelerator(run, receiver):
         return _method(run, receiver, call)
-    if receiver and call.name in ("step", "zero_grad") and run.state(_State).guard:
+    if receiver and call.name in ("step", "zero_grad") and run.state(_AccelerateState).guard:
         return _gated(run, receiver, call)
     return None
 
@@ -61,7 +61,7 @@ def _construct(run: Run, call: Invocation) -> Symbol:
     if isinstance(plugin, Symbol) and plugin.made_by:
         length = plugin.made_by.argument(0, "num_steps")
     is_overridden = "deepspeed_plugin" in call.keywords or (plugin and not length)
-    state = run.state(_State)
+    state = run.state(_AccelerateState)
     state.is_in_sight = not (is_overridden or ("**" in call.keywords and not length))
     state.accelerator = accelerator
     if not state.is_in_sight:
@@ -72,13 +72,13 @@ def _construct(run: Run, call: Invocation) -> Symbol:
 
 
 def _is_accelerator(run: Run, symbol: Symbol) -> bool:
-    if symbol is run.state(_State).accelerator or symbol.annotation == "Accelerator":
+    if symbol is run.state(_AccelerateState).accelerator or symbol.annotation == "Accelerator":
         return True
     return symbol.is_named(names.accelerator) and not symbol.made_by
 
 
 def _method(run: Run, accelerator: Symbol, call: Invocation) -> Value | None:
-    state, name = run.state(_State), call.name
+    state, name = run.state(_AccelerateState), call.name
     if state.accelerator is not accelerator or not state.counter:
         state.accelerator, state.is_in_sight = accelerator, False
         state.counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
@@ -86,7 +86,7 @@ def _method(run: Run, accelerator: Symbol, call: Invocation) -> Value | None:
     if name.startswith("prepare") and first:
         state.prepared.update(symbols_in(call.arguments))
         is_one = len(call.arguments) == 1 and not call.has_unknown_arguments
-        return first if is_one else Items(call.arguments, not call.has_unknown_arguments)
+        return first if is_one else ListValue(call.arguments, not call.has_unknown_arguments)
     if name == "accumulate":
         return _accumulate(run, state, state.counter, accelerator)
     if name == "backward":
@@ -104,26 +104,28 @@ def _method(run: Run, accelerator: Symbol, call: Invocation) -> Value | None:
         return NONE
     if name == "no_sync":
         run.is_distributed = True
-        return Manager(Mode.NO_SYNC)
+        return ContextManager(Mode.NO_SYNC)
     if name in _SAME_OBJECT:
         return first
     return run.unknown() if name in _READ_ONLY else None
 
 
-def _accumulate(run: Run, state: _State, counter: windowing.Counter, accelerator: Symbol) -> Value:
+def _accumulate(
+    run: Run, state: _AccelerateState, counter: windowing.Counter, accelerator: Symbol
+) -> Value:
     owner = run.spelling(-1)
     spelling = owner.code if isinstance(owner, nodes.Name | nodes.Attribute) else "accelerator"
     counter.spelling = f"{spelling}.{_LENGTH}"
     run.sync_switch = None  # it handles `no_sync` itself
     if period := counter.period(run):
         counter.count += 1
-        accelerator.attributes["sync_gradients"] = Truth(counter.closes(run), periods=(period,))
+        accelerator.attributes["sync_gradients"] = Condition(counter.closes(run), periods=(period,))
         state.guard = Guard(period, run.here().node, tuple(run.path), f"{spelling}.sync_gradients")
-    return Manager(Mode.PLAIN)
+    return ContextManager(Mode.PLAIN)
 
 
 def _gated(run: Run, subject: Symbol, call: Invocation) -> Value | None:
-    state = run.state(_State)
+    state = run.state(_AccelerateState)
     assert state.accelerator
     is_scheduler = roles.scheduler_of(run, subject) is not None
     if not (is_scheduler or roles.optimizer_of(run, subject)) or not _is_prepared(state, subject):
@@ -135,13 +137,13 @@ def _gated(run: Run, subject: Symbol, call: Invocation) -> Value | None:
         and maker.keywords.get("step_scheduler_with_optimizer") == Constant(False)
     ):
         return None
-    if truth_of(run, state.accelerator.attributes["sync_gradients"]).value is False:
+    if condition_of(run, state.accelerator.attributes["sync_gradients"]).value is False:
         return NONE
     with windowing.guarded(run, state.guard):
         return pytorch.interpret(run, call)
 
 
-def _is_prepared(state: _State, subject: Symbol) -> bool:
+def _is_prepared(state: _AccelerateState, subject: Symbol) -> bool:
     """Only what was made in sight, and left out of a `prepare` in sight, is surely not."""
     maker = subject.made_by
     if not (maker and state.prepared) or isinstance(maker.callee, storage.Method):

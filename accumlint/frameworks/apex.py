@@ -1,7 +1,7 @@
 """apex's mixed precision, which neither divides the loss nor steps nor clears."""
 
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Invocation, Items, Value
+from accumlint.symbolic.values import Invocation, ListValue, Value
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
@@ -13,5 +13,5 @@ def interpret(run: Run, call: Invocation) -> Value | None:
             return call.inputs[0]
         case "initialize":
             both = [call.argument(0, "models"), call.argument(1, "optimizers")]
-            return Items([value for value in both if value]) if both[1] else both[0]
+            return ListValue([value for value in both if value]) if both[1] else both[0]
     return None

@@ -7,7 +7,7 @@ from accumlint.program import idioms, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import roles
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Function, Invocation, Items, Value
+from accumlint.symbolic.values import Function, Invocation, ListValue, Value
 from accumlint.timeline.events import Clear, Clip, May
 
 
@@ -15,7 +15,7 @@ def gradient(run: Run) -> Value:
     """The value of `p.grad`, after noting that the code uses gradients itself."""
     statement = run.statement
     if idioms.is_none_test_of_gradient(statement):
-        return Items([run.unknown()], complete=False)  # something, and so not None
+        return ListValue([run.unknown()], complete=False)  # something, and so not None
     if idioms.only_measures(statement):
         run.emit_unknown(May.GLANCE | May.MEASURE)
         return run.unknown()

@@ -13,13 +13,13 @@ from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
+    Condition,
     Constant,
-    Entries,
+    DictValue,
     Invocation,
-    Items,
+    ListValue,
     Number,
     Symbol,
-    Truth,
     Value,
 )
 from accumlint.timeline.events import Clear, EngineStep, May, Step
@@ -38,14 +38,14 @@ class _Engine:
 
 
 @dataclass
-class _State:
+class _DeepSpeedState:
     engines: dict[Symbol, _Engine] = field(default_factory=dict)
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     if call.path == "deepspeed.initialize":
         return _initialize(run, call)
-    receiver, engines = call.receiver, run.state(_State).engines
+    receiver, engines = call.receiver, run.state(_DeepSpeedState).engines
     if not receiver:
         return None
     if call.name == "backward" and call.arguments and _looks_like_engine(run, receiver):
@@ -64,18 +64,18 @@ def _initialize(run: Run, call: Invocation) -> Value:
     symbol = Symbol(run.distinct_key("engine"), name="model")
     owned = roles.parameters_of([symbol, *([model] if isinstance(model, Symbol) else [])])
     optimizer = roles.optimizer_of(run, given, certain=True) if isinstance(given, Symbol) else None
-    engine = run.state(_State).engines[symbol] = _Engine(Optimizer(owned))
+    engine = run.state(_DeepSpeedState).engines[symbol] = _Engine(Optimizer(owned))
     config = call.keywords.get("config") or call.keywords.get("config_params")
-    if isinstance(config, Entries) and (length := _window_length(config)):
+    if isinstance(config, DictValue) and (length := _window_length(config)):
         engine.counter = windowing.counter_of(run, length, _LENGTH)
         engine.uses_gradients = _uses_gradients(run, config)
     wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")
     wrapped.role = engine.optimizer if engine.uses_gradients else optimizer
     scheduler = call.keywords.get("lr_scheduler") or run.unknown()
-    return Items([symbol, wrapped, Symbol(f"{symbol.key}.loader", name="loader"), scheduler])
+    return ListValue([symbol, wrapped, Symbol(f"{symbol.key}.loader", name="loader"), scheduler])
 
 
-def _window_length(config: Entries) -> Value | None:
+def _window_length(config: DictValue) -> Value | None:
     length = config.get(_LENGTH)
     if isinstance(length, Constant) or config.get("managed_gradient_accumulation"):
         return None  # "auto", or left to the loop
@@ -86,9 +86,9 @@ def _window_length(config: Entries) -> Value | None:
     return length or (Number.literal(1) if config.complete and not is_derived else None)
 
 
-def _uses_gradients(run: Run, config: Entries) -> bool:
+def _uses_gradients(run: Run, config: DictValue) -> bool:
     zero = config.get("zero_optimization")
-    stage = zero.get("stage") if isinstance(zero, Entries) else zero
+    stage = zero.get("stage") if isinstance(zero, DictValue) else zero
     level = as_number(run, stage or Number.literal(0)).quantity
     return config.complete and level is not None and level.default in (0, 1)
 
@@ -112,7 +112,7 @@ def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
             return NONE
         case "is_gradient_accumulation_boundary" if counter:
             period = counter.period(run)
-            return Truth(counter.closes(run, ahead=1), periods=(period,) if period else ())
+            return Condition(counter.closes(run, ahead=1), periods=(period,) if period else ())
         case "set_gradient_accumulation_boundary":
             engine.counter = None
             return NONE

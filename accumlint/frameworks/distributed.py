@@ -3,7 +3,7 @@
 from accumlint.frameworks import pytorch
 from accumlint.symbolic import conditions, roles
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import NONE, Invocation, Manager, Mode, Symbol, Value
+from accumlint.symbolic.values import NONE, ContextManager, Invocation, Mode, Symbol, Value
 
 _REPLICATED = "DistributedDataParallel"
 _SHARDED = ("FullyShardedDataParallel", "fully_shard")
@@ -20,7 +20,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         return None
     if name == "no_sync":
         run.is_distributed = True
-        return Manager(Mode.NO_SYNC)
+        return ContextManager(Mode.NO_SYNC)
     if name == "set_requires_gradient_sync" and call.inputs:
         run.is_sharded = True
         switch_sync(run, call.inputs[0])
@@ -32,7 +32,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
 
 def switch_sync(run: Run, setting: Value) -> None:
     run.is_distributed = True
-    run.sync_switch = conditions.truth_of(run, setting).value
+    run.sync_switch = conditions.condition_of(run, setting).value
 
 
 def _parameters(model: Symbol) -> Symbol:

@@ -4,7 +4,15 @@ from accumlint.frameworks import pytorch
 from accumlint.program import names
 from accumlint.symbolic import conditions
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Constant, Invocation, Items, Manager, Mode, Symbol, Value
+from accumlint.symbolic.values import (
+    Constant,
+    ContextManager,
+    Invocation,
+    ListValue,
+    Mode,
+    Symbol,
+    Value,
+)
 
 _HALF_PRECISION = (Constant("16-mixed"), Constant("16"))
 
@@ -14,7 +22,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if not (fabric and _is_fabric(fabric)):
         return None
     if call.name.startswith("setup") and call.arguments:
-        return call.arguments[0] if len(call.arguments) == 1 else Items(call.arguments)
+        return call.arguments[0] if len(call.arguments) == 1 else ListValue(call.arguments)
     match call.name:
         case "backward":
             is_scaled = (
@@ -26,11 +34,13 @@ def interpret(run: Run, call: Invocation) -> Value | None:
             limit = call.argument(3, "max_norm")
             return pytorch.clip(run, call.argument(1, "optimizer"), limit, unscales=True)
         case "no_backward_sync":
-            skips = conditions.truth_of(run, call.argument(1, "enabled") or Constant(True)).value
+            skips = conditions.condition_of(
+                run, call.argument(1, "enabled") or Constant(True)
+            ).value
             run.is_distributed = True
             if skips is None:
                 run.sync_switch = None
-            return Manager(Mode.NO_SYNC if skips else Mode.PLAIN)
+            return ContextManager(Mode.NO_SYNC if skips else Mode.PLAIN)
         case "to_device":
             return call.argument(0, "obj")
     return None

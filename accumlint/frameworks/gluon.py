@@ -11,13 +11,21 @@ from accumlint.program import names, nodes
 from accumlint.symbolic import losses, opaque_calls, roles
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import NONE, Constant, Invocation, Manager, Mode, Symbol, Value
+from accumlint.symbolic.values import (
+    NONE,
+    Constant,
+    ContextManager,
+    Invocation,
+    Mode,
+    Symbol,
+    Value,
+)
 from accumlint.timeline.events import Clear, Clip, May, Reduction, Step, StepDivisor, Term
 from accumlint.timeline.subjects import Optimizer
 
 
 @dataclass
-class _State:
+class _GluonState:
     """`request` is the `grad_req` in force: "" while it is unknown."""
 
     trainers: dict[Symbol, Optimizer] = field(default_factory=dict)
@@ -28,13 +36,13 @@ class _State:
 def interpret(run: Run, call: Invocation) -> Value | None:
     if not run.uses_package("mxnet"):
         return None
-    state, name, receiver = run.state(_State), call.name, call.receiver
+    state, name, receiver = run.state(_GluonState), call.name, call.receiver
     if "grad_req" in call.keywords:
         request(run, call.keywords["grad_req"])
     if name.endswith("Trainer") and call.path and call.arguments:
         return _trainer(run, state, call)
     if name == "record":
-        return Manager(Mode.PLAIN)
+        return ContextManager(Mode.PLAIN)
     if name == "clip_global_norm":
         run.emit(Clip(run.here(), roles.parameters_in(call.arguments[:1])))
         return run.unknown()
@@ -47,7 +55,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
 
 
 def request(run: Run, value: Value) -> None:
-    state = run.state(_State)
+    state = run.state(_GluonState)
     if value != Constant("null"):
         state.request = str(value.value) if isinstance(value, Constant) else ""
         state.is_set = True
@@ -62,14 +70,14 @@ def assign_request(run: Run, owner: Value, value: Value) -> None:
         request(run, value)
 
 
-def _trainer(run: Run, state: _State, call: Invocation) -> Symbol:
+def _trainer(run: Run, state: _GluonState, call: Invocation) -> Symbol:
     trainer = opaque_calls.result_of(run, call)
     parameters = roles.parameters_in(call.arguments[:1])
     trainer.role = state.trainers[trainer] = Optimizer(parameters, gluon_parameters=run.spelling(0))
     return trainer
 
 
-def _backward(run: Run, state: _State, call: Invocation) -> Value:
+def _backward(run: Run, state: _GluonState, call: Invocation) -> Value:
     is_method = call.receiver is not None and not call.arguments
     loss = call.receiver if is_method else call.argument(0, "heads")
     spelling = run.spelling(-1) if is_method else None
@@ -79,7 +87,7 @@ def _backward(run: Run, state: _State, call: Invocation) -> Value:
     return NONE
 
 
-def _method(run: Run, state: _State, receiver: Symbol, call: Invocation) -> Value | None:
+def _method(run: Run, state: _GluonState, receiver: Symbol, call: Invocation) -> Value | None:
     match call.name, call.arguments:
         case "initialize", _ if not state.is_set:
             state.request = "write"
@@ -105,7 +113,7 @@ def _method(run: Run, state: _State, receiver: Symbol, call: Invocation) -> Valu
     return None
 
 
-def _step(run: Run, state: _State, trainer: Symbol, call: Invocation) -> Value:
+def _step(run: Run, state: _GluonState, trainer: Symbol, call: Invocation) -> Value:
     optimizer = state.trainers.setdefault(trainer, Optimizer())
     size, spelling = call.argument(0, "batch_size"), run.spelling(0)
     quantity = as_number(run, size).quantity if size else None

@@ -12,7 +12,7 @@ from accumlint.symbolic.values import (
     NONE,
     Class,
     Constant,
-    Entries,
+    DictValue,
     Function,
     Instance,
     Invocation,
@@ -92,7 +92,7 @@ def _fit(run: Run, trainer: Invocation, call: Invocation) -> Value | None:
     def loss_of_batch(index: Number) -> Value:
         result = run.invoke(Invocation(step, [run.unknown("batch"), index], {}))
         return (
-            storage.item(run, result, Constant("loss")) if isinstance(result, Entries) else result
+            storage.item(run, result, Constant("loss")) if isinstance(result, DictValue) else result
         )
 
     windowing.host(
@@ -110,7 +110,7 @@ def _per_update_scheduler(run: Run, module: Instance) -> Scheduler | None:
     pending = [run.invoke(Invocation(configure, [], {}))] if isinstance(configure, Function) else []
     for _ in range(_DEEPEST_CONFIG):
         for value in pending:
-            if isinstance(value, Entries) and value.get("interval") == Constant("step"):
+            if isinstance(value, DictValue) and value.get("interval") == Constant("step"):
                 scheduler = value.get("scheduler")
                 return roles.scheduler_of(run, scheduler) if isinstance(scheduler, Symbol) else None
         pending = [part for value in pending for part in value.contents()]

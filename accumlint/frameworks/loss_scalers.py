@@ -23,7 +23,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         return None
     flags = [call.keywords[name] for name in _FLAGS if name in call.keywords]
     known = {"clip_grad", "clip_mode", "parameters", "create_graph", *_FLAGS}
-    updates = conditions.truth_of(run, flags[0] if flags else Constant(True))
+    updates = conditions.condition_of(run, flags[0] if flags else Constant(True))
     period = updates.periods[0] if updates.periods else None
     if period:
         run.plan.adopt(period.quantity, period.loop)

@@ -9,17 +9,17 @@ from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Raised, Run
 from accumlint.symbolic.values import (
     NONE,
+    Condition,
     Constant,
-    Entries,
+    DictValue,
     Function,
     Instance,
     Invocation,
-    Items,
+    ListValue,
     Number,
     Stream,
     Super,
     Symbol,
-    Truth,
     Value,
 )
 from accumlint.timeline.event_context import LoopRun
@@ -55,27 +55,29 @@ def _protocol(run: Run, receiver: Value, call: Invocation) -> Value | None:
 
 def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
     match owner, call.name, call.arguments:
-        case Items(), "append" | "add" | "extend", [value]:
-            added = value.items if call.name == "extend" and isinstance(value, Items) else [value]
+        case ListValue(), "append" | "add" | "extend", [value]:
+            added = (
+                value.items if call.name == "extend" and isinstance(value, ListValue) else [value]
+            )
             if call.name == "append":
                 added = [losses.keep(run, value, owner.items[-1:], run.spelling(0))]
             owner.items += added[:32]
             owner.grown_in = run.loop
             owner.complete &= not run.passes and call.name != "extend"
             return NONE
-        case Items(), "clear", []:
+        case ListValue(), "clear", []:
             owner.items.clear()
             return NONE
-        case Entries(), "keys" | "values" | "items", []:
-            pairs = [Items([*pair]) for pair in owner.entries.values()]
+        case DictValue(), "keys" | "values" | "items", []:
+            pairs = [ListValue([*pair]) for pair in owner.entries.values()]
             parts = [p if call.name == "items" else p.items[call.name == "values"] for p in pairs]
-            return Items(parts, owner.complete)
-        case Entries(), "update", _:
+            return ListValue(parts, owner.complete)
+        case DictValue(), "update", _:
             for other in call.arguments:
-                owner.entries.update(other.entries if isinstance(other, Entries) else {})
+                owner.entries.update(other.entries if isinstance(other, DictValue) else {})
             owner.complete = False
             return NONE
-        case Entries(), "get" | "pop", [key, *_]:
+        case DictValue(), "get" | "pop", [key, *_]:
             return storage.item(run, owner, key)
     return _protocol(run, owner, call)
 
@@ -128,7 +130,7 @@ def _enumerate(run: Run, call: Invocation) -> Value:
     spelling = run.spelling(0)
     inner = streams.start(run, streams.stream_of(run, call.arguments[0], spelling), spelling)
     count = _counter(run, as_number(run, call.argument(1, "start") or Number.literal(0)), _ONE)
-    return replace(inner, item=lambda i, loop: Items([count(i, loop), inner.item(i, loop)]))
+    return replace(inner, item=lambda i, loop: ListValue([count(i, loop), inner.item(i, loop)]))
 
 
 def _zip(run: Run, call: Invocation) -> Value:
@@ -139,7 +141,7 @@ def _zip(run: Run, call: Invocation) -> Value:
     sized = next((part for part in parts if part.length_code), parts[0])
     counts = [part.count for part in parts if part.count is not None]
     return Stream(
-        lambda i, loop: Items(
+        lambda i, loop: ListValue(
             [part.item(i, loop) for part in parts], not call.has_unknown_arguments
         ),
         count=min(counts, default=None),
@@ -217,13 +219,13 @@ def _was_backpropagated(run: Run, stream: Stream) -> bool:
 
 
 def _collection(run: Run, call: Invocation) -> Value:
-    source = call.arguments[0] if call.arguments else Items([])
-    if isinstance(source, Items):
-        return Items(list(source.items), source.complete)
+    source = call.arguments[0] if call.arguments else ListValue([])
+    if isinstance(source, ListValue):
+        return ListValue(list(source.items), source.complete)
     if isinstance(source, Stream):
         return replace(source, loaders=(), iterators=())
     stream = streams.stream_of(run, source)
-    return Items([stream.item(0, LoopRun(run.statement))] if stream.count != 0 else [], False)
+    return ListValue([stream.item(0, LoopRun(run.statement))] if stream.count != 0 else [], False)
 
 
 def _dict(run: Run, call: Invocation) -> Value:
@@ -231,14 +233,14 @@ def _dict(run: Run, call: Invocation) -> Value:
         repr(name): (Constant(name), storage.labelled(run, name, value))
         for name, value in call.keywords.items()
     }
-    return Entries(dict(entries), complete=not call.arguments and "**" not in call.keywords)
+    return DictValue(dict(entries), complete=not call.arguments and "**" not in call.keywords)
 
 
 def _rounded(run: Run, call: Invocation) -> Value:
     value = call.arguments[0]
     if losses.graph_of(value):
         return run.unknown()
-    if isinstance(value, Truth) and value.value is not None:
+    if isinstance(value, Condition) and value.value is not None:
         return Number.literal(value.value)
     if isinstance(value, Number) and value.value is not None:
         return replace(value, value=-(-value.value // 1) if call.name == "ceil" else value.value)
@@ -257,7 +259,7 @@ def _sum(run: Run, call: Invocation) -> Value | None:
     addends = call.arguments[0]
     if isinstance(addends, Symbol) and addends.graph and addends.is_named(names.loss):
         return addends.part(".sum")  # the terms in a model's dict of losses
-    if not (isinstance(addends, Items) and any(map(losses.graph_of, addends.items))):
+    if not (isinstance(addends, ListValue) and any(map(losses.graph_of, addends.items))):
         return None
     total = addends.items[0]
     for addend in addends.items[1:]:
@@ -309,7 +311,7 @@ _FUNCTIONS: dict[str, Callable[[Run, Invocation], Value | None]] = {
     "builtins.list": _collection,
     "builtins.tuple": _collection,
     "builtins.dict": _dict,
-    "builtins.bool": lambda run, call: conditions.truth_of(run, call.arguments[0]),
+    "builtins.bool": lambda run, call: conditions.condition_of(run, call.arguments[0]),
     "builtins.int": _rounded,
     "builtins.float": _rounded,
     "builtins.round": _rounded,

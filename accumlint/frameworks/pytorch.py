@@ -9,11 +9,11 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
     Constant,
+    ContextManager,
     Function,
     Instance,
     Invocation,
-    Items,
-    Manager,
+    ListValue,
     Mode,
     Number,
     Symbol,
@@ -52,7 +52,7 @@ _RETURN_SELF = {
 }
 
 
-class _Spellings(dict[nodes.Statement, dict[Quantity, str]]):
+class _WindowSpellings(dict[nodes.Statement, dict[Quantity, str]]):
     """Those in reach of each backward, which are slow to find."""
 
 
@@ -115,7 +115,7 @@ def backward(
     # DDP decides in the forward pass whether to all-reduce, and FSDP in the backward pass.
     at_forward = {forward.syncs for forward in graph.forwards}
     syncs = run.syncs if run.is_sharded else at_forward.pop() if len(at_forward) == 1 else None
-    known = run.state(_Spellings)
+    known = run.state(_WindowSpellings)
     numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
     if run.has_gradient_hooks:
@@ -195,16 +195,16 @@ def _numbers_in_reach(run: Run) -> dict[Quantity, str]:
 def _grad_mode(run: Run, call: Invocation) -> Value:
     setting = call.argument(0, "mode")
     if call.name != "set_grad_enabled":
-        return Manager(Mode.NO_GRAD)
+        return ContextManager(Mode.NO_GRAD)
     is_on = setting.value if isinstance(setting, Constant) else getattr(setting, "value", None)
     mode = Mode.UNKNOWN if is_on is None else Mode.PLAIN if is_on else Mode.NO_GRAD
     if run.is_discarded:  # it holds from here on, which the replay does not track
         run.modes.insert(0, Mode.UNKNOWN)
-    return Manager(mode)
+    return ContextManager(mode)
 
 
 def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
-    if any(isinstance(argument, Symbol | Items) for argument in call.arguments):
+    if any(isinstance(argument, Symbol | ListValue) for argument in call.arguments):
         return None  # a strategy object that is told what to clear
     optimizer = roles.optimizer_of(run, receiver)
     if optimizer and _is_wrapper(run, receiver):

@@ -1,7 +1,8 @@
 """What each statement may do, judged from names before the replay.
 
-The replay uses this only to choose its way: which arm goes on training, which loop deserves more
-passes, which flag is worth a second run. Events come from the replay alone.
+The replay uses this to choose its way: which arm goes on training, which loop deserves more
+passes, which flag is worth a second run. It also decides the events that only a statement's shape
+or a call's name shows: clearing by hand, clipping helpers and weight averages.
 """
 
 from collections import defaultdict
@@ -99,7 +100,7 @@ class Effects:
         self._after: dict[Statement, int] = {}
         self._propagate()
         self._mark_steering()
-        # Whether a step is open depends on the backwards, which are only now all known.
+        # OPEN_STEP is dropped at a loop that calls backward, and those are only now all known.
         self._total = {s: total & ~Effect.OPEN_STEP for s, total in self._total.items()}
         self._propagate()
         self._after.clear()

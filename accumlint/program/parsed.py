@@ -83,7 +83,7 @@ class Program:
 
 
 def _lowered(section: Section) -> tuple[Section, list[Statement]]:
-    """Only a definition can be shared: other statements know what follows them in their file."""
+    """Only a definition is reused: other statements are linked to their siblings in one file."""
     is_shared = section.name and len(section.module.body) == 1
     return section, section.statements if is_shared else lower_block(section.module.body)
 

@@ -27,7 +27,7 @@ LIBRARIES = {
 }
 
 
-class _File:
+class _ImportedFile:
     """An imported file. `body` has its own statements, and the definitions that were asked for."""
 
     def __init__(self, path: Path, sections: list[Section]) -> None:
@@ -62,7 +62,7 @@ class Project:
     def __init__(self, body: list[Statement], path: Path | None) -> None:
         self.modules: Modules = {}
         self.consulted: dict[Path, None] = {}
-        self._files: dict[Path, _File] = {}
+        self._files: dict[Path, _ImportedFile] = {}
         if path:
             self._follow(body, Path(os.path.realpath(path)))
 
@@ -82,7 +82,7 @@ class Project:
 
     def _definition(
         self, dotted: str, importer: Path, reexports: int = 2
-    ) -> tuple[_File, nodes.Def | nodes.ClassDef] | None:
+    ) -> tuple[_ImportedFile, nodes.Def | nodes.ClassDef] | None:
         module_path, _, name = dotted.rpartition(".")
         if dotted.startswith(".") and not module_path.strip("."):
             module_path += "."  # `from . import name`
@@ -90,7 +90,7 @@ class Project:
         if not path:
             return None
         if path not in self._files:
-            self._files[path] = _File(path, _read(path))
+            self._files[path] = _ImportedFile(path, _read(path))
         file = self._files[path]
         if definition := file.definition(name):
             return file, definition

@@ -8,13 +8,13 @@ from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import functions, loops
 from accumlint.symbolic.conditions import BUDGET
 from accumlint.symbolic.state import WINDOW, Run
-from accumlint.symbolic.values import Function, Instance, Number, Truth, Value
+from accumlint.symbolic.values import Condition, Function, Instance, Number, Value
 from accumlint.timeline.event_context import LoopRun, Period
 from accumlint.timeline.events import May, Unknown
 
 
 def is_per_batch(effects: Effects, function: nodes.Def) -> bool:
-    """A step outside the loops may also be the flush that follows the function's own training."""
+    """Whether it steps outside any loop, and has no training loop whose flush that could be."""
     both = Effect.BACKWARD | Effect.STEP
     own_loops = (s for s in nodes.walk(function.body) if isinstance(s, nodes.Loop))
     has_own_loop = any(effects.of([loop]) & both == both for loop in own_loops)
@@ -46,12 +46,14 @@ def call_for_each_batch(run: Run, function: Function, variables: dict[str, Value
 def _argument(run: Run, name: str, unknown: Value, count: Number) -> Value:
     if names.closing(name) and count.loop and count.value is not None:
         period = Period(BUDGET, "", count.loop, is_remainder=False, exact=False)
-        return Truth((count.value + 1) % (run.size_of(BUDGET) or WINDOW) == 0, periods=(period,))
+        return Condition(
+            (count.value + 1) % (run.size_of(BUDGET) or WINDOW) == 0, periods=(period,)
+        )
     return count if names.position(name) else unknown
 
 
 def _raised_by_other_methods(effects: Effects, entry: nodes.Def) -> set[str]:
-    """The counters of batches that only methods raise which the unseen caller must call."""
+    """Counters like `self.step`, raised only by a method that nothing in the file calls."""
     called = {callee for callees in effects.callees.values() for callee in callees} | {entry}
     inside = {s.targets[0].last_name for s in effects.increments if s.function in called}
     counters = {

@@ -10,7 +10,7 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay import callers
 from accumlint.replay.interpreter import Interpreter
-from accumlint.replay.signature import course_of
+from accumlint.replay.signature import signature_of
 from accumlint.symbolic import functions, loops
 from accumlint.symbolic.state import SHORT_TAIL, Decision, Plan, Raised, Run
 from accumlint.symbolic.values import NONE, Class, Constant, Frame, Function, Instance, Value
@@ -29,8 +29,8 @@ class Variant:
     ran: set[nodes.Statement]
 
     @cached_property
-    def course(self) -> list[object]:
-        return course_of(self.timeline)
+    def signature(self) -> list[object]:
+        return signature_of(self.timeline)
 
 
 def replay(

@@ -62,10 +62,10 @@ class Exploration:
         yield from self._search(variant, steering)
 
     def _search(self, variant: Variant, flags: list[str]) -> Iterator[Variant | None]:
-        """Few flags that only choose a value matter, so they are turned together, and halved."""
+        """Bisect for the flags that change the signature. Most, like `--log-every`, do not."""
         if len(flags) <= 2:
             yield from (self._turned(variant, [flag]) for flag in flags)
-        elif (together := self._turned(variant, flags)) and together.course == variant.course:
+        elif (together := self._turned(variant, flags)) and together.signature == variant.signature:
             yield together
             unreached = [flag for flag in flags if flag not in together.deciding]
             yield from self._search(variant, unreached if unreached != flags else [])
@@ -98,7 +98,7 @@ class Exploration:
             if variant is first and self.with_short_tails and SHORT_TAIL not in guarding:
                 guarding.append(SHORT_TAIL)
             turned.update(guarding, (tests.get(flag) for flag in guarding))
-            # Turning a steering flag back refutes most faults that it brings, so one replay does.
+            # Flags that only choose a value, as in `w = 2 if args.heavy else 1`, share one replay.
             groups = [*([flag] for flag in guarding), steering if variant is first else []]
             for group in filter(None, groups):
                 neighbour = self._turned(variant, group)
@@ -115,7 +115,10 @@ def _by_kind(variant: Variant, flags: Collection[str]) -> tuple[list[str], list[
 
 
 def _test_of(flag: str, decision: Decision) -> object:
-    """A flag is named after its value's origin, so another flag may rename it, but for its end."""
+    """Identifies the test behind a flag, whose own name may differ between replays.
+
+    After `cfg = a if big else b`, the test `if cfg.fp16:` is the flag `a.fp16` or `b.fp16`.
+    """
     return decision.statement, tuple(re.findall(r"\w+", flag)[-1:])
 
 

@@ -9,16 +9,16 @@ from accumlint.program.idioms import is_increment
 from accumlint.symbolic import branches, conditions, losses, numbers, storage, streams
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
+    Condition,
     Constant,
-    Entries,
+    DictValue,
     Frame,
     Function,
     Invocation,
-    Items,
+    ListValue,
     Mode,
     Number,
     Symbol,
-    Truth,
     Value,
 )
 from accumlint.timeline.event_context import LoopRun
@@ -49,8 +49,8 @@ def _subscript(run: Run, expression: nodes.Subscript) -> Value:
     is_stored_slice = isinstance(index, Symbol) and index.made_by and index.made_by.name == "slice"
     if (is_slice or is_stored_slice) and run.varies(index) and not losses.graph_of(owner):
         run.emit(Fetch(run.here(expression)))  # a new stretch of rows on each pass
-    if is_slice and isinstance(owner, Items):
-        return Items(list(owner.items), complete=False)
+    if is_slice and isinstance(owner, ListValue):
+        return ListValue(list(owner.items), complete=False)
     return storage.item(run, owner, index)
 
 
@@ -64,9 +64,9 @@ def _call(run: Run, expression: nodes.Call) -> Value:
     keywords: dict[str, Value] = {}
     for name, argument in expression.keywords:
         value = evaluate(run, argument)
-        if name is None and isinstance(value, Entries):
+        if name is None and isinstance(value, DictValue):
             keywords.update((key.strip("'"), item) for key, (_, item) in value.entries.items())
-        if name or not (isinstance(value, Entries) and value.complete):
+        if name or not (isinstance(value, DictValue) and value.complete):
             keywords[name or "**"] = value
     call = Invocation(callee, arguments.items, keywords, not arguments.complete, expression)
     run.calls.append(expression)
@@ -91,14 +91,15 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         if is_running and nodes.last_name(expression.left) == nodes.last_name(statement.targets[0]):
             right = losses.keep(run, right, [left], expression.right)
         return losses.calculate(run, operator, left, right, expression)
-    if isinstance(left, Truth) and isinstance(right, Truth) and operator in "&|":
+    if isinstance(left, Condition) and isinstance(right, Condition) and operator in "&|":
         return conditions.join("and" if operator == "&" else "or", left, right)
-    if isinstance(left, Items) or isinstance(right, Items):
+    if isinstance(left, ListValue) or isinstance(right, ListValue):
         sides = [
-            side if isinstance(side, Items) else Items([side], False) for side in (left, right)
+            side if isinstance(side, ListValue) else ListValue([side], False)
+            for side in (left, right)
         ]
         complete = operator == "+" and all(side.complete for side in sides)
-        return Items((sides[0].items + sides[1].items)[:32], complete)
+        return ListValue((sides[0].items + sides[1].items)[:32], complete)
     if _is_text(left) or _is_text(right):
         return Symbol("?", born=max(left.born, right.born))
     if is_running:
@@ -117,13 +118,18 @@ def _comparison(run: Run, expression: nodes.Comparison) -> Value:
 
 def _logical(run: Run, expression: nodes.Logical) -> Value:
     left = evaluate(run, expression.left)
-    first = conditions.truth_of(run, left)
+    first = conditions.condition_of(run, left)
     is_or = expression.operator == "or"
     if first.value is is_or:
         return left
     right = evaluate(run, expression.right)
-    second = conditions.truth_of(run, right)
-    if isinstance(left, Truth) or isinstance(right, Truth) or first.periods or second.periods:
+    second = conditions.condition_of(run, right)
+    if (
+        isinstance(left, Condition)
+        or isinstance(right, Condition)
+        or first.periods
+        or second.periods
+    ):
         return conditions.join(expression.operator, first, second)
     return left if is_or and first.value is None else right  # `setting or default`
 
@@ -144,27 +150,27 @@ def _conditional(run: Run, expression: nodes.Conditional) -> Value:
     return evaluate(run, arms[not branches.choose(run, expression.test)])
 
 
-def _items(run: Run, expressions: list[nodes.Expression]) -> Items:
-    result = Items([])
+def _items(run: Run, expressions: list[nodes.Expression]) -> ListValue:
+    result = ListValue([])
     for expression in expressions:
         value = evaluate(run, expression)
         if isinstance(expression, nodes.Starred):
-            result.items += value.items[:32] if isinstance(value, Items) else [value]
-            result.complete &= isinstance(value, Items) and value.complete
+            result.items += value.items[:32] if isinstance(value, ListValue) else [value]
+            result.complete &= isinstance(value, ListValue) and value.complete
         else:
             result.items.append(value)
     return result
 
 
 def _dict(run: Run, expression: nodes.DictDisplay) -> Value:
-    result = Entries({})
+    result = DictValue({})
     for key_expression, value_expression in expression.entries:
         value = evaluate(run, value_expression)
         if key_expression:
             key = evaluate(run, key_expression)
             result.entries[key.key] = key, storage.labelled(run, key.key.strip("'"), value)
         else:
-            result.entries.update(value.entries if isinstance(value, Entries) else {})
+            result.entries.update(value.entries if isinstance(value, DictValue) else {})
             result.complete = False
     return result
 
@@ -191,9 +197,11 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
     finally:
         run.frame = outer
     if expression.key:
-        return Entries({key.key: (key, value) for key, value in results if key}, complete)
+        return DictValue({key.key: (key, value) for key, value in results if key}, complete)
     fetches = len(expression.clauses) == 1 and only(Fetch, run.events[first_event:])
-    return Items([value for _, value in results], complete, fetched_in=stream if fetches else None)
+    return ListValue(
+        [value for _, value in results], complete, fetched_in=stream if fetches else None
+    )
 
 
 def _walrus(run: Run, expression: nodes.Walrus) -> Value:

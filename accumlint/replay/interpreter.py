@@ -14,11 +14,11 @@ from accumlint.symbolic.values import (
     NONE,
     Class,
     Constant,
+    ContextManager,
     Frame,
     Function,
     Instance,
     Invocation,
-    Manager,
     Mode,
     Symbol,
     Value,
@@ -189,7 +189,7 @@ class Interpreter(Run):
 
 
 def _mode_of(manager: Value) -> Mode:
-    if isinstance(manager, Manager):
+    if isinstance(manager, ContextManager):
         return manager.mode
     if not isinstance(manager, Symbol):  # a progress bar
         return Mode.PLAIN

@@ -1,4 +1,7 @@
-"""Logging and the like is followed twice, and then only repeats what it may have done."""
+"""Statements that no event depends on, such as `writer.add_scalar("loss", loss.item())`.
+
+Each runs twice in full. After that it only emits what those runs may have done to gradients.
+"""
 
 from collections.abc import Callable
 
@@ -8,20 +11,20 @@ from accumlint.timeline import events
 from accumlint.timeline.events import May, Unknown, only
 
 _RUNS = 2
-# Names can hide these from the static summary, which then takes their statements for chores.
+# `Effects` goes by names and can miss these, so a statement that emits one is never skipped.
 _TRAINING_EVENTS = (
     *(events.Scaling, events.Backward, events.Unscale, events.Clip, events.Step, events.Clear),
     *(events.ScalerUpdate, events.SchedulerStep, events.AverageUpdate),
 )
 
 
-class _Chores(dict[tuple[Statement, ...], tuple[int, May]]):
+class _Summaries(dict[tuple[Statement, ...], tuple[int, May]]):
     """How often each has run in the same way, and what it may do to gradients."""
 
 
 def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]) -> None:
-    chores, site = run.state(_Chores), tuple(run.path)
-    runs, may = chores.get(site, (0, May(0)))
+    summaries, site = run.state(_Summaries), tuple(run.path)
+    runs, may = summaries.get(site, (0, May(0)))
     if runs == _RUNS:
         run.emit_unknown(may)
         return
@@ -32,4 +35,4 @@ def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]
     is_routine = known_tests == run.known_tests and not trains
     for event in only(Unknown, emitted):
         may |= event.may
-    chores[site] = (runs + 1 if is_routine else 0), may
+    summaries[site] = (runs + 1 if is_routine else 0), may

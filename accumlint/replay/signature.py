@@ -1,4 +1,4 @@
-"""What a replay did, without the details that no rule looks at."""
+"""A trace signature: a replay's events, without the details that no rule looks at."""
 
 from accumlint.timeline.events import (
     Backward,
@@ -15,20 +15,20 @@ from accumlint.timeline.quantity import Quantity
 from accumlint.timeline.timeline import Timeline
 
 
-def course_of(timeline: Timeline) -> list[object]:
+def signature_of(timeline: Timeline) -> list[object]:
     """Equal for two replays that differ in names and in the way to their losses alone."""
-    course: list[object] = []
+    signature: list[object] = []
     unknown = May(0)
     for event in timeline.events:
         if isinstance(event, Unknown):
             unknown |= event.may
         elif not isinstance(event, Forward | Scaling):
-            course.append((unknown & ~May.GLANCE, event.at.node, _particulars(timeline, event)))
+            signature.append((unknown & ~May.GLANCE, event.at.node, _details(timeline, event)))
             unknown = May(0)
-    return course
+    return signature
 
 
-def _particulars(timeline: Timeline, event: Event) -> object:
+def _details(timeline: Timeline, event: Event) -> object:
     match event:
         case Backward(loss=loss):
             terms = {(term.reduction, _form(timeline, term.factor)) for term in loss.terms}

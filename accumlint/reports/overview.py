@@ -10,7 +10,7 @@ from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible, visible_code
 
 if TYPE_CHECKING:
-    from accumlint.checker.overview import Overview, Replay
+    from accumlint.checker.overview import Overview, VariantOverview
 
 
 def render(file: FileResult, overview: Overview, *, every_replay: bool) -> str:
@@ -43,7 +43,7 @@ def _heading(file: FileResult, offset: int) -> str:
     return f"{paint(file.place(offset), Style.BOLD)}: {visible_code(header)}"
 
 
-def _replay_lines(replay: Replay, *, is_first: bool) -> Iterator[str]:
+def _replay_lines(replay: VariantOverview, *, is_first: bool) -> Iterator[str]:
     if not is_first:
         yield _fact("with", ", ".join(replay.settings) or "another caller", Style.BOLD)
     yield from (_fact(name, text) for name, text in replay.facts)

@@ -30,7 +30,7 @@ def render(results: Sequence[FileResult]) -> str:
     reported = {finding.code for result in results for finding in result.findings}
     described = [rule for rule in rules() if rule.code in reported]
     indices = {rule.code: index for index, rule in enumerate(described)}
-    files = [_File(result, root) for result in results if result.findings or result.error]
+    files = [_Artifact(result, root) for result in results if result.findings or result.error]
     failures = [file.failure() for file in files if file.result.error]
     driver = {"name": "accumlint", "version": version("accumlint")}
     run = {
@@ -60,7 +60,7 @@ def _message(text: str) -> Json:
     return {"text": visible(text).replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
 
 
-class _File:
+class _Artifact:
     def __init__(self, result: FileResult, root: Path) -> None:
         self.result, self._root = result, root
         name = relative_name(result.path, root)

@@ -5,7 +5,7 @@ from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
-from accumlint.rule_api.faults import Fault, Repair, evidence, grid, pace_label, quoted
+from accumlint.rule_api.faults import Fault, Grade, Repair, evidence, grid, pace_label, quoted
 from accumlint.text.findings import Evidence, Row, Severity
 from accumlint.timeline import scaling
 from accumlint.timeline.event_context import Guard
@@ -21,6 +21,7 @@ __all__ = [
     "Effect",
     "Evidence",
     "Fault",
+    "Grade",
     "Guard",
     "Parameters",
     "Quantity",

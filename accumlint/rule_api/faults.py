@@ -1,7 +1,8 @@
 """What a rule returns, and the labels and evidence that rules share."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
+from enum import Enum, auto
 
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program.nodes import Call, Node, last_name
@@ -14,23 +15,37 @@ _WIDEST_EVIDENCE = 12
 _LONGEST_QUOTE = 40
 
 
+class Grade(Enum):
+    SAFE = auto()  # the source shows the one right repair, and `--fix` applies it
+    UNSAFE = auto()  # it rests on something unseen, or shifts a tuned rate
+
+
 @dataclass(frozen=True)
 class Repair:
     """A candidate fix. It is offered only if the edited source replays as it should.
 
-    `goal` is a further test of each timeline of the edited source, given its counterpart. A
-    repair that `reshapes` the windows has no other. `recounts` has the kinds of call that it may
-    add or remove, and `leads_to` the rules whose own fixes then complete it.
+        Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)
+
+    `grade` sets `safe`. By default each step must keep its backwards and its once-per-update
+    calls, except for the kinds of event in `recounts`. A repair that `reshapes` the windows is
+    exempt from that. `goal(before, after)` is a further test of each timeline and its edited
+    counterpart. `leads_to` has the codes that may appear, because their own fixes complete it.
     """
 
     title: str
-    safe: bool
-    edits: Edits
+    safe: bool = False
+    edits: Edits = ()
     goal: Callable[[Timeline, Timeline], bool] | None = None
     reshapes: bool = False
     recounts: tuple[type[Event], ...] = ()
     leads_to: tuple[str, ...] = ()
     changes_training: bool = True
+    _: KW_ONLY
+    grade: InitVar[Grade | None] = None
+
+    def __post_init__(self, grade: Grade | None) -> None:
+        if grade:
+            object.__setattr__(self, "safe", grade is Grade.SAFE)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineMatch:
     """`results` have only the new findings. `stale` are the entries whose finding is gone."""
 
     results: list[FileResult]
@@ -44,12 +44,12 @@ class Baseline:
             raise ConfigError(f"{path}: could not read the baseline: {error.strerror}") from error
         return cls(path, () if missing_ok and not data else _entries(path, data), data)
 
-    def compare(self, results: Sequence[FileResult], resolver: Resolver) -> Comparison:
+    def compare(self, results: Sequence[FileResult], resolver: Resolver) -> BaselineMatch:
         waiting = self._by_path()
         new = [self._new_in(result, waiting[self._name(result)]) for result in results]
         unmatched = [entry for entries in waiting.values() for entry in entries]
         stale = self._disproved(unmatched, results, resolver)
-        return Comparison(new, len(self.entries) - len(unmatched), stale)
+        return BaselineMatch(new, len(self.entries) - len(unmatched), stale)
 
     def write(self, results: Sequence[FileResult], resolver: Resolver) -> int:
         """Record the findings, keeping the entries that this run says nothing about."""

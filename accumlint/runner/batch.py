@@ -39,7 +39,7 @@ class Batch:
 
     def run(self, files: Sequence[Path]) -> list[FileResult]:
         """A result for each file, in their order. No file is changed."""
-        with closing(_Run(self, files)) as run:
+        with closing(_BatchRun(self, files)) as run:
             return run.results()
 
     def rewrite(self, files: Sequence[Path]) -> list[FileResult]:
@@ -64,7 +64,7 @@ class Batch:
         return [as_they_are.get(result.path, result) for result in results]
 
 
-class _Run:
+class _BatchRun:
     """The cache and the workers are set up for the first file that needs them."""
 
     def __init__(self, batch: Batch, files: Sequence[Path]) -> None:

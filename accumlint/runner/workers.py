@@ -89,7 +89,7 @@ class Pool:
                 answer = worker.pipe.recv()
             except (EOFError, OSError):
                 self._workers.remove(worker)
-                answer = replace(job.result(Report()), error=f"not checked: {worker.obituary()}")
+                answer = replace(job.result(Report()), error=f"not checked: {worker.exit_reason()}")
             if isinstance(answer, ConfigError):
                 raise answer
             self._deliver(number, answer)
@@ -114,7 +114,7 @@ class _Worker:
         self._process.join()
         self.pipe.close()
 
-    def obituary(self) -> str:
+    def exit_reason(self) -> str:
         self._process.join()
         self.pipe.close()
         status = self._process.exitcode or 0

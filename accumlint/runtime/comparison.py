@@ -10,7 +10,7 @@ TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Deviation:
     """The largest relative errors over the updates that both runs made.
 
     `incomplete` says why the run cannot match whatever those errors are.
@@ -45,7 +45,7 @@ class Comparison:
         return not self.differences
 
 
-def compare(run: History, reference: History) -> Comparison:
+def compare(run: History, reference: History) -> Deviation:
     pairs = [
         pair
         for name, expected in reference.updates.items()
@@ -53,7 +53,7 @@ def compare(run: History, reference: History) -> Comparison:
     ]
     weights = [(seen.weights_after, expected.weights_after) for seen, expected in pairs]
     weights += [(run.final_weights[name], end) for name, end in reference.final_weights.items()]
-    return Comparison(
+    return Deviation(
         gradients=_largest_error((seen.gradient, expected.gradient) for seen, expected in pairs),
         weights=_largest_error(weights),
         rates=_largest_error(((seen.rate,), (expected.rate,)) for seen, expected in pairs),

@@ -12,7 +12,7 @@ import torch
 from accumlint.runtime.devices import confined_to, single_threaded
 from accumlint.runtime.history import History
 from accumlint.runtime.memory import Saving, peak_memory
-from accumlint.runtime.recipe import Average, Batches, Recipe, optimizer_recipe
+from accumlint.runtime.recipe import Average, BatchPlan, Recipe, optimizer_recipe
 from accumlint.runtime.recorder import record
 from accumlint.runtime.task import make_dataset, make_model, seeded
 from accumlint.text.source import Source
@@ -71,7 +71,7 @@ def read_fixture(name: str, source: Source) -> Fixture:
 def _read_recipe(declared: dict[str, Any]) -> Recipe:
     average = declared.get("REFERENCE_AVERAGE")
     return Recipe(
-        Batches(**declared["REFERENCE_BATCHES"]),
+        BatchPlan(**declared["REFERENCE_BATCHES"]),
         tuple(optimizer_recipe(**entry) for entry in declared["REFERENCE_OPTIMIZERS"]),
         average=Average(**average) if average else None,
         padding=declared.get("REFERENCE_PADDING"),

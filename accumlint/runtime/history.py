@@ -9,7 +9,7 @@ Values = tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class Update:
+class ParameterUpdate:
     """One optimizer step of one parameter.
 
     `samples` holds the sorted dataset indices that were trained on since its previous step.
@@ -29,7 +29,7 @@ class History:
     at the end of a run that keeps one.
     """
 
-    updates: Mapping[str, tuple[Update, ...]]
+    updates: Mapping[str, tuple[ParameterUpdate, ...]]
     final_weights: Mapping[str, Values]
     error: str | None = None
     average: Mapping[str, Values] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Batches:
+class BatchPlan:
     size: int
     updates: int
     shuffle: bool = False
@@ -43,7 +43,7 @@ class Average:
 class Recipe:
     """Samples of the class `padding` count neither in the loss nor in its mean."""
 
-    batches: Batches
+    batches: BatchPlan
     optimizers: tuple[OptimizerRecipe, ...]
     average: Average | None = None
     padding: int | None = None

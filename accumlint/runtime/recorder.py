@@ -11,7 +11,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from accumlint.runtime.history import History, Update, Values, values_of, weights_of
+from accumlint.runtime.history import History, ParameterUpdate, Values, values_of, weights_of
 
 # Far above what any fixture needs. A wrong fix can leave a step budget that is never reached.
 MAX_FORWARDS = 2000
@@ -50,7 +50,7 @@ def first_layer(model: nn.Module) -> nn.Module:
 
 class _Watcher:
     def __init__(self, model: nn.Module, inputs: Tensor) -> None:
-        self.updates: dict[str, tuple[Update, ...]] = {}
+        self.updates: dict[str, tuple[ParameterUpdate, ...]] = {}
         self._names: dict[Tensor, str] = {value: name for name, value in model.named_parameters()}
         self._sample_of_row = {values_of(row): index for index, row in enumerate(inputs)}
         self._samples_since_step: dict[Tensor, list[int]] = {key: [] for key in self._names}
@@ -81,7 +81,7 @@ class _Watcher:
         while self._stepping:
             parameter, (gradient, rate) = self._stepping.popitem()
             seen = self._samples_since_step[parameter]
-            update = Update(tuple(sorted(seen)), gradient, rate, values_of(parameter))
+            update = ParameterUpdate(tuple(sorted(seen)), gradient, rate, values_of(parameter))
             seen.clear()
             name = self._names[parameter]
             self.updates[name] = (*self.updates.get(name, ()), update)

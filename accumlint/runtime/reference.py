@@ -16,8 +16,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from accumlint.runtime.devices import single_threaded
-from accumlint.runtime.history import History, Update, Values, values_of, weights_of
-from accumlint.runtime.recipe import Average, Batches, OptimizerRecipe, Recipe
+from accumlint.runtime.history import History, ParameterUpdate, Values, values_of, weights_of
+from accumlint.runtime.recipe import Average, BatchPlan, OptimizerRecipe, Recipe
 from accumlint.runtime.task import SAMPLES, make_dataset, make_model, seeded
 
 # What `clip_grad_norm_` adds to the norm before it divides.
@@ -38,7 +38,7 @@ def train_reference(recipe: Recipe, device: torch.device) -> History:
         getattr(torch.optim, spec.name)(part.values(), lr=spec.rate(0), **spec.options)
         for spec, part in zip(recipe.optimizers, parts, strict=True)
     ]
-    updates: defaultdict[str, tuple[Update, ...]] = defaultdict(tuple)
+    updates: defaultdict[str, tuple[ParameterUpdate, ...]] = defaultdict(tuple)
 
     for number, batch in enumerate(_sample_order(recipe.batches)):
         counted = [sample for sample in batch if labels[sample] != recipe.padding]
@@ -58,14 +58,18 @@ def train_reference(recipe: Recipe, device: torch.device) -> History:
             optimizer.step()
             for (name, parameter), gradient in zip(part.items(), clipped, strict=True):
                 samples = tuple(sorted(batch))
-                updates[name] += (Update(samples, values_of(gradient), rate, values_of(parameter)),)
+                updates[name] += (
+                    ParameterUpdate(samples, values_of(gradient), rate, values_of(parameter)),
+                )
 
     average = _averaged(initial_weights, updates, recipe.average) if recipe.average else {}
     return History(dict(updates), weights_of(model), average=average)
 
 
 def _averaged(
-    initial_weights: Mapping[str, Values], updates: Mapping[str, Sequence[Update]], spec: Average
+    initial_weights: Mapping[str, Values],
+    updates: Mapping[str, Sequence[ParameterUpdate]],
+    spec: Average,
 ) -> dict[str, Values]:
     averages = {}
     for name, initial in initial_weights.items():
@@ -78,7 +82,7 @@ def _averaged(
     return averages
 
 
-def _sample_order(batches: Batches) -> list[list[int]]:
+def _sample_order(batches: BatchPlan) -> list[list[int]]:
     # A loader's shuffle depends on the seed but not on the batch size, so these are the
     # samples that a fixture's loader yields, window by window.
     loader = DataLoader(TensorDataset(torch.arange(SAMPLES)), batches.size, batches.shuffle)

@@ -8,7 +8,7 @@ import torch
 from accumlint.checker.linter import check_source, fix_source
 from accumlint.config.catalogue import rules
 from accumlint.config.context import Context
-from accumlint.runtime.comparison import Comparison, compare
+from accumlint.runtime.comparison import Deviation, compare
 from accumlint.runtime.fixture import Fixture, measure_loop, run_loop, shipped_fixture
 from accumlint.runtime.reference import train_reference
 from accumlint.text.findings import Report
@@ -23,8 +23,8 @@ class Verdict:
     `peaks` is the memory held before and after the fix, for a fixture that declares a saving.
     """
 
-    original: Comparison
-    fixed: Comparison | None
+    original: Deviation
+    fixed: Deviation | None
     failures: tuple[str, ...]
     peaks: tuple[int, int] | None = None
 
@@ -34,7 +34,7 @@ def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
     codes = frozenset((*defaults, *fixture.expected_codes, *fixture.opt_in_codes))
     reference = train_reference(fixture.recipe, device)
 
-    def against_reference(source: Source) -> Comparison:
+    def against_reference(source: Source) -> Deviation:
         return compare(run_loop(fixture.name, source, device), reference)
 
     report = check_source(fixture.source, Context(codes))
@@ -78,7 +78,7 @@ def _lint_failures(which: str, report: Report, expected: tuple[str, ...]) -> Ite
         yield f"the linter did not find the {which} loop"
 
 
-def _training_failures(which: str, comparison: Comparison) -> Iterator[str]:
+def _training_failures(which: str, comparison: Deviation) -> Iterator[str]:
     if not comparison.matches:
         yield f"the {which} loop differs from the reference: {', '.join(comparison.differences)}"
 

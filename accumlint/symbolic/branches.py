@@ -8,11 +8,11 @@ from accumlint.program.effects import Effect
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic.conditions import by_its_period, test
 from accumlint.symbolic.state import SHORT_TAIL, Run
-from accumlint.symbolic.values import Truth
+from accumlint.symbolic.values import Condition
 from accumlint.timeline.event_context import Guard, Period
 from accumlint.timeline.events import May, MissedStep
 
-# An unreadable condition around these may be the window's guard in disguise.
+# An arm with these is not entered on a guess: `if is_due(i):` may be the window's guard.
 _NEVER_ON_A_GUESS = Effect.CLEAR | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE | Effect.ITERATE
 _DECIDING = Effect.EVENTS | Effect.STEER | Effect.SWITCH
 
@@ -90,19 +90,19 @@ def choose(run: Run, condition: nodes.Expression) -> bool:
     return _Choice(run, None, True, effects).settle(truth)
 
 
-def _note_guess(run: Run, truth: Truth, governed: int) -> None:
+def _note_guess(run: Run, truth: Condition, governed: int) -> None:
     """Once `no_sync` hangs on a condition that cannot be read, nothing is known of syncing."""
     if governed & Effect.SYNC and by_its_period(truth) is None and not _is_of_flags(truth):
         run.sync_switch = None
 
 
-def _is_of_flags(truth: Truth) -> bool:
+def _is_of_flags(truth: Condition) -> bool:
     if truth.operands:
         return all(map(_is_of_flags, truth.operands))
     return bool(truth.flag) or truth.value is not None
 
 
-def _is_rare_reset(run: Run, statement: nodes.If, truth: Truth) -> bool:
+def _is_rare_reset(run: Run, statement: nodes.If, truth: Condition) -> bool:
     """`if step % every == 0:` mostly fails, and must not set totals back on every pass."""
     effects = run.effects.of(statement.then)
     is_rare = any(period.is_remainder for period in truth.periods) and any(
@@ -114,7 +114,7 @@ def _is_rare_reset(run: Run, statement: nodes.If, truth: Truth) -> bool:
     return is_rare and not effects & Effect.TRAINING and (resets or not effects & Effect.EVENTS)
 
 
-def _is_on_data(truth: Truth) -> bool:
+def _is_on_data(truth: Condition) -> bool:
     return truth.value is None and not (truth.periods or _is_of_flags(truth))
 
 
@@ -165,7 +165,7 @@ def _preferences(then: _Arm, otherwise: _Arm) -> tuple[bool | None, bool]:
     return for_flag, trains[0] or (matters[0] and not is_risky)
 
 
-def _is_flush(run: Run, truth: Truth, skipped: _Arm) -> bool:
+def _is_flush(run: Run, truth: Condition, skipped: _Arm) -> bool:
     """Whether the skipped arm is a step that waits, after the loop, for a short last window."""
     running = [current.loop for current in run.passes]
     only_steps = skipped.own & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
@@ -173,7 +173,7 @@ def _is_flush(run: Run, truth: Truth, skipped: _Arm) -> bool:
 
 
 def _note_what_was_skipped(run: Run, taken: _Arm, skipped: _Arm) -> None:
-    """An optional clear may be the one that the program relies on."""
+    """A skipped `if needs_reset(): optimizer.zero_grad()` may be the loop's only clear."""
     trains = (taken.own | skipped.own) & (Effect.STEP | Effect.BACKWARD)
     if not (trains or skipped.jump) and skipped.own & ~taken.own & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR)
@@ -186,7 +186,7 @@ class _Choice:
     for_data: bool
     governed: int
 
-    def settle(self, truth: Truth) -> bool:
+    def settle(self, truth: Condition) -> bool:
         if truth.operands:
             return self._settle_all(truth)
         if truth.flag and self.governed & _DECIDING:
@@ -202,7 +202,7 @@ class _Choice:
             flags.setdefault(truth.flag, wanted and not self._excluded(truth.flag)) != truth.negated
         )
 
-    def _settle_all(self, truth: Truth) -> bool:
+    def _settle_all(self, truth: Condition) -> bool:
         for_flag = None if self.for_flag is None else self.for_flag != truth.negated
         inner = _Choice(self.run, for_flag, self.for_data != truth.negated, self.governed)
         neutral = _Choice(self.run, True, True, self.governed)

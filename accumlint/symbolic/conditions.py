@@ -10,19 +10,19 @@ from accumlint.symbolic.numbers import as_number, period_of
 from accumlint.symbolic.state import NO_ACCUMULATION, WINDOW, Run
 from accumlint.symbolic.values import (
     NONE,
+    Condition,
     Constant,
-    Entries,
+    DictValue,
     Instance,
-    Items,
+    ListValue,
     Number,
     Symbol,
-    Truth,
     Value,
 )
 from accumlint.timeline.event_context import Period
 from accumlint.timeline.quantity import Origin, Quantity
 
-ON_DATA = Truth()
+ON_DATA = Condition()
 BUDGET = Quantity.of(Origin("<budget>"))
 
 _OPPOSITES = {"!=": "==", "is not": "is", "not in": "in", "<=": ">", ">=": "<"}
@@ -34,7 +34,7 @@ _ORDERS: dict[str, Callable[[float, float], bool]] = {
 }
 
 
-def test(run: Run, expression: nodes.Expression) -> Truth:
+def test(run: Run, expression: nodes.Expression) -> Condition:
     if isinstance(expression, nodes.Logical):
         first = test(run, expression.left)
         if first.value is (expression.operator == "or"):
@@ -42,32 +42,34 @@ def test(run: Run, expression: nodes.Expression) -> Truth:
         return join(expression.operator, first, test(run, expression.right))
     if isinstance(expression, nodes.Unary) and expression.operator == "not":
         return negate(test(run, expression.operand))
-    return truth_of(run, run.evaluate(expression))
+    return condition_of(run, run.evaluate(expression))
 
 
-def truth_of(run: Run, value: Value) -> Truth:
+def condition_of(run: Run, value: Value) -> Condition:
     match value:
-        case Truth():
+        case Condition():
             return value
         case Constant():
-            return Truth(bool(value.value))
-        case Items(items=content) | Entries(entries=content):
-            return Truth(bool(content)) if value.complete else ON_DATA
+            return Condition(bool(value.value))
+        case ListValue(items=content) | DictValue(entries=content):
+            return Condition(bool(content)) if value.complete else ON_DATA
         case Number() if value.value is not None or value.periods:
-            return Truth(None if value.value is None else bool(value.value), periods=value.periods)
+            return Condition(
+                None if value.value is None else bool(value.value), periods=value.periods
+            )
         case Symbol() if _is_constructed(value):
-            return Truth(True)
+            return Condition(True)
         case Number() | Symbol():
             return _flag(run, value.key, value)
-    return Truth(True)
+    return Condition(True)
 
 
-def negate(truth: Truth) -> Truth:
+def negate(truth: Condition) -> Condition:
     value = None if truth.value is None else not truth.value
     return replace(truth, value=value, negated=not truth.negated)
 
 
-def join(symbol: str, left: Truth, right: Truth) -> Truth:
+def join(symbol: str, left: Condition, right: Condition) -> Condition:
     if symbol == "or":
         return negate(join("and", negate(left), negate(right)))
     operands = (left, right)
@@ -76,10 +78,10 @@ def join(symbol: str, left: Truth, right: Truth) -> Truth:
         left, right = (o if _has_remainder(o) else replace(o, periods=()) for o in operands)
     values = (left.value, right.value)
     value = False if False in values else None if None in values else True
-    return Truth(value, operands=(left, right), periods=left.periods + right.periods)
+    return Condition(value, operands=(left, right), periods=left.periods + right.periods)
 
 
-def by_its_period(truth: Truth) -> bool | None:
+def by_its_period(truth: Condition) -> bool | None:
     """The condition's value if its unknown operands, such as "is last", leave it to the period."""
     if truth.value is not None or not (truth.operands and truth.periods):
         return truth.value
@@ -87,7 +89,7 @@ def by_its_period(truth: Truth) -> bool | None:
     return None if None in values else all(values) != truth.negated
 
 
-def compare(run: Run, expression: nodes.Comparison, left: Value, right: Value) -> Truth:
+def compare(run: Run, expression: nodes.Comparison, left: Value, right: Value) -> Condition:
     symbol = _OPPOSITES.get(expression.operator, expression.operator)
     truth = _compare(run, expression, symbol, left, right)
     return truth if symbol == expression.operator else negate(truth)
@@ -95,7 +97,7 @@ def compare(run: Run, expression: nodes.Comparison, left: Value, right: Value) -
 
 def _compare(
     run: Run, expression: nodes.Comparison, symbol: str, left: Value, right: Value
-) -> Truth:
+) -> Condition:
     if symbol == "in":
         return _membership(run, left, right)
     if isinstance(left, Constant) and not isinstance(right, Constant):
@@ -104,10 +106,10 @@ def _compare(
         return _compare_with_constant(run, left, right)
     first, second = as_number(run, left), as_number(run, right)
     if run.loop and _is_unraised_counter(expression.left, first, second):
-        # What it will count is not known yet, so its bound says nothing about micro-batches.
+        # In `done = 0; while done < steps:`, `done` may count updates or micro-batches.
         first = replace(first, quantity=None, loop=run.loop, counts_updates=True)
     if first.loop and second.loop:
-        return Truth(_order(symbol, first.value, second.value), periods=first.periods)
+        return Condition(_order(symbol, first.value, second.value), periods=first.periods)
     if first.loop:
         return _compare_counter(run, symbol, first, second, expression, expression.right)
     if second.loop:
@@ -123,15 +125,15 @@ def _is_unraised_counter(spelling: nodes.Expression, number: Number, bound: Numb
     return is_zero and limit is not None and (not limit.is_literal or limit.coefficient > 1)
 
 
-def _compare_with_constant(run: Run, value: Value, constant: Constant) -> Truth:
+def _compare_with_constant(run: Run, value: Value, constant: Constant) -> Condition:
     if isinstance(value, Constant):
-        return Truth(value == constant)
+        return Condition(value == constant)
     if isinstance(constant.value, bool):
-        return truth_of(run, value) if constant.value else negate(truth_of(run, value))
+        return condition_of(run, value) if constant.value else negate(condition_of(run, value))
     if not isinstance(value, Symbol):
-        return Truth(False)
+        return Condition(False)
     if constant == NONE:
-        return Truth(False) if losses.is_loss(value) else negate(truth_of(run, value))
+        return Condition(False) if losses.is_loss(value) else negate(condition_of(run, value))
     return _flag(run, f"{value.key}=={constant.key}", value)
 
 
@@ -142,7 +144,7 @@ def _compare_counter(
     bound: Number,
     comparison: nodes.Comparison,
     spelling: nodes.Expression,
-) -> Truth:
+) -> Condition:
     assert counter.loop
     if counter.is_total:
         return _budget(run, symbol, counter)
@@ -150,20 +152,20 @@ def _compare_counter(
         limit = _within_window(run, counter.periods[0], bound)
         # A countdown has no remainder, so this test is its operation.
         periods = tuple(replace(p, operation=p.operation or comparison) for p in counter.periods)
-        return Truth(_order(symbol, counter.value, limit), periods=periods)
+        return Condition(_order(symbol, counter.value, limit), periods=periods)
     if bound.quantity is None or (bound.quantity.is_literal and abs(bound.value or 0) <= 1):
-        return Truth(_order(symbol, counter.value, bound.value))
-    # A counter that has fallen behind the loop's passes counts something rarer.
+        return Condition(_order(symbol, counter.value, bound.value))
+    # Only a counter that keeps up with the loop's passes makes its bound a count of batches.
     done = max((current.index for current in run.passes if current.loop is counter.loop), default=0)
     if not counter.counts_updates and (counter.value or 0) >= done >= WINDOW:
         run.bounds[counter.loop.statement].add(bound.quantity)
     period = period_of(counter, bound, comparison, spelling)
     assert period
-    # Any other bound lies far beyond the few passes of a replay.
+    # A bound that is neither N nor a loader's length, like `max_steps`, is never reached.
     size = run.size_of(period.quantity)
     limit = size if bound.quantity.is_literal else bound.value
     known = size is not None or bound.quantity.counts_data
-    return Truth(_order(symbol, counter.value, limit if known else None), periods=(period,))
+    return Condition(_order(symbol, counter.value, limit if known else None), periods=(period,))
 
 
 def _within_window(run: Run, period: Period, bound: Number) -> float | None:
@@ -175,51 +177,51 @@ def _within_window(run: Run, period: Period, bound: Number) -> float | None:
     return bound.value
 
 
-def _budget(run: Run, symbol: str, total: Number) -> Truth:
+def _budget(run: Run, symbol: str, total: Number) -> Condition:
     """A budget of tokens or samples is a window of unknown length."""
     assert total.loop
     period = Period(BUDGET, "", total.loop, is_remainder=False, exact=False)
     current = [p.index for p in run.passes if p.loop is total.loop]
     if BUDGET not in run.plan.sizes or not current:
-        return Truth(periods=(period,))
+        return Condition(periods=(period,))
     spent = (current[0] + 1) % (run.size_of(BUDGET) or WINDOW) == 0
-    return Truth(spent != (symbol == "<"), periods=(period,))
+    return Condition(spent != (symbol == "<"), periods=(period,))
 
 
-def _compare_settings(run: Run, symbol: str, left: Value, right: Value) -> Truth:
+def _compare_settings(run: Run, symbol: str, left: Value, right: Value) -> Condition:
     first, second = as_number(run, left), as_number(run, right)
     value = _order(symbol, first.value, second.value)
     if value is not None:
         is_window = any(run.size_of(n.quantity) for n in (first, second))
-        return Truth(value, flag=NO_ACCUMULATION if is_window else "")
+        return Condition(value, flag=NO_ACCUMULATION if is_window else "")
     if second.value == 0 and symbol != "<":
         is_set = _flag(run, first.key, left)
         return is_set if symbol == ">" else negate(is_set)
     return _flag(run, f"{first.key}{symbol}{second.key}", left, right)
 
 
-def _membership(run: Run, item: Value, container: Value) -> Truth:
-    if isinstance(item, Constant) and isinstance(container, Items) and container.complete:
+def _membership(run: Run, item: Value, container: Value) -> Condition:
+    if isinstance(item, Constant) and isinstance(container, ListValue) and container.complete:
         if all(isinstance(other, Constant) for other in container.items):
-            return Truth(item in container.items)
-    elif isinstance(container, Entries) and item.key in container.entries:
-        return Truth(True)
+            return Condition(item in container.items)
+    elif isinstance(container, DictValue) and item.key in container.entries:
+        return Condition(True)
     return _flag(run, f"{item.key} in {container.key}", item, container)
 
 
-def _flag(run: Run, key: str, *values: Value) -> Truth:
+def _flag(run: Run, key: str, *values: Value) -> Condition:
     changes = any(
         run.varies(value) or (isinstance(value, Symbol) and value.is_named(names.per_batch))
         for value in values
     )
-    return ON_DATA if changes or key == "?" else Truth(flag=key)
+    return ON_DATA if changes or key == "?" else Condition(flag=key)
 
 
 def _order(symbol: str, left: float | None, right: float | None) -> bool | None:
     return None if left is None or right is None else _ORDERS[symbol](left, right)
 
 
-def _has_remainder(truth: Truth) -> bool:
+def _has_remainder(truth: Condition) -> bool:
     return any(period.is_remainder for period in truth.periods)
 
 

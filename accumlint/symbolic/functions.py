@@ -7,12 +7,12 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
     Class,
-    Entries,
+    DictValue,
     Frame,
     Function,
     Instance,
     Invocation,
-    Items,
+    ListValue,
     Mode,
     Symbol,
     Value,
@@ -113,9 +113,11 @@ def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
     for parameter in function.definition.parameters:
         value: Value
         if parameter.star == "*":
-            value, arguments = Items(arguments), []
+            value, arguments = ListValue(arguments), []
         elif parameter.star == "**":
-            value = Entries({repr(k): (Symbol(k), v) for k, v in keywords.items()}, complete=False)
+            value = DictValue(
+                {repr(k): (Symbol(k), v) for k, v in keywords.items()}, complete=False
+            )
         elif parameter.name in keywords:
             value = keywords.pop(parameter.name)
         elif arguments:
@@ -131,7 +133,7 @@ def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
 
 
 def _may_be_handed_work(call: Invocation) -> bool:
-    return any(isinstance(value, Function | Items | Entries) for value in call.inputs)
+    return any(isinstance(value, Function | ListValue | DictValue) for value in call.inputs)
 
 
 def _is_placeholder(definition: nodes.Def) -> bool:

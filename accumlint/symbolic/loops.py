@@ -80,7 +80,7 @@ def repeat(
 
 
 def usual_passes(run: Run, statement: nodes.Statement | None) -> int:
-    """One window of a later epoch shows all that the first has left behind."""
+    """Three windows in the first epoch, one in the second, and two passes of any other loop."""
     is_later = any(current.index for current in run.passes) and not run.flags.get(SHORT_TAIL)
     if statement in run.plan.long_loops:
         return run.epoch_length // WINDOWS_PER_EPOCH if is_later else run.epoch_length

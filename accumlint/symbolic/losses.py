@@ -7,7 +7,7 @@ from dataclasses import replace
 from accumlint.program import names, nodes
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Symbol, Truth, Value, symbols_in
+from accumlint.symbolic.values import Condition, Symbol, Value, symbols_in
 from accumlint.timeline.events import Keep, Loss, Reduction, Scaling, Term
 from accumlint.timeline.quantity import Origin, Quantity
 from accumlint.timeline.subjects import Parameters
@@ -95,7 +95,7 @@ def calculate(
         return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))
     number = as_number(run, right)
     is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
-    is_data = is_data or (isinstance(right, Truth) and right.value is None and not right.flag)
+    is_data = is_data or (isinstance(right, Condition) and right.value is None and not right.flag)
     is_unreduced = all(term.reduction is Reduction.OTHER for term in first.terms)
     # Weights or masks, element by element.
     if is_data and (is_unreduced or not (is_loss(left) or is_loss(right))):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from accumlint.program import names, nodes
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Constant, Number, Symbol, Truth, Value
+from accumlint.symbolic.values import Condition, Constant, Number, Symbol, Value
 from accumlint.timeline.event_context import LoopRun, Period
 from accumlint.timeline.quantity import Origin, Quantity
 
@@ -22,7 +22,7 @@ _OPERATIONS: dict[str, Callable[[float, float], float]] = {
 
 def as_number(run: Run, value: Value) -> Number:
     """The value as a number, with its stand-in if it is the length of a window."""
-    if isinstance(value, Constant | Truth) and isinstance(value.value, bool):
+    if isinstance(value, Constant | Condition) and isinstance(value.value, bool):
         return Number.literal(value.value)
     if not isinstance(value, Number):
         value = Number(None, quantity_of(value), since=value.born)
@@ -143,7 +143,7 @@ def _as_counter(run: Run, value: Value) -> Number | None:
 
 
 def _counts_finished_epochs(run: Run, counter: Number, factor: Number) -> bool:
-    """Any other product, such as a count of samples, is out of step with N's small stand-in."""
+    """Whether this is `epoch * len(loader)`. `i * batch_size % n` cannot be replayed exactly."""
     is_length = factor.quantity is not None and factor.quantity.counts_data
     return is_length and any(
         p.loop is counter.loop and p.index == counter.value for p in run.passes
@@ -162,7 +162,7 @@ def _stated(number: Number) -> float | None:
 
 
 def _assumed(run: Run, symbol: str, number: Number) -> float | None:
-    """Beside a counter, an unknown offset is a fresh start and an unknown factor a whole epoch."""
+    """The value assumed for an unknown number: 0 in `i + start`, an epoch in `epoch * size`."""
     stated = _stated(number)
     if stated is not None or number.loop or run.varies(number):
         return stated

@@ -24,7 +24,7 @@ _SCHEDULER_USES = {"get_last_lr", "get_lr", "last_epoch"}
 
 
 class _Listed(dict[str, Optimizer]):
-    """The items of a collection are new objects to the replay each time that it is gone through."""
+    """By key, so that each `for opt in optimizers:` yields the same optimizer as the last."""
 
 
 def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimizer | None:

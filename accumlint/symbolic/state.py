@@ -13,7 +13,7 @@ from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
 from accumlint.program.project import LIBRARIES
 from accumlint.symbolic.values import Frame, Invocation, Mode, Symbol, Value
-from accumlint.timeline.event_context import Guard, LoopRun, Moment, Pass
+from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment
 from accumlint.timeline.events import Backward, Event, May, Unknown
 from accumlint.timeline.quantity import Quantity
 
@@ -89,7 +89,7 @@ class Run(ABC):
         self.module = self.frame = Frame({})
         self.path: list[Statement] = []
         self.calls: list[Call] = []
-        self.passes: list[Pass] = []
+        self.passes: list[Iteration] = []
         self.guards: list[Guard] = []
         self.events: list[Event] = []
         self.bounds: dict[Statement | None, set[Quantity]] = defaultdict(set)
@@ -187,7 +187,7 @@ class Run(ABC):
 
     def begin_pass(self, loop: LoopRun, index: int) -> None:
         self._serial += 1
-        self.passes.append(Pass(loop, index, self._serial))
+        self.passes.append(Iteration(loop, index, self._serial))
         backward = self._last_backward
         trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
         is_long = index and loop.statement in self.plan.long_loops

@@ -10,12 +10,12 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     Class,
     Constant,
-    Entries,
+    DictValue,
     Frame,
     Function,
     Instance,
     Invocation,
-    Items,
+    ListValue,
     Number,
     Super,
     Symbol,
@@ -66,12 +66,12 @@ def attribute(run: Run, owner: Value, name: str) -> Value:
 
 
 def item(run: Run, owner: Value, index: Value) -> Value:
-    if isinstance(owner, Entries):
+    if isinstance(owner, DictValue):
         if index.key in owner.entries:
             return owner.entries[index.key][1]
         if owner.entries and not isinstance(index, Constant):
             return next(iter(owner.entries.values()))[1]
-    elif isinstance(owner, Items) and owner.items and isinstance(index, Number | Symbol):
+    elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number | Symbol):
         position = index.value if isinstance(index, Number) else None
         return owner.items[int(position or 0) % len(owner.items)]
     elif isinstance(owner, Symbol):
@@ -93,10 +93,10 @@ def assign(run: Run, target: nodes.Expression, value: Value) -> None:
         case nodes.Name():
             _frame_for(run, target.name).variables[target.name] = labelled(run, target.name, value)
         case nodes.Display():
-            if isinstance(value, Items) and any(
+            if isinstance(value, ListValue) and any(
                 type(t) is nodes.Starred for t in target.items[-1:]
             ):
-                value = Items(
+                value = ListValue(
                     [*value.items[: len(target.items) - 1], run.unknown()], value.complete
                 )
             contents = streams.unpack(run, value, len(target.items))
@@ -129,9 +129,9 @@ def _store(run: Run, owner: Value, index: Value, value: Value) -> None:
         owner.attributes[name or f"[{index.key}]"] = value
     elif isinstance(owner, Class) and name:
         owner.members[name] = value
-    elif isinstance(owner, Entries):
+    elif isinstance(owner, DictValue):
         owner.entries[index.key] = index, value
-    elif isinstance(owner, Items) and owner.items and isinstance(index, Number):
+    elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number):
         owner.items[int(index.value or 0) % len(owner.items)] = value
 
 

@@ -7,10 +7,10 @@ from accumlint.program.effects import Effect
 from accumlint.symbolic import roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
-    Entries,
+    DictValue,
     Function,
     Invocation,
-    Items,
+    ListValue,
     Number,
     Stream,
     Symbol,
@@ -27,12 +27,12 @@ _LONGEST_LIST = 8
 def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) -> Stream:
     if isinstance(value, Stream):
         return value
-    if isinstance(value, Entries):
-        value = Items([key for key, _ in value.entries.values()], value.complete)
+    if isinstance(value, DictValue):
+        value = ListValue([key for key, _ in value.entries.values()], value.complete)
     sized = isinstance(spelling, nodes.Name | nodes.Attribute)
     code = f"len({spelling.code})" if spelling and sized else ""
     is_data = names.batches(nodes.last_name(spelling))
-    if isinstance(value, Items) and (value.items or value.complete):
+    if isinstance(value, ListValue) and (value.items or value.complete):
         items = value.items[:_LONGEST_LIST]
         count = len(items) if value.complete else None
         length = length_of(run, value)
@@ -66,11 +66,11 @@ def _may_train(run: Run, maker: Invocation | None) -> bool:
 def length_of(run: Run, value: Value) -> Number:
     if isinstance(value, Stream) and value.length:
         return value.length
-    if isinstance(value, Items) and value.fetched_in and value.fetched_in.length:
+    if isinstance(value, ListValue) and value.fetched_in and value.fetched_in.length:
         return value.fetched_in.length
-    if isinstance(value, Items) and value.complete:
+    if isinstance(value, ListValue) and value.complete:
         return Number.literal(len(value.items))
-    if isinstance(value, Items) and value.grown_in:
+    if isinstance(value, ListValue) and value.grown_in:
         return Number(len(value.items), loop=value.grown_in, since=run.now)
     is_loader = isinstance(value, Symbol) and roles.loader_of(value) is not None
     is_dataset = isinstance(value, Symbol) and value.is_named(names.dataset) and not value.born
@@ -108,7 +108,7 @@ def take(run: Run, stream: Stream, index: int, loop: LoopRun) -> Value:
 
 
 def unpack(run: Run, value: Value, count: int) -> list[Value]:
-    if isinstance(value, Items) and value.complete and len(value.items) == count:
+    if isinstance(value, ListValue) and value.complete and len(value.items) == count:
         return list(value.items)
     if isinstance(value, Symbol):
         parts: list[Value] = []

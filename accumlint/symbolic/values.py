@@ -78,12 +78,12 @@ class Number(Value):
 
 
 @dataclass
-class Truth(Value):
+class Condition(Value):
     """A condition: known, a flag, all of some `operands`, or else a condition on data."""
 
     value: bool | None = None
     flag: str = ""
-    operands: tuple[Truth, ...] = ()
+    operands: tuple[Condition, ...] = ()
     negated: bool = False
     periods: tuple[Period, ...] = ()
 
@@ -98,7 +98,7 @@ class Mode(Enum):
 
 
 @dataclass(frozen=True)
-class Manager(Value):
+class ContextManager(Value):
     mode: Mode
 
 
@@ -224,7 +224,7 @@ class Super(Value):
 
 
 @dataclass(eq=False)
-class Items(Value):
+class ListValue(Value):
     """A list, tuple or set. Unless `complete`, the items are only a sample of the real ones."""
 
     items: list[Value]
@@ -237,7 +237,7 @@ class Items(Value):
 
 
 @dataclass(eq=False)
-class Entries(Value):
+class DictValue(Value):
     """A dict, with the entries that are in sight, by the key of their key."""
 
     entries: dict[str, tuple[Value, Value]]

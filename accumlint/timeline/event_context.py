@@ -19,7 +19,7 @@ class LoopRun:
 
 
 @dataclass(eq=False)
-class Pass:
+class Iteration:
     """One iteration of a loop. Serials rise through the whole replay."""
 
     loop: LoopRun
@@ -67,7 +67,7 @@ class Moment:
     node: Node
     path: tuple[Statement, ...]
     micro_batch: int
-    passes: tuple[Pass, ...]
+    passes: tuple[Iteration, ...]
     guards: tuple[Guard, ...]
     tick: int = 0
 

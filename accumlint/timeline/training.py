@@ -115,7 +115,7 @@ class Training:
         """The calls of a kind that run while each window's sum is still incomplete."""
 
         def early(window: Window) -> list[AnyEvent]:
-            # Beside another optimizer's step, a call is that one's unless it names its subject.
+            # Where another optimizer steps, a bare `scaler.update()` belongs to that one.
             stepped = {step.at.micro_batch for step in only(Step, window.filling)}
             return [
                 event

@@ -109,7 +109,7 @@ def update_of(windows: list[Window], sizes: Sizes) -> Update:
     typical = tuple(window for window in windows if len(window.micro_batches) == length)
     update = Update(typical, tuple(windows), is_inverted=is_inverted)
     is_regular = count > 1 or len(windows) == 1 or is_n
-    # Beside a step that waits for a guard, a hook is hardly one that steps too.
+    # An unread call in the window may step, unless the step in sight is already under a guard.
     may_step = any(may_happen(May.STEP, window.filling) for window in typical)
     is_unreadable = may_step and not _pacing_guard(typical)
     return _paced(update, sizes) if length > 1 and is_regular and not is_unreadable else update

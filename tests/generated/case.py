@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from accumlint.checker.analysis import Analysis
+from accumlint.checker.judging import own_statement
 from accumlint.checker.linter import fix_source, inspect_source
 from accumlint.config.catalogue import rules
 from accumlint.config.context import Context
@@ -72,7 +73,7 @@ class Case:
 def _read(analysis):
     statements = list(analysis.effects.statements)
     findings = [
-        (code, fault.severity, statements.index(analysis.own_statement(fault.event)))
+        (code, fault.severity, statements.index(own_statement(analysis.effects, fault.event)))
         for (code, _), fault in analysis.faults.items()
     ]
     return Reading(sorted(findings), analysis)

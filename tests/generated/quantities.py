@@ -2,7 +2,7 @@
 
 import math
 
-from accumlint.runtime.recipe import Average, Batches, Recipe, optimizer_recipe
+from accumlint.runtime.recipe import Average, BatchPlan, Recipe, optimizer_recipe
 from accumlint.runtime.task import SAMPLES
 
 EPOCHS = 2
@@ -45,7 +45,7 @@ def recipe_of(design):
     )
     average = Average(DECAY, from_first_update=design.average == "torch")
     return Recipe(
-        Batches(large_batch(design), UPDATES, shuffle=design.shuffle == "yes"),
+        BatchPlan(large_batch(design), UPDATES, shuffle=design.shuffle == "yes"),
         optimizers,
         average=None if design.average_at == "nowhere" else average,
     )

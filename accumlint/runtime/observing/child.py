@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, Plan
+from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import Family, adopt_orphans, end_group
 from accumlint.runtime.observing.records import Kind, Record
 
@@ -34,7 +34,7 @@ def main() -> None:
     released.wait()
 
 
-def record(plan: Plan, exchange: Exchange) -> None:
+def record(plan: RunRequest, exchange: Exchange) -> None:
     """Returns only if the script comes to its own end."""
     journal = _Journal(exchange, plan.updates)
     process = os.getpid()
@@ -101,7 +101,7 @@ class _Journal:
             os.write(self._file, f"{self._waiting.popleft().encode()}\n".encode("ascii"))
 
 
-def _run(plan: Plan, journal: _Journal) -> tuple[Ending, str]:
+def _run(plan: RunRequest, journal: _Journal) -> tuple[Ending, str]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")
@@ -127,7 +127,7 @@ def _run(plan: Plan, journal: _Journal) -> tuple[Ending, str]:
     return Ending.FINISHED, ""
 
 
-def _execute(plan: Plan) -> None:
+def _execute(plan: RunRequest) -> None:
     """As `python script.py` would, but with the plan's text."""
     # An entry without a time is never checked against the disk, so tracebacks show this text.
     lines = [f"{line}\n" for line in plan.text.replace("\r\n", "\n").split("\n")]

@@ -13,7 +13,7 @@ LONGEST_WINDOW = 2048
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunRequest:
     """`text` runs under the name `file`, whatever is on disk there. `argv` starts with the script.
 
     `spellings` are the expressions that the source has for window lengths.
@@ -46,11 +46,11 @@ class Exchange:
     def output_file(self) -> Path:
         return self.folder / "output.txt"
 
-    def write_plan(self, plan: Plan) -> None:
+    def write_plan(self, plan: RunRequest) -> None:
         self._write("plan", asdict(plan))
 
-    def read_plan(self) -> Plan:
-        return Plan(**json.loads((self.folder / "plan").read_bytes()))
+    def read_plan(self) -> RunRequest:
+        return RunRequest(**json.loads((self.folder / "plan").read_bytes()))
 
     def write_ending(self, ending: Ending, cause: str = "") -> None:
         self._write("ending", {"ending": ending, "cause": cause})

@@ -14,7 +14,7 @@ from accumlint.reports.results import FileResult
 from accumlint.rule_api.faults import Fault
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import Reconstruction
-from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.text.findings import Finding, Label, Severity
 from accumlint.text.suppression import suppressions_in
 from accumlint.timeline.events import (
@@ -64,11 +64,11 @@ class Ruling:
         return self.is_seen and self.finding.severity >= least
 
 
-class Judge:
+class RunJudge:
     def __init__(
-        self, analysis: Analysis, places: Places, meanings: Meanings, run: Reconstruction
+        self, analysis: Analysis, places: Places, hints: StaticHints, run: Reconstruction
     ) -> None:
-        self._analysis, self._places, self._meanings, self._run = analysis, places, meanings, run
+        self._analysis, self._places, self._meanings, self._run = analysis, places, hints, run
         self._training = training_in(run.timeline)
 
     def rulings(self) -> list[Ruling]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
 from accumlint.program import nodes
-from accumlint.runtime.observing.judgement import Judge, Ruling, spelt
+from accumlint.runtime.observing.judgement import Ruling, RunJudge, spelt
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
-from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline.events import Backward, Event, Forward, MissedStep, Step, only
 from accumlint.timeline.training import Training, training_in
 
@@ -71,9 +71,9 @@ class Observation:
 def observe(analysis: Analysis, file: str, records: Sequence[Record]) -> Observation:
     """`analysis` is of the text that ran under the name `file`."""
     places = Places(file, analysis.program)
-    meanings = Meanings(analysis, places)
-    run = Reconstruction(records, places, meanings)
-    judge = Judge(analysis, places, meanings, run)
+    hints = StaticHints(analysis, places)
+    run = Reconstruction(records, places, hints)
+    judge = RunJudge(analysis, places, hints, run)
     rulings, training = judge.rulings(), training_in(run.timeline)
     working = (e for e in run.timeline.events if isinstance(e, Forward | Backward | Step))
     micro_batches = dict.fromkeys(event.at.micro_batch for event in working)
@@ -167,7 +167,7 @@ def _updates(run: Reconstruction, places: Places, numbers: dict[int, int]) -> It
 
 def _unjudged(
     training: Training,
-    judge: Judge,
+    judge: RunJudge,
     places: Places,
     rulings: Sequence[Ruling],
     updates: Sequence[UpdateRow],

@@ -8,9 +8,9 @@ from itertools import pairwise
 from accumlint.program import nodes
 from accumlint.runtime.observing.places import Site
 from accumlint.runtime.observing.records import Kind, Lap, Record
-from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline import events
-from accumlint.timeline.event_context import Guard, LoopRun, Moment, Pass, Period
+from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment, Period
 from accumlint.timeline.quantity import Quantity
 
 # Steps come first, so that an N which several settings hold is known by the step's name for it.
@@ -18,19 +18,19 @@ _PACED = (Kind.STEP, Kind.CLEAR, Kind.CLIP, Kind.BACKWARD, Kind.NEW_ITERATOR, Ki
 
 
 @dataclass
-class Call:
+class RecordedCall:
     record: Record
     at: Moment
 
 
-def timed(located: Sequence[tuple[Record, Site]], meanings: Meanings) -> list[Call]:
+def timed(located: Sequence[tuple[Record, Site]], hints: StaticHints) -> list[RecordedCall]:
     """Give each record its passes and its micro-batch, as the replay would count them."""
     backwards = [site for record, site in located if record.kind is Kind.BACKWARD]
     training = {loop for site in backwards for loop, _ in site.laps}
     innermost = {site.laps[-1][0] for site in backwards if site.laps}
-    runs = _loop_runs(located, meanings)
-    passes: dict[tuple[int, int], Pass] = {}
-    calls: list[Call] = []
+    runs = _loop_runs(located, hints)
+    passes: dict[tuple[int, int], Iteration] = {}
+    calls: list[RecordedCall] = []
     micro_batch, done, has_trained = 0, 0, False
     entered: set[nodes.Statement] = set()
     for record, site in located:
@@ -46,22 +46,22 @@ def timed(located: Sequence[tuple[Record, Site]], meanings: Meanings) -> list[Ca
         entered |= begun
         for _, lap in laps:
             serial = len(passes) + 1
-            passes.setdefault((lap.run, lap.number), Pass(runs[lap.run], lap.number, serial))
+            passes.setdefault((lap.run, lap.number), Iteration(runs[lap.run], lap.number, serial))
         current = tuple(passes[lap.run, lap.number] for _, lap in laps)
-        calls.append(Call(record, Moment(site.node, site.path, micro_batch, current, ())))
+        calls.append(RecordedCall(record, Moment(site.node, site.path, micro_batch, current, ())))
         done += record.kind is Kind.BACKWARD
         has_trained |= record.kind is Kind.BACKWARD
     return calls
 
 
-def _loop_runs(located: Sequence[tuple[Record, Site]], meanings: Meanings) -> dict[int, LoopRun]:
+def _loop_runs(located: Sequence[tuple[Record, Site]], hints: StaticHints) -> dict[int, LoopRun]:
     """A loop within a window is as long as it was seen to be, if the source gives no length."""
 
     def laps_of(kind: Kind) -> set[Lap]:
         return {lap for record, site in located if record.kind is kind for _, lap in site.laps}
 
     loops = {lap.run: loop for _, site in located for loop, lap in site.laps}
-    runs = {number: meanings.loop_run(loop) for number, loop in loops.items()}
+    runs = {number: hints.loop_run(loop) for number, loop in loops.items()}
     stepping = {lap.run for lap in laps_of(Kind.STEP)}
     for number, size in Counter(lap.run for lap in laps_of(Kind.BACKWARD)).items():
         if number not in stepping and not runs[number].length:
@@ -69,19 +69,19 @@ def _loop_runs(located: Sequence[tuple[Record, Site]], meanings: Meanings) -> di
     return runs
 
 
-class Pacing:
+class GuardInference:
     """Gives the calls their guards. `sizes` has the real value of each window length."""
 
-    def __init__(self, calls: Sequence[Call], meanings: Meanings) -> None:
+    def __init__(self, calls: Sequence[RecordedCall], hints: StaticHints) -> None:
         self.sizes: dict[Quantity, int | None] = {}
-        self._meanings = meanings
+        self._meanings = hints
         trained = {p for call in calls if call.record.kind is Kind.BACKWARD for p in call.at.passes}
         self._loops = Counter(current.loop for current in trained)
         # Skipped batches make the windows uneven, through no fault of the guard.
         self._skips_no_batch = all(current.index < self._loops[current.loop] for current in trained)
         self._size_inner_loops(calls)
         for kind in _PACED:
-            series: dict[object, list[Call]] = defaultdict(list)
+            series: dict[object, list[RecordedCall]] = defaultdict(list)
             for call in calls:
                 if call.record.kind is kind:
                     series[call.at.site, call.record.optimizers].append(call)
@@ -93,7 +93,9 @@ class Pacing:
         sized = ((quantity, n) for quantity, n in self.sizes.items() if n and n > 1)
         return next((quantity for quantity, n in sized if abs(size / n - 1) < 1e-6), None)
 
-    def in_this_run(self, guard: Guard, call: Call, seen: int | None = None) -> Guard | None:
+    def in_this_run(
+        self, guard: Guard, call: RecordedCall, seen: int | None = None
+    ) -> Guard | None:
         """A guard of the replay, on the call's own loop and with its real period."""
         period = guard.period
         loops = [current.loop for current in call.at.passes if current.loop in self._loops]
@@ -108,7 +110,7 @@ class Pacing:
         exact = period.exact and self._skips_no_batch
         return replace(guard, period=replace(period, loop=loops[-1], exact=exact))
 
-    def _guard(self, kind: type[events.Event], calls: list[Call]) -> None:
+    def _guard(self, kind: type[events.Event], calls: list[RecordedCall]) -> None:
         twin = self._meanings.twin(kind, calls[0].at.path)
         period = self._period_of(calls)
         for call in calls:
@@ -118,19 +120,21 @@ class Pacing:
                 guards = tuple(self._seen_guard(call, period, calls))
             call.at = replace(call.at, guards=guards)
 
-    def _pass_of(self, call: Call) -> Pass | None:
+    def _pass_of(self, call: RecordedCall) -> Iteration | None:
         return next((p for p in reversed(call.at.passes) if p.loop in self._loops), None)
 
-    def _loop_of(self, call: Call) -> LoopRun | None:
+    def _loop_of(self, call: RecordedCall) -> LoopRun | None:
         return current.loop if (current := self._pass_of(call)) else None
 
-    def _period_of(self, calls: list[Call]) -> int | None:
+    def _period_of(self, calls: list[RecordedCall]) -> int | None:
         """N, if the call is seen to run on every Nth pass of its loop."""
         passes = dict.fromkeys(filter(None, map(self._pass_of, calls)))
         gaps = [b.index - a.index for a, b in pairwise(passes) if a.loop is b.loop]
         return gaps[0] if len(gaps) > 1 and len(set(gaps)) == 1 and gaps[0] > 1 else None
 
-    def _seen_guard(self, call: Call, size: int, calls: list[Call]) -> Iterator[Guard]:
+    def _seen_guard(
+        self, call: RecordedCall, size: int, calls: list[RecordedCall]
+    ) -> Iterator[Guard]:
         if loop := self._loop_of(call):
             quantity = self.quantity_of(size) or Quantity(size)
             self.sizes[quantity] = size
@@ -140,7 +144,7 @@ class Pacing:
             tests = (s.test for s in reversed(call.at.path) if isinstance(s, nodes.If))
             yield Guard(period, next(tests, call.at.node), call.at.path)
 
-    def _size_inner_loops(self, calls: Sequence[Call]) -> None:
+    def _size_inner_loops(self, calls: Sequence[RecordedCall]) -> None:
         stepping = {p.loop for c in calls if c.record.kind is Kind.STEP for p in c.at.passes}
         for loop, size in self._loops.most_common():
             if loop not in stepping and loop.length in self._meanings.windows and loop.length:

@@ -11,7 +11,7 @@ from pathlib import Path
 from accumlint.program import nodes
 from accumlint.program.parsed import ParseError, Program
 from accumlint.reports.results import shown_path
-from accumlint.runtime.observing.records import Frame, Kind, Lap, Record
+from accumlint.runtime.observing.records import Kind, Lap, Record, StackFrame
 from accumlint.text.reading import read_bytes
 from accumlint.text.source import Source
 
@@ -86,11 +86,13 @@ class Places:
         own = [f for f in record.stack if f.file == self._script or _is_users(f.file)]
         return f"{shown_path(Path(own[-1].file))}:{own[-1].line}" if own else "a library"
 
-    def _frames(self, record: Record) -> Sequence[Frame]:
+    def _frames(self, record: Record) -> Sequence[StackFrame]:
         files = [frame.file for frame in record.stack]
         return record.stack[files.index(self._script) :] if self._script in files else ()
 
-    def _library_loop(self, frame: Frame, lap: Lap, caller: nodes.Statement) -> nodes.Statement:
+    def _library_loop(
+        self, frame: StackFrame, lap: Lap, caller: nodes.Statement
+    ) -> nodes.Statement:
         return self._library_loops.setdefault((frame.file, lap.line), nodes.Pass(caller.cst))
 
     def _program(self, file: str) -> Program | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import accumlint
-from accumlint.runtime.observing.exchange import Ending, Exchange, Plan
+from accumlint.runtime.observing.exchange import Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import Family, end_group, new_family
 from accumlint.runtime.observing.records import Record
 
@@ -30,7 +30,7 @@ main()
 
 
 @dataclass(frozen=True)
-class Run:
+class ScriptRun:
     """`output` is the end of what the script printed."""
 
     records: Sequence[Record]
@@ -39,7 +39,7 @@ class Run:
     output: str = ""
 
 
-def run_script(plan: Plan, *, timeout: float, hides_gpus: bool) -> Run:
+def run_script(plan: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptRun:
     environment = {
         **os.environ,
         "PYTHONUNBUFFERED": "1",
@@ -69,7 +69,7 @@ def run_script(plan: Plan, *, timeout: float, hides_gpus: bool) -> Run:
                 family.look()
                 end_group(child.pid)
                 family.end()
-        return Run(exchange.read_records(), ending, cause, _tail(exchange.output_file))
+        return ScriptRun(exchange.read_records(), ending, cause, _tail(exchange.output_file))
 
 
 def _wait(

@@ -7,10 +7,10 @@ from itertools import groupby
 from operator import mul
 
 from accumlint.program import nodes
-from accumlint.runtime.observing.pacing import Call, Pacing, timed
+from accumlint.runtime.observing.pacing import GuardInference, RecordedCall, timed
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.records import Addend, Kind, Record
-from accumlint.runtime.observing.static_hints import Meanings
+from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline import events
 from accumlint.timeline.events import Event, Loss, May, Reduction, Term
 from accumlint.timeline.quantity import Origin, Quantity
@@ -27,9 +27,9 @@ _EPOCH = Quantity.of(Origin("len(loader)", counts_data=True, counts_batches=True
 class Reconstruction:
     """`records` has the record that each event of `timeline` was made from."""
 
-    def __init__(self, records: Sequence[Record], places: Places, meanings: Meanings) -> None:
+    def __init__(self, records: Sequence[Record], places: Places, hints: StaticHints) -> None:
         self.records: dict[Event, Record] = {}
-        self._meanings = meanings
+        self._meanings = hints
         self._stepping = {r.optimizers[0] for r in records if r.kind is Kind.STEP}
         self._optimizers: dict[int, Optimizer] = {}
         self._schedulers: dict[int, Scheduler] = {}
@@ -40,8 +40,8 @@ class Reconstruction:
         self._data, self._fetched = "", -1
 
         sites = ((record, places.site_of(record)) for record in records if self._matters(record))
-        calls = timed([(record, site) for record, site in sites if site], meanings)
-        self._pacing = Pacing(calls, meanings)
+        calls = timed([(record, site) for record, site in sites if site], hints)
+        self._pacing = GuardInference(calls, hints)
         for call in calls:
             if call.record.kind is Kind.STEP:
                 self._optimizers.setdefault(call.record.optimizers[0], self._optimizer(call))
@@ -51,8 +51,8 @@ class Reconstruction:
                 self.records.update(dict.fromkeys(self._events(call), call.record))
             self._add_missed_steps(together)
         loops = {current.loop.statement for call in calls for current in call.at.passes}
-        bounds = {loop: set(meanings.bounds_of(loop)) if loop else set() for loop in loops}
-        self.timeline = Timeline(tuple(self.records), self._pacing.sizes, bounds, meanings.counters)
+        bounds = {loop: set(hints.bounds_of(loop)) if loop else set() for loop in loops}
+        self.timeline = Timeline(tuple(self.records), self._pacing.sizes, bounds, hints.counters)
 
     def _matters(self, record: Record) -> bool:
         """What concerns only weights that are never updated is no part of the training."""
@@ -65,7 +65,7 @@ class Reconstruction:
         keys = frozenset(str(serial) for serial in record.optimizers if serial in self._stepping)
         return Parameters(keys, keys)
 
-    def _events(self, call: Call) -> Iterator[Event]:
+    def _events(self, call: RecordedCall) -> Iterator[Event]:
         record, at, target = call.record, call.at, self._target(call.record)
         owner = self._optimizers.get(record.optimizers[0]) if record.optimizers else None
         match record.kind:
@@ -102,10 +102,10 @@ class Reconstruction:
             case Kind.CHANGE:
                 yield events.Unknown(at, May.READ | May.SCALE | May.CLEAR)
 
-    def _optimizer(self, step: Call) -> Optimizer:
+    def _optimizer(self, step: RecordedCall) -> Optimizer:
         return Optimizer(self._target(step.record), step.record.algorithm)
 
-    def _scheduler(self, call: Call, owner: Optimizer | None) -> Scheduler:
+    def _scheduler(self, call: RecordedCall, owner: Optimizer | None) -> Scheduler:
         twin = self._meanings.twin(events.SchedulerStep, call.at.path)
         if twin and twin.scheduler.numbers:
             return replace(twin.scheduler, optimizer=owner)
@@ -113,7 +113,7 @@ class Reconstruction:
         counts_batches = length and any(length % epoch == 0 for epoch in self._epochs)
         return Scheduler(owner, (_EPOCH,) if counts_batches else ())
 
-    def _new_iterator(self, call: Call) -> Iterator[Event]:
+    def _new_iterator(self, call: RecordedCall) -> Iterator[Event]:
         # To start again costs nothing if there is one batch, or if the data is a stream.
         if call.record.length > 1:
             loader = self._loaders.setdefault(call.record.loader, Loader(call.record.is_unshuffled))
@@ -122,7 +122,7 @@ class Reconstruction:
                 yield events.LoaderChange(call.at, loader)
             yield made
 
-    def _forward(self, call: Call) -> Iterator[Event]:
+    def _forward(self, call: RecordedCall) -> Iterator[Event]:
         at, record = call.at, call.record
         if self._fetched != at.micro_batch:  # data that does not come from a `DataLoader`
             if record.data != self._data and not self._meanings.goes_over_terms(at.loop):
@@ -132,7 +132,7 @@ class Reconstruction:
             forward = events.Forward(at, self._target(record), _receiver(at.node), False, None)
             yield self._forwards.setdefault(record.serial, forward)
 
-    def _backward(self, call: Call) -> events.Backward:
+    def _backward(self, call: RecordedCall) -> events.Backward:
         record, twin = call.record, self._meanings.twin(events.Backward, call.at.path)
         addends, divisor = record.addends, None
         # The last division is the framework's, if the source shows that there is one.
@@ -148,7 +148,7 @@ class Reconstruction:
         spelling = twin.spelling if twin else _receiver(call.at.node)
         return events.Backward(call.at, spelling, loss, divisor=divisor)
 
-    def _term(self, addend: Addend, call: Call) -> Term:
+    def _term(self, addend: Addend, call: RecordedCall) -> Term:
         """The graph does not say on which line a factor was applied, so it stands at backward."""
         factors = list(self._quantities(addend.factors))
         scalings = tuple(events.Scaling(call.at, factor, None, frozenset()) for factor in factors)
@@ -162,7 +162,7 @@ class Reconstruction:
             elif factor != 1:
                 yield self._pacing.quantity_of(factor) or Quantity(factor)
 
-    def _add_missed_steps(self, calls: list[Call]) -> None:
+    def _add_missed_steps(self, calls: list[RecordedCall]) -> None:
         """A call that does not run leaves no record, so only a known guard is seen to stay shut."""
         backwards = [call for call in calls if call.record.kind is Kind.BACKWARD]
         if not backwards or any(call.record.kind is Kind.STEP for call in calls):

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from accumlint.runtime.observing.gradients import Gradients
-from accumlint.runtime.observing.records import Frame, Kind, Record
+from accumlint.runtime.observing.records import Kind, Record, StackFrame
 from accumlint.runtime.observing.stacks import Stacks, is_machinery
 
 # Lines that mention `.grad` without using its values.
@@ -33,7 +33,7 @@ class Recording:
         self._owner = os.getpid(), threading.get_ident()
         self._muted = 0
         self.is_read_by_optimizer = False  # between two calls of a step's closure
-        self._touches: dict[tuple[CodeType, int], tuple[str, tuple[Frame, ...]]] = {}
+        self._touches: dict[tuple[CodeType, int], tuple[str, tuple[StackFrame, ...]]] = {}
 
     @property
     def is_listening(self) -> bool:

@@ -37,7 +37,7 @@ class Lap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
     """A running function, with the loops that it is in and the window lengths that it can see.
 
     `end` is the line and UTF-8 column at which the running call ends. Python 3.10 has none.
@@ -63,7 +63,7 @@ class Record:
     """`stack` is outermost first. Optimizers, loaders and the like are known by serial numbers."""
 
     kind: Kind
-    stack: tuple[Frame, ...]
+    stack: tuple[StackFrame, ...]
     optimizers: tuple[int, ...] = ()  # whose parameters it concerns
     serial: int = 0  # of the iterator, forward pass or scheduler
     loader: int = 0
@@ -91,8 +91,8 @@ class Record:
         return cls(**_with_tuples(fields))
 
 
-def _frame(fields: dict[str, Any]) -> Frame:
-    return Frame(**_with_tuples({**fields, "laps": [Lap(*lap) for lap in fields["laps"]]}))
+def _frame(fields: dict[str, Any]) -> StackFrame:
+    return StackFrame(**_with_tuples({**fields, "laps": [Lap(*lap) for lap in fields["laps"]]}))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from accumlint.runtime.observing.records import Frame, Lap
+from accumlint.runtime.observing.records import Lap, StackFrame
 
 _MACHINERY = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
 
@@ -43,7 +43,7 @@ class Stacks:
         self._spellings, self._counts_passes = spellings, counts_passes
         self._runs = count(1)
 
-    def take(self) -> tuple[Frame, ...]:
+    def take(self) -> tuple[StackFrame, ...]:
         if self._counts_passes:
             sys.settrace(self._called)
         return tuple(self._describe(f) for f in callers() if not is_machinery(f))[::-1]
@@ -52,7 +52,7 @@ class Stacks:
         if notice := self.on_call.get(frame.f_code):
             notice(frame)
 
-    def _describe(self, frame: FrameType) -> Frame:
+    def _describe(self, frame: FrameType) -> StackFrame:
         code, laps = frame.f_code, tuple[Lap, ...]()
         if self._counts_passes and (loops := _loops_in(code)):
             counter = frame.f_trace
@@ -61,7 +61,7 @@ class Stacks:
             laps = tuple(counter.laps.values())
         numbers = dict(_numbers(frame, self._spellings.get(code.co_filename, ())))
         end = _end_of_call(code, frame.f_lasti)
-        return Frame(code.co_filename, frame.f_lineno, code.co_name, end, laps, numbers)
+        return StackFrame(code.co_filename, frame.f_lineno, code.co_name, end, laps, numbers)
 
 
 @dataclass(frozen=True)

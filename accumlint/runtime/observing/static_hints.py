@@ -30,7 +30,7 @@ def window_spellings(analysis: Analysis) -> list[str]:
     )
 
 
-class Meanings:
+class StaticHints:
     def __init__(self, analysis: Analysis, places: Places) -> None:
         self._places = places
         # The replays with N = 1 or a short tail come last, so that the usual one is found first.

@@ -19,9 +19,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         # A call that could not be read may well clip.
         if not only(Clip, events) and not only(Unknown, events):
             yield Fault(
-                Severity.WARNING,
-                f"{quoted(update.step)} applies gradients that were never clipped",
-                update.step,
+                severity=Severity.WARNING,
+                message=f"{quoted(update.step)} applies gradients that were never clipped",
+                event=update.step,
                 label="no clip comes before this step",
                 help="call `clip_grad_norm_` before the step",
             )
