@@ -1,1 +1,1 @@
-"""The loops of `fixtures/frameworks`, run on the libraries that they were written for."""
+"""Training libraries: what their calls stand for, and `fixtures/frameworks` run on them."""

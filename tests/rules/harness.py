@@ -1,6 +1,6 @@
 '''Cases are snippets of Python, with each expected finding marked on its line.
 
-To add one, put a `Case` in a call of `cases` in any `test_*.py` file of this directory:
+To add one, put a `Case` in a call of `cases` in its rule's file, `test_<rule's module>.py`:
 
     test_faults = cases(
         Case(

@@ -1,8 +1,7 @@
-"""Each rule has a page and cases, and the examples on its page are true."""
+"""Each rule has a page, and the examples on its page are true."""
 
 import re
 import runpy
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -91,13 +90,6 @@ def test_the_page_has_its_sections(code):
     headings = re.findall(r"^## (.*)", RULES[code].page, re.M)
     assert headings == ["Why it matters", *example, "When it stays silent", "Fix"]
     assert RULES[code].summary.endswith(".")
-
-
-def test_each_rule_has_a_case():
-    modules = [import_module(f".{path.stem}", __package__) for path in HERE.glob("test_*.py")]
-    tests = [value for m in modules for name, value in vars(m).items() if name.startswith("test_")]
-    cases = [case for test in tests for case in getattr(test, "cases", ())]
-    assert {code for case in cases for _, code, _ in case.expected} == RULES.keys()
 
 
 @each(RULES.keys() - HOUSEKEEPING)

@@ -1,8 +1,8 @@
-"""ACC301 to ACC304: clipping and the GradScaler."""
+"""ACC301: gradients are clipped while the window's sum is still incomplete."""
 
 from .harness import Case, cases
 
-test_clipping_that_is_right = cases(
+test_near_misses = cases(
     Case(
         "an infinite limit only measures",
         """
@@ -52,56 +52,23 @@ test_clipping_that_is_right = cases(
         """,
     ),
     Case(
-        "a second call measures the norm after the step",
+        "clip of input gradient inside window",
         """
+        import torch
         from torch.nn.utils import clip_grad_norm_
 
-        for x, y in loader:
-            optimizer.zero_grad()
-            criterion(model(x), y).backward()
-            clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            print(clip_grad_norm_(model.parameters(), 1e9))
-        """,
-    ),
-    Case(
-        "one precision setting is tested twice",
-        """
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            loss = criterion(model(x), y)
-            if args.fp16:
-                scaler.scale(loss).backward()
-            else:
-                loss.backward()
-            if scaler is not None:
-                scaler.unscale_(optimizer)
-            clip_grad_norm_(model.parameters(), 1.0)
-            if args.fp16:
-                scaler.step(optimizer)
-                scaler.update()
-            else:
+        for i, (x, y) in enumerate(loader):
+            delta = torch.zeros_like(x, requires_grad=True)
+            (criterion(model(x + delta), y) / accum).backward()
+            clip_grad_norm_([delta], 1.0)
+            if (i + 1) % accum == 0:
                 optimizer.step()
-        """,
-    ),
-    Case(
-        "the limit allows for the scale",
-        """
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            scaler.scale(criterion(model(x), y)).backward()
-            clip_grad_norm_(model.parameters(), limit * scaler.get_scale())
-            scaler.step(optimizer)
-            scaler.update()
+                optimizer.zero_grad()
         """,
     ),
 )
 
-test_clip_inside_the_window = cases(
+test_faults = cases(
     Case(
         "it moves with its condition",
         """
@@ -205,6 +172,132 @@ test_clip_inside_the_window = cases(
         """,
     ),
     Case(
+        "the flush gets its clip too",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+            if (i + 1) % accum != 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+            if (i + 1) % accum != 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the project clips with a helper of its own",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            utils.clip_gradients(model, 3.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "an optional second pass that clears does not excuse the clip",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if args.adversarial:
+                for p in model.parameters():
+                    p.data.add_(args.radius * p.grad)
+                optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a flag from an unseen caller gates the step, but not the clip",
+        """
+        from torch import nn
+
+        class Learner(nn.Module):
+            def optimize(self, loss, optimizer, do_update):
+                (loss / self.accumulation_steps).backward()
+                nn.utils.clip_grad_norm_(self.parameters(), 1.0)  # error: ACC301
+                if do_update:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a hook without arguments after backward does not close the window",
+        """
+        def train(accelerator, model, loader, optimizer, offloader):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(criterion(model(x), y))
+                    offloader.after_backward()
+                    accelerator.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the other arm steps through XLA",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                if args.tpu:
+                    xm.optimizer_step(optimizer)
+                else:
+                    optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                if args.tpu:
+                    xm.optimizer_step(optimizer)
+                else:
+                    optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "gradients are clamped by hand",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            for p in model.parameters():
+                p.grad.data.clamp_(-1, 1)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
         "its norm is logged on each micro-batch",
         """
         from torch.nn.utils import clip_grad_norm_
@@ -219,125 +312,34 @@ test_clip_inside_the_window = cases(
         """,
         no_fix=True,
     ),
-)
-
-test_ineffective_clip = cases(
     Case(
-        "before backward",
-        """
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
-            criterion(model(x), y).backward()
-            optimizer.step()
-        """,
-        safe="""
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            criterion(model(x), y).backward()
-            clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-        """,
-    ),
-    Case(
-        "after the step, under the guard",
+        "an f-string reads the norm",
         """
         from torch.nn.utils import clip_grad_norm_
 
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
             if (i + 1) % accum == 0:
                 optimizer.step()
-                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
                 optimizer.zero_grad()
+            print(f"{norm:.3f}")
         """,
-        safe="""
-        from torch.nn.utils import clip_grad_norm_
-
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
-                optimizer.zero_grad()
-        """,
-    ),
-)
-
-test_clip_of_scaled_gradients = cases(
-    Case(
-        "unscale is missing",
-        """
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            scaler.scale(criterion(model(x), y)).backward()
-            if args.clip:
-                clip_grad_norm_(model.parameters(), args.clip)  # error: ACC303
-            scaler.step(optimizer)
-            scaler.update()
-        """,
-        safe="""
-        from torch.nn.utils import clip_grad_norm_
-
-        for x, y in loader:
-            optimizer.zero_grad()
-            scaler.scale(criterion(model(x), y)).backward()
-            if args.clip:
-                scaler.unscale_(optimizer)
-                clip_grad_norm_(model.parameters(), args.clip)
-            scaler.step(optimizer)
-            scaler.update()
-        """,
-    ),
-)
-
-test_scaler_inside_the_window = cases(
-    Case(
-        "update is dedented out of the guard",
-        """
-        for i, (x, y) in enumerate(loader):
-            scaler.scale(criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                scaler.step(optimizer)
-                optimizer.zero_grad()
-            scaler.update()  # error: ACC304
-        """,
-        safe="""
-        for i, (x, y) in enumerate(loader):
-            scaler.scale(criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                scaler.step(optimizer)
-                scaler.update()
-                optimizer.zero_grad()
-        """,
+        no_fix=True,
     ),
     Case(
-        "unscale stands in the inner loop",
+        "a method logs the norm on each micro-batch",
         """
-        for step in range(steps):
-            for _ in range(accum):
-                x, y = next(batches)
-                scaler.scale(criterion(model(x), y) / accum).backward()
-                scaler.unscale_(optimizer)  # error: ACC304
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
+        class Trainer(BaseTrainer):
+            def fit(self):
+                for i, (x, y) in enumerate(self.loader):
+                    (criterion(self.model(x), y) / self.accum).backward()
+                    self.grad_norm = clip_grad_norm_(self.model.parameters(), 1)  # error: ACC301
+                    self.log_stats()
+                    if (i + 1) % self.accum == 0:
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
         """,
-        safe="""
-        for step in range(steps):
-            for _ in range(accum):
-                x, y = next(batches)
-                scaler.scale(criterion(model(x), y) / accum).backward()
-            scaler.unscale_(optimizer)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-        """,
+        no_fix=True,
     ),
 )

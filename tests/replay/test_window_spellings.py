@@ -6,7 +6,7 @@ ACC201 needs the window's length, so the faulty twin shows that the loop was und
 import re
 from dataclasses import replace
 
-from .harness import Case, cases
+from rules.harness import Case, cases
 
 
 def undivided(case):

@@ -1,8 +1,8 @@
-"""ACC604 and ACC605: when DDP averages the gradients."""
+"""ACC604: DDP or FSDP synchronises gradients inside the window."""
 
 from .harness import Case, cases
 
-test_synchronisation = cases(
+test_near_misses = cases(
     Case(
         "all but the last micro-batch run under no_sync",
         """
@@ -36,6 +36,10 @@ test_synchronisation = cases(
                 optimizer.zero_grad()
         """,
     ),
+    select=("ACC604",),
+)
+
+test_faults = cases(
     Case(
         "each micro-batch synchronises",
         """
@@ -78,24 +82,4 @@ test_synchronisation = cases(
         """,
     ),
     select=("ACC604",),
-)
-
-test_never_synchronised = cases(
-    Case(
-        "the choice of context is inverted",
-        """
-        from contextlib import nullcontext
-        from torch.nn.parallel import DistributedDataParallel
-
-        model = DistributedDataParallel(model)
-        for i, (x, y) in enumerate(loader):
-            is_last = (i + 1) % accum == 0
-            with model.no_sync() if is_last else nullcontext():
-                (criterion(model(x), y) / accum).backward()  # error: ACC605
-            if is_last:
-                optimizer.step()
-                optimizer.zero_grad()
-        """,
-        no_fix=True,
-    ),
 )

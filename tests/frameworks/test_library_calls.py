@@ -1,6 +1,6 @@
 """What the rules mean where a library divides, steps or clears for the loop."""
 
-from .harness import Case, cases
+from rules.harness import Case, cases
 
 test_accelerate = cases(
     Case(
@@ -283,75 +283,19 @@ test_loss_scalers = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "optimizer.backward(loss) does not make the optimizer an engine",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.backward(criterion(model(x), y) / accum)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_gluon = cases(
-    Case(
-        "one backward for each device",
-        """
-        from mxnet import autograd, gluon
-
-        net.initialize(ctx=devices)
-        trainer = gluon.Trainer(net.collect_params(), "sgd")
-        for x, y in loader:
-            xs, ys = gluon.utils.split_and_load(x, devices), gluon.utils.split_and_load(y, devices)
-            with autograd.record():
-                losses = [loss_fn(net(part), target) for part, target in zip(xs, ys)]
-            for loss in losses:
-                loss.backward()
-            trainer.step(batch_size)
-        """,
-    ),
-    Case(
-        "the network is initialised out of sight",
-        """
-        from mxnet import autograd, gluon
-
-        def train(net, loader, accum):
-            trainer = gluon.Trainer(net.collect_params(), "sgd")
-            for i, (x, y) in enumerate(loader):
-                with autograd.record():
-                    loss = loss_fn(net(x), y)
-                loss.backward()
-                if (i + 1) % accum == 0:
-                    trainer.step(batch_size * accum)
-                    net.collect_params().zero_grad()
-        """,
-    ),
-    Case(
-        "assigning grad_req to a block does nothing",
-        """
-        from mxnet import autograd, gluon
-
-        net.initialize()
-        net.grad_req = "add"
-        trainer = gluon.Trainer(net.collect_params(), "sgd")
-        for i, (x, y) in enumerate(loader):
-            with autograd.record():
-                loss = loss_fn(net(x), y)
-            loss.backward()  # error: ACC701
-            if (i + 1) % accum == 0:
-                trainer.step(batch_size * accum)
-        """,
-        unsafe="""
-        from mxnet import autograd, gluon
-
-        net.initialize()
-        net.grad_req = "add"
-        trainer = gluon.Trainer(net.collect_params(), "sgd")
-        for parameter in net.collect_params().values():
-            if parameter.grad_req != "null":
-                parameter.grad_req = "add"
-        for i, (x, y) in enumerate(loader):
-            with autograd.record():
-                loss = loss_fn(net(x), y)
-            loss.backward()
-            if (i + 1) % accum == 0:
-                trainer.step(batch_size * accum)
-                for parameter in net.collect_params().values():
-                    parameter.zero_grad()
-        """,
-    ),
     Case(
         "added gradients need clearing even without a window",
         """

@@ -1,6 +1,6 @@
 """Suppression comments, and ACC002 for those that suppress nothing."""
 
-from .harness import Case, cases
+from rules.harness import Case, cases
 
 test_suppressed = cases(
     Case(

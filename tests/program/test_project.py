@@ -1,6 +1,6 @@
 """What the rest of a project says about a loop: its own imports, and configured roles."""
 
-from .harness import Case, cases
+from rules.harness import Case, cases
 
 test_imports = cases(
     Case(

@@ -1,8 +1,8 @@
-"""ACC103 to ACC106: when the update happens."""
+"""ACC105: the guard does not give one update for every N micro-batches."""
 
 from .harness import Case, cases
 
-test_guards_that_pace_something_else = cases(
+test_near_misses = cases(
     Case(
         "a critic ratio",
         """
@@ -54,40 +54,6 @@ test_guards_that_pace_something_else = cases(
         """,
     ),
     Case(
-        "a periodic clear beside one on every batch",
-        """
-        for i, (x, y) in enumerate(loader):
-            optimizer.zero_grad()
-            criterion(model(x), y).backward()
-            optimizer.step()
-            if i % eval_every == 0:
-                model.zero_grad()
-        """,
-    ),
-    Case(
-        "a counter of unknown origin",
-        """
-        def train(model, loader, optimizer, accum, step):
-            for x, y in loader:
-                (criterion(model(x), y) / accum).backward()
-                if step % accum == 0:
-                    optimizer.step()
-                    optimizer.zero_grad()
-                step += 1
-        """,
-    ),
-    Case(
-        "a counter that the caller may raise",
-        """
-        class Trainer:
-            def train_step(self, x, y):
-                (criterion(self.model(x), y) / self.accum).backward()
-                if self.iteration % self.accum == 0:
-                    self.optimizer.step()
-                    self.optimizer.zero_grad()
-        """,
-    ),
-    Case(
         "a budget of tokens",
         """
         tokens = 0
@@ -100,158 +66,102 @@ test_guards_that_pace_something_else = cases(
                 tokens = 0
         """,
     ),
-)
-
-test_step_on_every_micro_batch = cases(
     Case(
-        "the clear is guarded, and is not reported as missing",
+        "an agent that trains on every few steps",
+        """
+        import torch.nn.functional as F
+
+        for step in range(total):
+            action = q(state).argmax()
+            state, reward = env.step(action)
+            if step > learning_starts and step % train_frequency == 0:
+                data = rb.sample(batch_size)
+                loss = F.mse_loss(q(data.obs), data.target)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "an inherited method may raise the counter",
+        """
+        from lib import Base
+        class T(Base):
+            def __init__(self):
+                super().__init__()
+                self.iteration = 0
+            def fit(self):
+                for x, y in self.loader:
+                    (criterion(self.model(x), y) / self.accum).backward()
+                    self.advance()
+                    if self.iteration % self.accum == 0:
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a bare remainder is right for a window of two",
         """
         for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            optimizer.step()  # error: ACC103
-            if (i + 1) % accum == 0:
-                optimizer.zero_grad()
-        """,
-        safe="""
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
+            (criterion(model(x), y) / 2).backward()
+            if i % 2:
                 optimizer.step()
                 optimizer.zero_grad()
         """,
     ),
     Case(
-        "the scaler's calls go with the step",
+        "some batches are held out",
         """
-        import torch
-
         for i, (x, y) in enumerate(loader):
-            scaler.scale(criterion(model(x), y) / accum).backward()
-            scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            scaler.step(optimizer)  # error: ACC103
-            scaler.update()
-            if (i + 1) % accum == 0:
+            loss = criterion(model(x), y)
+            if i % val_every != 0:
                 optimizer.zero_grad()
-        """,
-        safe="""
-        import torch
-
-        for i, (x, y) in enumerate(loader):
-            scaler.scale(criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                scaler.unscale_(optimizer)
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                scaler.step(optimizer)
-                scaler.update()
-                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
         """,
     ),
     Case(
-        "only the clip is guarded",
+        "two networks take turns",
         """
-        import torch
+        for i, x in enumerate(loader):
+            if i % (n_critic + 1):
+                opt_d.zero_grad()
+                criterion(critic(x)).backward()
+                opt_d.step()
+            else:
+                opt_g.zero_grad()
+                criterion(critic(generator(x))).backward()
+                opt_g.step()
+        """,
+    ),
+    Case(
+        "truncated backpropagation with one loss",
+        """
+        import torch.nn.functional as F
 
+        for t, (x, y) in enumerate(loader):
+            out, hidden = model(x, hidden)
+            loss = F.mse_loss(out, y)
+            if (t + 1) % k == 0:
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                hidden = hidden.detach()
+        """,
+    ),
+    Case(
+        "a guard with a literal period of one",
+        """
         for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()  # error: ACC103
             optimizer.zero_grad()
-        """,
-        safe="""
-        import torch
-
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            criterion(model(x), y).backward()
+            if i % 1 == 0:
                 optimizer.step()
-                optimizer.zero_grad()
         """,
     ),
 )
 
-test_off_by_one = cases(
-    Case(
-        "an index from zero, whose logging guard stays",
-        """
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if i % accum == 0:
-                optimizer.step()  # warning: ACC104
-                optimizer.zero_grad()
-            if i % log_every == 0:
-                print(i)
-        """,
-        safe="""
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-            if i % log_every == 0:
-                print(i)
-        """,
-    ),
-    Case(
-        "a counter raised after the test",
-        """
-        seen = 0
-        for x, y in loader:
-            (criterion(model(x), y) / accum).backward()
-            if seen % accum == 0:
-                optimizer.step()  # warning: ACC104
-                optimizer.zero_grad()
-            seen += 1
-        """,
-        safe="""
-        seen = 0
-        for x, y in loader:
-            (criterion(model(x), y) / accum).backward()
-            if (seen + 1) % accum == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-            seen += 1
-        """,
-    ),
-    Case(
-        "one is added to an index from one",
-        """
-        for i, (x, y) in enumerate(loader, 1):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                optimizer.step()  # warning: ACC104
-                optimizer.zero_grad()
-        """,
-        safe="""
-        for i, (x, y) in enumerate(loader, 1):
-            (criterion(model(x), y) / accum).backward()
-            if i % accum == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-        """,
-    ),
-    Case(
-        "index zero is left out, so the first window is too long",
-        """
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if i > 0 and i % accum == 0:
-                optimizer.step()  # warning: ACC104
-                optimizer.zero_grad()
-        """,
-        safe="""
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            if (i + 1) % accum == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-        """,
-    ),
-)
-
-test_broken_guard = cases(
+test_faults = cases(
     Case(
         "parentheses are missing",
         """
@@ -366,12 +276,45 @@ test_broken_guard = cases(
                 optimizer.zero_grad()
         """,
     ),
-)
-
-test_tail = cases(
     Case(
-        "flushed in the guard",
+        "parentheses are missing beside a flush",
         """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i + 1 % accum == 0 or i + 1 == len(loader):  # error: ACC105
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a guard on the count of updates, which a checkpoint may restore",
+        """
+        class Trainer:
+            def __init__(self, accum=1):
+                self.accum, self.updates = accum, 0
+
+            def fit(self, model, optimizer, loader, path):
+                if path:
+                    self.updates = load(path).pop("updates")
+                for x, y in loader:
+                    criterion(model(x), y).div(self.accum).backward()
+                    should_step = self.updates % self.accum == 0
+                    if should_step:  # error: ACC105
+                        optimizer.step()
+                        optimizer.zero_grad()
+                    self.updates += int(should_step)
+        """,
+    ),
+    Case(
+        "a bare remainder beside a flush",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum or i + 1 == len(loader):
+                optimizer.step()  # error: ACC105
+                optimizer.zero_grad()
+        """,
+        safe="""
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0 or i + 1 == len(loader):
@@ -379,51 +322,53 @@ test_tail = cases(
                 optimizer.zero_grad()
         """,
     ),
+)
+
+test_faults_without_a_fix = cases(
     Case(
-        "flushed after the loop",
+        "each precision has its own backward under the guard",
         """
-        for epoch in range(epochs):
-            for i, (x, y) in enumerate(loader):
-                (criterion(model(x), y) / accum).backward()
-                if (i + 1) % accum == 0:
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if (i + 1) % accum == 0:
+                if args.amp:
+                    scaler.scale(loss).backward()  # error: ACC105
+                    scaler.step(optimizer)
+                    scaler.update()
+                else:
+                    loss.backward()  # error: ACC105
                     optimizer.step()
-                    optimizer.zero_grad()
-            if (i + 1) % accum:
-                optimizer.step()
                 optimizer.zero_grad()
         """,
+        no_fix=True,
     ),
     Case(
-        "the counter runs on across epochs",
+        "the guard also tests the phase",
         """
-        seen = 0
-        for epoch in range(epochs):
-            for x, y in loader:
-                (criterion(model(x), y) / accum).backward()
-                seen += 1
-                if seen % accum == 0:
+        import torch
+
+        for phase in ["train", "val"]:
+            for i, (x, y) in enumerate(loaders[phase]):
+                with torch.set_grad_enabled(phase == "train"):
+                    loss = criterion(model(x), y) / accum
+                if phase == "train" and (i + 1) % accum == 0:
+                    loss.backward()  # error: ACC105
                     optimizer.step()
                     optimizer.zero_grad()
         """,
+        no_fix=True,
     ),
     Case(
-        "it leaks into the next epoch",
+        "the guard also tests a training flag",
         """
-        for epoch in range(epochs):
+        def run(model, loader, optimizer, accum, training):
             for i, (x, y) in enumerate(loader):
-                (criterion(model(x), y) / accum).backward()
-                if (i + 1) % accum == 0:
-                    optimizer.step()  # warning: ACC106
-                    optimizer.zero_grad()
-        """,
-        unsafe="""
-        for epoch in range(epochs):
-            for i, (x, y) in enumerate(loader):
-                (criterion(model(x), y) / accum).backward()
-                if (i + 1) % accum == 0 or i + 1 == len(loader):
+                loss = criterion(model(x), y) / accum
+                if training and (i + 1) % accum == 0:
+                    loss.backward()  # error: ACC105
                     optimizer.step()
                     optimizer.zero_grad()
         """,
+        no_fix=True,
     ),
-    select=("ACC106",),
 )

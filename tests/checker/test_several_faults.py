@@ -1,6 +1,6 @@
 """Several faults in one loop: one run shows them all, and their fixes compose."""
 
-from .harness import Case, cases
+from rules.harness import Case, cases
 
 test_several_faults = cases(
     Case(
@@ -85,10 +85,24 @@ test_several_faults = cases(
         """,
     ),
     Case(
-        "a file that does not parse",
+        "a step that slipped under a logging guard does not take the clipping with it",
         """
-        for x, y in loader:
-            loss.backward(]  # error: ACC001
+        optimizer = torch.optim.AdamW(model.parameters())
+        gradient_accumulation_steps = 1
+        bar_update_freq = 50
+        seen = updates = 0
+        for epoch in range(1000):
+            for x, y in loader:
+                model(x, y).backward()  # warning: ACC201
+                seen += 1
+                if seen % gradient_accumulation_steps == 0:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                    updates += 1
+                    if updates % bar_update_freq == 0:
+                        bar.update(bar_update_freq)
+                        optimizer.step()
+                        optimizer.zero_grad()
         """,
+        no_fix=True,
     ),
 )

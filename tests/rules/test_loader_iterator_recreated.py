@@ -1,8 +1,8 @@
-"""ACC501 and ACC502: how batches are taken from a loader."""
+"""ACC501: a loop makes a new iterator over its loader for each batch that it takes."""
 
 from .harness import Case, cases
 
-test_iterators_that_are_right = cases(
+test_near_misses = cases(
     Case(
         "restarted when it runs out",
         """
@@ -78,24 +78,44 @@ test_iterators_that_are_right = cases(
         """,
     ),
     Case(
-        "a cycle of the project's own",
+        "compare models on same batch",
         """
-        def cycle(iterable):
-            while True:
-                yield from iterable
+        for model in models:
+            x, y = next(iter(test_loader))
+            print(model(x))
+        """,
+    ),
+    Case(
+        "each setting is tried on the same batch",
+        """
+        for lr in [0.1, 0.01]:
+            x, y = next(iter(test_loader))
+            print(model(x))
+        """,
+    ),
+    Case(
+        "one batch holds the whole dataset",
+        """
+        from torch.utils.data import DataLoader
 
-        for x, y in cycle(loader):
+        loader = DataLoader(dataset, batch_size=len(dataset))
+        for epoch in range(epochs):
+            x, y = next(iter(loader))
             optimizer.zero_grad()
             criterion(model(x), y).backward()
             optimizer.step()
         """,
     ),
     Case(
-        "a cycle over something else",
+        "sampler with replacement",
         """
-        import itertools
+        import torch
+        from torch.utils.data import DataLoader
 
-        for (x, y), colour in zip(loader, itertools.cycle(colours)):
+        sampler = torch.utils.data.RandomSampler(dataset, replacement=True)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):
+            x, y = next(iter(loader))
             optimizer.zero_grad()
             criterion(model(x), y).backward()
             optimizer.step()
@@ -103,7 +123,7 @@ test_iterators_that_are_right = cases(
     ),
 )
 
-test_recreated_iterator = cases(
+test_faults = cases(
     Case(
         "an unshuffled loader gives one batch for ever",
         """
@@ -205,6 +225,65 @@ test_recreated_iterator = cases(
         """,
     ),
     Case(
+        "the iterator's usual name is taken",
+        """
+        def train(loader, batches):
+            for step in range(batches):
+                x, y = next(iter(loader))  # warning: ACC501
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        def train(loader, batches):
+            batches_2 = iter(loader)
+            for step in range(batches):
+                try:
+                    x, y = next(batches_2)
+                except StopIteration:
+                    batches_2 = iter(loader)
+                    x, y = next(batches_2)
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a fetch under a condition is hoisted",
+        """
+        def train(model, optimizer, loader, earlier):
+            if len(earlier) > 0:
+                old_loader = DataLoader(merge(earlier), shuffle=True)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                if len(earlier) > 0:
+                    old = next(iter(old_loader))  # warning: ACC501
+                    model(old).backward()
+                optimizer.step()
+        """,
+        safe="""
+        def train(model, optimizer, loader, earlier):
+            if len(earlier) > 0:
+                old_loader = DataLoader(merge(earlier), shuffle=True)
+            old_batches = iter(())
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                if len(earlier) > 0:
+                    try:
+                        old = next(old_batches)
+                    except StopIteration:
+                        old_batches = iter(old_loader)
+                        old = next(old_batches)
+                    model(old).backward()
+                optimizer.step()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
         "through a helper",
         """
         def get_batch():
@@ -230,30 +309,39 @@ test_recreated_iterator = cases(
         """,
         no_fix=True,
     ),
-)
-
-test_cycled_loader = cases(
     Case(
-        "imported by name",
+        "a method replaces the loader",
         """
-        from itertools import cycle
+        from torch.utils.data import DataLoader
 
-        batches = cycle(loader)  # warning: ACC502
+        class T:
+            def grow(self):
+                self.loader = DataLoader(self.dataset, batch_size=self.size, shuffle=True)
+            def fit(self):
+                for step in range(self.steps):
+                    if step % 1000 == 0:
+                        self.grow()
+                    x, y = next(iter(self.loader))  # warning: ACC501
+                    self.optimizer.zero_grad()
+                    criterion(self.model(x), y).backward()
+                    self.optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the loop changes the dataset",
+        """
+        from torch.utils.data import DataLoader
+
+        loader = DataLoader(dataset, batch_size=32, shuffle=True, num_workers=4)
         for step in range(steps):
-            x, y = next(batches)
+            if step in milestones:
+                dataset.resolution *= 2
+            x, y = next(iter(loader))  # warning: ACC501
             optimizer.zero_grad()
             criterion(model(x), y).backward()
             optimizer.step()
         """,
-        safe="""
-        from itertools import chain, repeat
-
-        batches = chain.from_iterable(repeat(loader))
-        for step in range(steps):
-            x, y = next(batches)
-            optimizer.zero_grad()
-            criterion(model(x), y).backward()
-            optimizer.step()
-        """,
+        no_fix=True,
     ),
 )

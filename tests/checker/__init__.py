@@ -1,0 +1,1 @@
+"""One source from text to findings and proved fixes."""

@@ -1,0 +1,1 @@
+"""What is read from a program before it is replayed."""

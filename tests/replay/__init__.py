@@ -1,0 +1,1 @@
+"""How loops are replayed, whatever rule then judges them."""

@@ -1,0 +1,160 @@
+"""ACC603: a backward uses a forward pass that was made before a step changed its weights."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "the reused output is detached",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            output = model(x)
+            criterion(output, y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            criterion(model(x), output.detach()).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the step touched other weights",
+        """
+        import torch
+
+        head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+        body_optimizer = torch.optim.SGD(body.parameters(), lr=0.1)
+        for x, y in loader:
+            features = body(x)
+            head_optimizer.zero_grad()
+            criterion(head(features.detach()), y).backward()
+            head_optimizer.step()
+            body_optimizer.zero_grad()
+            criterion(head(features), y).backward()
+            body_optimizer.step()
+        """,
+    ),
+    Case(
+        "the hidden state is detached part by part",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        hidden = model.init_hidden()
+        for x, y in loader:
+            hidden = tuple(h.data for h in hidden)
+            out, hidden = model(x, hidden)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the model may detach its own memory",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        mems = None
+        for x, y in loader:
+            loss, mems = model(x, y, mems)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "only labels and a mask come from the earlier forward",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        for x, y in loader:
+            out = model(x)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+            mask = (out > 0.5).float()
+            _, labels = torch.max(out, 1)
+            optimizer.zero_grad()
+            (criterion(model(x), labels) * mask).mean().backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "labels are made like the earlier score",
+        """
+        import torch
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real in loader:
+            fake = generator(noise())
+            score = critic(fake.detach())
+            opt_d.zero_grad()
+            criterion(score, torch.zeros_like(score)).backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            criterion(critic(fake), torch.ones_like(score)).backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "the target is computed under no_grad",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        for x, y in loader:
+            out = model(x)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+            with torch.no_grad():
+                target = out.softmax(-1) * 2
+            optimizer.zero_grad()
+            criterion(model(x), target).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "an action is sampled from the earlier output",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        for x, y in loader:
+            out = model(x)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+            action = torch.multinomial(out, 1)
+            optimizer.zero_grad()
+            criterion(model(x), action).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "the generator reuses the critic's score after its step",
+        """
+        import torch
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real in loader:
+            score = critic(generator(noise()))
+            opt_d.zero_grad()
+            criterion(score, zeros).backward(retain_graph=True)
+            opt_d.step()
+            opt_g.zero_grad()
+            criterion(score, ones).backward()  # error: ACC603
+            opt_g.step()
+        """,
+        no_fix=True,
+    ),
+)

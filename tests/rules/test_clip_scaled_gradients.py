@@ -1,0 +1,244 @@
+"""ACC303: gradients are clipped while a GradScaler's factor is still on them."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "one precision setting is tested twice",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            if args.fp16:
+                scaler.scale(loss).backward()
+            else:
+                loss.backward()
+            if scaler is not None:
+                scaler.unscale_(optimizer)
+            clip_grad_norm_(model.parameters(), 1.0)
+            if args.fp16:
+                scaler.step(optimizer)
+                scaler.update()
+            else:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the limit allows for the scale",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            clip_grad_norm_(model.parameters(), limit * scaler.get_scale())
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "the scaler is switched off",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        scaler = torch.amp.GradScaler(enabled=False)
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "one setting enables the scaler and the unscaling",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        scaler = torch.amp.GradScaler(enabled=args.amp)
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if args.amp:
+                scaler.unscale_(optimizer)
+            clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "unscale runs if the scaler is enabled",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if scaler.is_enabled():
+                scaler.unscale_(optimizer)
+            clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "a scaler of values",
+        """
+        import torch.nn.functional as F
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            value = value_scaler.scale(model(x))
+            F.mse_loss(value, y).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "unscale is missing",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if args.clip:
+                clip_grad_norm_(model.parameters(), args.clip)  # error: ACC303
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if args.clip:
+                scaler.unscale_(optimizer)
+                clip_grad_norm_(model.parameters(), args.clip)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "unscale must not run once for each group",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            for group in optimizer.param_groups:
+                clip_grad_norm_(group["params"], 1.0)  # error: ACC303
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            for group in optimizer.param_groups:
+                clip_grad_norm_(group["params"], 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "unscale must not run once for each parameter",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            for p in model.parameters():
+                clip_grad_norm_(p, 1.0)  # error: ACC303
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            for p in model.parameters():
+                clip_grad_norm_(p, 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "unscale comes after the clip",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            scaler.unscale_(optimizer)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "the clip covers two optimizers",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            opt_a.zero_grad()
+            opt_b.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            scaler.step(opt_a)
+            scaler.step(opt_b)
+            scaler.update()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "an overflow skips the update of the scaler",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            if not torch.isfinite(norm):
+                continue
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        no_fix=True,
+    ),
+)

@@ -1,0 +1,83 @@
+"""ACC502: `itertools.cycle` is used to go over a loader again and again."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "a cycle of the project's own",
+        """
+        def cycle(iterable):
+            while True:
+                yield from iterable
+
+        for x, y in cycle(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a cycle over something else",
+        """
+        import itertools
+
+        for (x, y), colour in zip(loader, itertools.cycle(colours)):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "imported by name",
+        """
+        from itertools import cycle
+
+        batches = cycle(loader)  # warning: ACC502
+        for step in range(steps):
+            x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        from itertools import chain, repeat
+
+        batches = chain.from_iterable(repeat(loader))
+        for step in range(steps):
+            x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "cycle over iter",
+        """
+        import itertools
+        batches = itertools.cycle(iter(loader))  # warning: ACC502
+        for step in range(steps):
+            x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "the name repeat is taken",
+        """
+        from itertools import cycle
+        from einops import repeat
+        for (x, y), u in zip(cycle(labeled_loader), unlabeled_loader):  # warning: ACC502
+            optimizer.zero_grad()
+            criterion(model(repeat(x, "b -> b 2")), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+)

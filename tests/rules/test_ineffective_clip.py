@@ -1,0 +1,98 @@
+"""ACC302: clipping meets only gradients that are cleared or already applied."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "a second call measures the norm after the step",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            print(clip_grad_norm_(model.parameters(), 1e9))
+        """,
+    ),
+    Case(
+        "each network is clipped before its own step",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_c = torch.optim.Adam(critic.parameters())
+        for batch in loader:
+            opt_a.zero_grad()
+            opt_c.zero_grad()
+            criterion(actor(batch), critic(batch)).backward()
+            clip_grad_norm_(actor.parameters(), 1.0)
+            opt_a.step()
+            clip_grad_norm_(critic.parameters(), 1.0)
+            opt_c.step()
+        """,
+    ),
+    Case(
+        "the gradients are assigned",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            grads = torch.autograd.grad(criterion(model(x), y), params)
+            for p, g in zip(params, grads):
+                p.grad = g
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "before backward",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "after the step, under the guard",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+                optimizer.zero_grad()
+        """,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

@@ -1,0 +1,571 @@
+"""ACC201: the mean losses of N micro-batches are summed, and nothing divides by N."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "a criterion that sums",
+        """
+        import torch
+
+        criterion = torch.nn.CrossEntropyLoss(reduction="sum")
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loss summed by hand",
+        """
+        for i, (x, y) in enumerate(loader):
+            (model(x) - y).square().sum().backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loss times its batch size",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) * x.size(0)).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the gradients are divided",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= accum
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the learning rate is divided",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=args.lr / args.accum)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the backwards are terms of one batch",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for head in model.heads:
+                criterion(head(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "each backward uses the whole window's cached features",
+        """
+        import torch
+
+        images, features = [], []
+        for i, batch in enumerate(loader):
+            with torch.no_grad():
+                features.append(model(batch))
+            images.append(batch)
+            if (i + 1) % accum:
+                continue
+            optimizer.zero_grad()
+            for j in range(accum):
+                live = model(images[j])
+                criterion(torch.cat([*features[:j], live, *features[j + 1 :]])).backward()
+            optimizer.step()
+            images, features = [], []
+        """,
+    ),
+    Case(
+        "an unknown factor",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) * args.loss_weight).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the loss passes through a helper that cannot be read",
+        """
+        from elsewhere import rescale
+
+        for i, (x, y) in enumerate(loader):
+            rescale(criterion(model(x), y)).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the gradients pass through a helper that cannot be read",
+        """
+        from elsewhere import average_gradients
+
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                average_gradients(model)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "multiplied by the reciprocal",
+        """
+        weight = 1.0 / accum
+        for i, (x, y) in enumerate(loader):
+            (weight * criterion(model(x), y)).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "each part by its share of the batch",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for xs, ys in zip(x.split(micro), y.split(micro)):
+                (criterion(model(xs), ys) * len(xs) / len(x)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "by the number of chunks",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            parts = list(zip(x.chunk(accum), y.chunk(accum)))
+            for xs, ys in parts:
+                (criterion(model(xs), ys) / len(parts)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "in place, by N as a float",
+        """
+        n = float(args.accum)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).div_(n).backward()
+            if (i + 1) % int(args.accum) == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "through the argument of backward",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward(torch.tensor(1.0 / accum))
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "by a decimal",
+        """
+        for i, (x, y) in enumerate(loader):
+            (0.25 * criterion(model(x), y)).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a mean of two views",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = (criterion(model(x), y) + criterion(model(x.flip(3)), y)) / 2
+            (loss / 8).backward()
+            if (i + 1) % 8 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a penalty has one backward in each window",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                l2 = sum(p.pow(2).mean() for p in model.parameters())
+                (1e-4 * l2).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the gradients are divided all at once",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                torch._foreach_div_([p.grad for p in model.parameters()], accum)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the caller's criterion sums",
+        """
+        from torch import nn
+
+        def train(model, loader, criterion, optimizer, accum):
+            for i, (x, y) in enumerate(loader):
+                criterion(model(x), y).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        def main():
+            train(model, loader, nn.MSELoss(reduction="sum"), optimizer, 4)
+        """,
+    ),
+    Case(
+        "lr divided in groups",
+        """
+        for i, (x, y) in enumerate(loader):
+            for g in optimizer.param_groups:
+                g["lr"] = lr_at(i) / accum
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "lr divided in group dicts",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD([{"params": model.parameters(), "lr": args.lr / args.accum}])
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the model is given the count of the window",
+        """
+        for i, batch in enumerate(loader):
+            model(**batch, num_items_in_batch=counts[i // accum]).loss.backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "criterion constructed with N",
+        """
+        criterion = ScaledLoss(scale=1 / accum)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "multi task, each loader one batch",
+        """
+        for step in range(steps):
+            optimizer.zero_grad()
+            for name, it in iterators.items():
+                x, y = next(it)
+                criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the logged value is left alone",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            print(loss.item())
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            (loss / 4).backward()
+            print(loss.item())
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        says="4",
+    ),
+    Case(
+        "a model's own loss is taken for a mean",
+        """
+        for i, batch in enumerate(loader):
+            scaler.scale(model(**batch).loss).backward()  # warning: ACC201
+            if (i + 1) % args.accum == 0:
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, batch in enumerate(loader):
+            scaler.scale(model(**batch).loss / args.accum).backward()
+            if (i + 1) % args.accum == 0:
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a sum of terms and a quotient keep their parentheses",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            output = model(x)
+            (F.mse_loss(output, y) + F.l1_loss(output, y)).backward()  # warning: ACC201
+            if (i + 1) % (total // batch_size) == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            output = model(x)
+            ((F.mse_loss(output, y) + F.l1_loss(output, y)) / (total // batch_size)).backward()
+            if (i + 1) % (total // batch_size) == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the loss comes from a function that is handed to the loop",
+        """
+        def squared_error(model, x, y):
+            error = (model(x) - y).square().mean()
+            return error
+
+        def train(measure):
+            for i, (x, y) in enumerate(loader):
+                measure(model, x, y).backward()  # warning: ACC201
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+        train(squared_error)
+        """,
+    ),
+    Case(
+        "N is set to 1 for now",
+        """
+        accum = 1
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a setting named after Adam is no optimizer",
+        """
+        import torch
+
+        optimizer = torch.optim.AdamW(optimizer_grouped_parameters, eps=args.adam_epsilon)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the terms have literal weights",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            out = model(x)
+            (0.05 * F.mse_loss(out, y) + 0.7 * F.l1_loss(out, y)).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "an optional call on the model refutes nothing",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if args.average:
+                loss_weight = model.refresh()
+                model.shadow()
+        """,
+    ),
+    Case(
+        "Adam with coupled weight decay does not cancel the factor",
+        """
+        import torch
+        optimizer = torch.optim.Adam(model.parameters(), weight_decay=0.01)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        says="weight decay",
+    ),
+    Case(
+        "another method raises the counter of a per-batch method",
+        """
+        import torch.nn.functional as F
+
+        class Trainer:
+            def __init__(self, model, optimizer, accum):
+                self.model, self.optimizer, self.accum = model, optimizer, accum
+                self.iteration = 0
+
+            def train_step(self, x, y):
+                F.cross_entropy(self.model(x), y).backward()  # warning: ACC201
+                if (self.iteration + 1) % self.accum == 0:
+                    self.optimizer.step()
+                    self.optimizer.zero_grad()
+
+            def end_iteration(self):
+                self.iteration += 1
+        """,
+    ),
+    Case(
+        "a detector's losses are summed",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss_dict = model(x, y)
+            loss = sum(part for part in loss_dict.values())
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "two means are blended",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = alpha * F.mse_loss(model(x), y) + (1 - alpha) * criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "per-sample weights, then a mean",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            each = F.mse_loss(model(x), y, reduction="none").mean(dim=[1, 2, 3])
+            loss = (each * snr_weights).mean()
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "N is assigned after the backward",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            n = max(1, round(64 / batch_size))
+            if (i + 1) % n == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "N may be None",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            if args.accum is None or (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the helper does not know N",
+        """
+        def fb(model, x, y):
+            loss = criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+        def train(model, n):
+            for i, (x, y) in enumerate(loader):
+                fb(model, x, y)
+                if (i + 1) % n == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "zero switches accumulation off",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            loss.backward()  # warning: ACC201
+            if args.accum > 0:
+                if (i + 1) % args.accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+            else:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

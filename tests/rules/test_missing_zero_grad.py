@@ -1,0 +1,551 @@
+"""ACC102: gradients that a step has applied are still there at the next backward."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "gradients are set to None",
+        """
+        for x, y in loader:
+            for p in model.parameters():
+                p.grad = None
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "gradients are zeroed in place",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            for p in model.parameters():
+                p.grad.data.zero_()
+        """,
+    ),
+    Case(
+        "the model clears for its optimizer",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x, y in loader:
+            model.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a helper that cannot be read is given the optimizer",
+        """
+        from elsewhere import finish
+
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            finish(optimizer)
+        """,
+    ),
+    Case(
+        "a caller that is not in sight may clear",
+        """
+        def train_step(model, optimizer, x, y):
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a callback may clear",
+        """
+        class Trainer:
+            def fit(self):
+                for x, y in self.loader:
+                    self.criterion(self.model(x), y).backward()
+                    self.optimizer.step()
+                    self.call_hooks("after_step")
+        """,
+    ),
+    Case(
+        "the closure of L-BFGS clears",
+        """
+        import torch
+
+        optimizer = torch.optim.LBFGS(model.parameters())
+        for x, y in loader:
+
+            def closure():
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                return loss
+
+            optimizer.step(closure)
+        """,
+    ),
+    Case(
+        "each batch has a new variable and optimizer",
+        """
+        import torch
+
+        for x, y in loader:
+            delta = torch.zeros_like(x, requires_grad=True)
+            opt = torch.optim.SGD([delta], lr=0.01)
+            criterion(model(x + delta), y).backward()
+            opt.step()
+        """,
+    ),
+    Case(
+        "in a comprehension",
+        """
+        for x, y in loader:
+            [o.zero_grad() for o in optimizers]
+            criterion(model(x), y).backward()
+            for o in optimizers:
+                o.step()
+        """,
+    ),
+    Case(
+        "through an alias",
+        """
+        clear = optimizer.zero_grad
+        for x, y in loader:
+            clear()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "in a finally clause",
+        """
+        for x, y in loader:
+            try:
+                criterion(model(x), y).backward()
+                optimizer.step()
+            finally:
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "through another optimizer of the same weights",
+        """
+        import torch
+
+        adam = torch.optim.Adam(model.parameters())
+        sgd = torch.optim.SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            adam.zero_grad()
+            criterion(model(x), y).backward()
+            if epoch < 10:
+                adam.step()
+            else:
+                sgd.step()
+        """,
+    ),
+    Case(
+        "generator clears",
+        """
+        def batches(loader, optimizer):
+            for b in loader:
+                optimizer.zero_grad()
+                yield b
+        for x, y in batches(loader, optimizer):
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a network without autograd",
+        """
+        for x, y in loader:
+            loss = criterion(model.forward(x), y)
+            model.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "optimizers that are stepped in a loop keep their identity from pass to pass",
+        """
+        class Trainer:
+            def head_optimizers(self):
+                for name in self.model.head_names():
+                    yield name, getattr(self, f"optimizer_{name}")
+
+            def train_step(self):
+                for _ in range(self.accum):
+                    (self.model(next(self.batches)) / self.accum).backward()
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+                self.optimizer.step()
+                self.optimizer.zero_grad()
+                for name, head_optimizer in self.head_optimizers():
+                    head_optimizer.zero_grad()
+                for _ in range(self.accum):
+                    (self.model(next(self.batches), heads=True) / self.accum).backward()
+                torch.nn.utils.clip_grad_norm_(self.model.heads.parameters(), 1.0)
+                for name, head_optimizer in self.head_optimizers():
+                    head_optimizer.step()
+        """,
+    ),
+    Case(
+        "a loop over a list of one optimizer is no window",
+        """
+        import torch
+        optimizers = [torch.optim.AdamW(model.parameters())]
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            for optimizer in optimizers:
+                optimizer.step()
+            for optimizer in optimizers:
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "another function calls its own variable of the same name",
+        """
+        def train(net, loader, trainer):
+            for x, y in loader:
+                trainer.zero_grad()
+                criterion(net(x), y).backward()
+                trainer.step()
+
+        def search(trainer, config):
+            return trainer(config)
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "never cleared",
+        """
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            loss.backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "never cleared in a loop that accumulates",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()  # error: ACC102
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "cleared once an epoch",
+        """
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                optimizer.step()
+        """,
+        safe="""
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the wrong optimizer is cleared",
+        """
+        import torch
+
+        encoder_optimizer = torch.optim.Adam(encoder.parameters())
+        decoder_optimizer = torch.optim.Adam(decoder.parameters())
+        for x in loader:
+            encoder_optimizer.zero_grad()
+            criterion(decoder(encoder(x)), x).backward()  # error: ACC102
+            encoder_optimizer.step()
+            decoder_optimizer.step()
+        """,
+        safe="""
+        import torch
+
+        encoder_optimizer = torch.optim.Adam(encoder.parameters())
+        decoder_optimizer = torch.optim.Adam(decoder.parameters())
+        for x in loader:
+            encoder_optimizer.zero_grad()
+            decoder_optimizer.zero_grad()
+            criterion(decoder(encoder(x)), x).backward()
+            encoder_optimizer.step()
+            decoder_optimizer.step()
+        """,
+    ),
+    Case(
+        "only one branch clears",
+        """
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            if args.amp:
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+            else:
+                loss.backward()  # error: ACC102
+                optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            if args.amp:
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+            else:
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the parentheses are missing",
+        """
+        for x, y in loader:
+            optimizer.zero_grad
+            criterion(model(x), y).backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a critic is cleared after the generator's backward has reached it",
+        """
+        import torch
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real in loader:
+            fake = generator(noise())
+            criterion(critic(real), ones).backward()  # error: ACC102
+            criterion(critic(fake.detach()), zeros).backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            criterion(critic(fake), ones).backward()
+            opt_g.step()
+        """,
+        safe="""
+        import torch
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real in loader:
+            fake = generator(noise())
+            opt_d.zero_grad()
+            criterion(critic(real), ones).backward()
+            criterion(critic(fake.detach()), zeros).backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            criterion(critic(fake), ones).backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "the first backward is conditional",
+        """
+        for x, y in loader:
+            out = model(x)
+            if y.any():
+                criterion(out, y).backward(retain_graph=True)  # error: ACC102
+            reg(out).backward()
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            out = model(x)
+            optimizer.zero_grad()
+            if y.any():
+                criterion(out, y).backward(retain_graph=True)
+            reg(out).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the backward stands in a loop over heads",
+        """
+        for x, y in loader:
+            for head in heads:
+                criterion(head(model(x)), y).backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            for head in heads:
+                criterion(head(model(x)), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a budget of tokens makes the window",
+        """
+        tokens = 0
+        for x, y in loader:
+            model(x).sum().backward()  # error: ACC102
+            tokens += x.numel()
+            if tokens >= budget:
+                optimizer.step()
+                tokens = 0
+        """,
+        safe="""
+        tokens = 0
+        for x, y in loader:
+            model(x).sum().backward()
+            tokens += x.numel()
+            if tokens >= budget:
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+    ),
+    Case(
+        "a gradient penalty clears nothing",
+        """
+        from torch import autograd
+
+        for x, y in loader:
+            penalty = autograd.grad(model(x).sum(), x, create_graph=True)[0].norm()
+            (criterion(model(x), y) + penalty).backward()  # error: ACC102
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the clear goes into the arm that lacks one",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if scaler is not None:
+                scaler.scale(loss).backward()  # error: ACC102
+            else:
+                loss.backward()
+            if (i + 1) % accum == 0:
+                if scaler is not None:
+                    scaler.step(optimizer)
+                    scaler.update()
+                else:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if scaler is not None:
+                scaler.scale(loss).backward()
+            else:
+                loss.backward()
+            if (i + 1) % accum == 0:
+                if scaler is not None:
+                    scaler.step(optimizer)
+                    scaler.update()
+                    optimizer.zero_grad()
+                else:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a switch that a comparison of data turns on hides a loop without clearing",
+        """
+        import torch
+        def tune(model, loader):
+            optimizer = torch.optim.AdamW(model.parameters())
+            for x, y in loader:
+                loss = criterion(model(x), y)
+                if model.is_tuned:
+                    loss.backward()  # error: ACC102
+                    optimizer.step()
+
+        def main():
+            model = build_model()
+            for epoch in range(epochs):
+                is_tuned, total = False, 0.0
+                for name in scores:
+                    total += scores[name]
+                if total > 0.5:
+                    is_tuned = True
+                model.is_tuned = is_tuned
+                tune(model, loader)
+
+        main()
+        """,
+    ),
+    Case(
+        "the batch says when to step",
+        """
+        def train(loader):
+            for x, y, do_step in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                if do_step:
+                    optimizer.step()
+        """,
+        safe="""
+        def train(loader):
+            for x, y, do_step in loader:
+                criterion(model(x), y).backward()
+                if do_step:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a call says when to step",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()  # error: ACC102
+            if should_update():
+                optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            if should_update():
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the optimizer may be None",
+        """
+        def run(model, loader, optimizer=None):
+            for x, y in loader:
+                loss = criterion(model(x), y)
+                loss.backward()  # error: ACC102
+                if optimizer is not None:
+                    optimizer.step()
+        """,
+        safe="""
+        def run(model, loader, optimizer=None):
+            for x, y in loader:
+                loss = criterion(model(x), y)
+                loss.backward()
+                if optimizer is not None:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+)

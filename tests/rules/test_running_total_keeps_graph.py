@@ -1,0 +1,205 @@
+"""ACC602: a total or a list that is kept for logging holds a live loss."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "detached in several ways",
+        """
+        total, history = 0, []
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss.item() + float(loss) + loss.data
+            loss = loss.detach()
+            history.append(loss)
+        """,
+    ),
+    Case(
+        "the forward runs without gradients",
+        """
+        import torch
+        import torch.nn.functional as F
+
+        total = 0
+        with torch.no_grad():
+            for x, y in val_loader:
+                total += F.mse_loss(model(x), y)
+
+        @torch.inference_mode()
+        def evaluate(model, loader):
+            total = 0
+            for x, y in loader:
+                total += F.mse_loss(model(x), y)
+            return total
+        """,
+    ),
+    Case(
+        "the caller may backpropagate the total",
+        """
+        import torch.nn.functional as F
+
+        def epoch_loss(model, loader):
+            total = 0
+            for x, y in loader:
+                loss = F.mse_loss(model(x), y)
+                total += loss
+            return total
+        """,
+    ),
+    Case(
+        "another method backpropagates the list",
+        """
+        import torch
+        import torch.nn.functional as F
+
+        class A:
+            def collect(self):
+                for x, y in self.loader:
+                    loss = F.mse_loss(self.model(x), y)
+                    self.losses.append(loss)
+            def finish(self):
+                torch.stack(self.losses).mean().backward()
+                self.optimizer.step()
+        """,
+    ),
+    Case(
+        "the total is handed to code that cannot be read",
+        """
+        import torch.nn.functional as F
+
+        for it in range(iters):
+            meta_loss = 0
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward(retain_graph=True)
+                optimizer.step()
+                meta_loss += loss
+            meta_learner.adapt(meta_loss)
+        """,
+    ),
+    Case(
+        "an accuracy has no graph",
+        """
+        import torch.nn.functional as F
+
+        accs = []
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+        for x, y in val_loader:
+            _, pred = model(x).topk(1)
+            accs.append(pred.eq(y).float().mean())
+        """,
+    ),
+    Case(
+        "total under no_grad after backward",
+        """
+        import torch
+        import torch.nn.functional as F
+
+        total = 0
+        for x, y in loader:
+            loss = F.cross_entropy(model(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            with torch.no_grad():
+                total += loss
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "a total after backward",
+        """
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss  # note: ACC602
+        """,
+        safe="""
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss.detach()
+        """,
+    ),
+    Case(
+        "a list in validation",
+        """
+        import torch.nn.functional as F
+
+        history = []
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in val_loader:
+                history.append(F.mse_loss(model(x), y))  # warning: ACC602
+        """,
+        safe="""
+        import torch.nn.functional as F
+
+        history = []
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in val_loader:
+                history.append(F.mse_loss(model(x), y).detach())
+        """,
+    ),
+    Case(
+        "a total of the loss times the batch size",
+        """
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += loss * len(x)  # note: ACC602
+        """,
+    ),
+    Case(
+        "a list in validation, with a criterion of unknown origin",
+        """
+        history = []
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in val_loader:
+                history.append(criterion(model(x), y))  # warning: ACC602
+        """,
+    ),
+    Case(
+        "the total is reset when it is logged",
+        """
+        total = 0
+        for step, batch in enumerate(loader):
+            output = model(**batch)
+            total += output.loss  # note: ACC602
+            output.loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if step % log_every == 0:
+                total = train_loss = 0
+        """,
+    ),
+)

@@ -1,0 +1,186 @@
+"""ACC402: the scheduler steps before the optimizer's first update."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "fast-forwarded on resume",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 1000)
+        for _ in range(checkpoint["updates"]):
+            scheduler.step()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            scheduler.step()
+        """,
+    ),
+    Case(
+        "a schedule of the project's own sets the first rate",
+        """
+        class Noam:
+            def __init__(self, optimizer):
+                self.optimizer, self.n = optimizer, 0
+            def step(self):
+                self.n += 1
+                for g in self.optimizer.param_groups:
+                    g["lr"] = self.n ** -0.5
+        scheduler = Noam(optimizer)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            scheduler.step()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the scheduler steps before each epoch but the first",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 30)
+        for epoch in range(epochs):
+            if epoch > 0:
+                scheduler.step()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "skipped batches fast-forward the scheduler",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i < resume_step:
+                if (i + 1) % accum == 0:
+                    scheduler.step()
+                continue
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "before each step",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 1000)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                scheduler.step()  # warning: ACC402
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 1000)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "before each epoch",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 30)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 30)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+        """,
+    ),
+    Case(
+        "the epoch may end with continue",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 30)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if epoch % 5:
+                continue
+            validate(model)
+        """,
+        safe="""
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 30)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+            if epoch % 5:
+                continue
+            validate(model)
+        """,
+    ),
+    Case(
+        "two training loops share an epoch",
+        """
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 100)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in extra_loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.optim.lr_scheduler import StepLR
+
+        scheduler = StepLR(optimizer, 100)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in extra_loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+        """,
+    ),
+)

@@ -1,0 +1,213 @@
+"""ACC103: the loop is written to accumulate, yet the optimizer steps on every micro-batch."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "a periodic clear beside one on every batch",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if i % eval_every == 0:
+                model.zero_grad()
+        """,
+    ),
+    Case(
+        "a window of one has its own branch",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            if accum == 1:
+                optimizer.zero_grad()
+                loss.backward()
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+            else:
+                (loss / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the Accelerator is given a literal one",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=1)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            optimizer.zero_grad()
+            accelerator.backward(criterion(model(x), y))
+            accelerator.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a step that only averages the replicas is no optimizer's",
+        """
+        from accelerate import Accelerator
+        accelerator = Accelerator(gradient_accumulation_steps=args.accum)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        from accelerate.local_sgd import LocalSGD
+        with LocalSGD(accelerator=accelerator, model=model, local_sgd_steps=8) as local_sgd:
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(criterion(model(x), y))
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    local_sgd.step()
+        """,
+    ),
+    Case(
+        "optimizers are prepared from a list and taken back with pop",
+        """
+        import torch
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=args.accum)
+        optimizer = torch.optim.AdamW(model.parameters())
+        items = [model, optimizer]
+        items.append(loader)
+        rest = list(accelerator.prepare(*items[1:]))
+        optimizer = rest.pop(0)
+        loader = rest.pop(0)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the clear is guarded, and is not reported as missing",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the scaler's calls go with the step",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            scaler.scale(criterion(model(x), y) / accum).backward()
+            scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)  # error: ACC103
+            scaler.update()
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+        safe="""
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            scaler.scale(criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "only the clip is guarded",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()  # error: ACC103
+            optimizer.zero_grad()
+        """,
+        safe="""
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the only guard marks the window's start",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the step stands in the loop over micro-batches",
+        """
+        for step in range(steps):
+            for _ in range(accum):
+                (criterion(model(next(batches))) / accum).backward()
+                optimizer.step()  # error: ACC103
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the step and the clear are both inside the loop over micro-batches",
+        """
+        for step in range(num_steps):
+            for _ in range(accumulation_steps):
+                loss = model(next(batches))
+                (loss / accumulation_steps).backward()
+                optimizer.step()  # error: ACC103
+                optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "the norm is read after the step",
+        """
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()  # error: ACC103
+            print(norm)
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

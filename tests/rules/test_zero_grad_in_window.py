@@ -1,0 +1,721 @@
+"""ACC101: gradients are cleared before any step has used them."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "a batch with a NaN loss is skipped",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            if torch.isnan(loss):
+                optimizer.zero_grad()
+                continue
+            (loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "an update that overflowed is skipped",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                if not torch.isfinite(norm):
+                    optimizer.zero_grad()
+                    continue
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a batch that ran out of memory is skipped",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            try:
+                (criterion(model(x), y) / accum).backward()
+            except torch.cuda.OutOfMemoryError:
+                optimizer.zero_grad()
+                continue
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a GAN clears what the generator's loss left on the critic",
+        """
+        import torch
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real in loader:
+            fake = generator(noise())
+            critic.zero_grad()
+            criterion(critic(real), ones).backward()
+            criterion(critic(fake.detach()), zeros).backward()
+            opt_d.step()
+            generator.zero_grad()
+            criterion(critic(fake), ones).backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "sharpness-aware training reads the first gradient",
+        """
+        import torch
+
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            with torch.no_grad():
+                for p in model.parameters():
+                    p.add_(rho * p.grad)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the first backward is for the input's gradient",
+        """
+        for x, y in loader:
+            x.requires_grad_()
+            criterion(model(x), y).backward()
+            adversarial = x.detach() + epsilon * x.grad.sign()
+            optimizer.zero_grad()
+            criterion(model(adversarial), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a reset at the start of an epoch drops only a short tail",
+        """
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "an optimizer is frozen on purpose",
+        """
+        import torch
+
+        body_optimizer = torch.optim.SGD(body.parameters(), lr=0.1)
+        head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+        for x, y in loader:
+            criterion(head(body(x)), y).backward()
+            if args.freeze_body:
+                body_optimizer.zero_grad()
+            else:
+                body_optimizer.step()
+                body_optimizer.zero_grad()
+            head_optimizer.step()
+            head_optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "each window starts with the clear",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "without accumulation the clear may stand between forward and backward",
+        """
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "lazy regularisation makes an update of its own",
+        """
+        import torch.nn.functional as F
+
+        for i in range(iters):
+            real = next(batches)
+            d_loss = F.softplus(-disc(real)).mean()
+            disc.zero_grad()
+            d_loss.backward()
+            d_optim.step()
+            if i % d_reg_every == 0:
+                real.requires_grad = True
+                r1 = d_r1_loss(disc(real), real)
+                disc.zero_grad()
+                (r1 * d_reg_every).backward()
+                d_optim.step()
+        """,
+    ),
+    Case(
+        "an adversarial second backward",
+        """
+        for i, batch in enumerate(loader):
+            loss = model(**batch).loss / accum
+            loss.backward()
+            fgm.attack()
+            (model(**batch).loss / accum).backward()
+            fgm.restore()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                model.zero_grad()
+        """,
+    ),
+    Case(
+        "an attack that reads the input's gradient",
+        """
+        import torch
+
+        for x, y in loader:
+            delta = torch.zeros_like(x, requires_grad=True)
+            for _ in range(attack_iters):
+                criterion(model(x + delta), y).backward()
+                delta.data = (delta + alpha * delta.grad.sign()).clamp(-eps, eps)
+                delta.grad.zero_()
+            optimizer.zero_grad()
+            criterion(model(x + delta.detach()), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "an attack with an optimizer of its own",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x, y in loader:
+            delta = torch.zeros_like(x, requires_grad=True)
+            attack_opt = torch.optim.Adam([delta], lr=0.01)
+            for _ in range(attack_iters):
+                attack_opt.zero_grad()
+                (-criterion(model(x + delta), y)).backward()
+                attack_opt.step()
+            optimizer.zero_grad()
+            criterion(model(x + delta.detach()), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "gradients are measured after each epoch",
+        """
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                for n, p in model.named_parameters():
+                    fisher[n] += p.grad ** 2
+        """,
+    ),
+    Case(
+        "divmod",
+        """
+        for i, (x, y) in enumerate(loader):
+            update, micro = divmod(i, accum)
+            if micro == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if micro == accum - 1:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "large literals for both ends of the window",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % 100 == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) * 0.01).backward()
+            if i % 100 == 99:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the clear is on a remainder of one",
+        """
+        for i, (x, y) in enumerate(loader, 1):
+            if i % accum == 1 or accum == 1:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the batch marks both ends of the window",
+        """
+        for i, batch in enumerate(loader):
+            if batch["is_first"]:
+                optimizer.zero_grad()
+            (criterion(model(batch)) / batch["n"]).backward()
+            if batch["is_last"]:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a second optimizer starts late",
+        """
+        import torch
+
+        opt = torch.optim.Adam(model.parameters())
+        opt_d = torch.optim.Adam(disc.parameters())
+        step = 0
+        for x, y in loader:
+            step += 1
+            opt.zero_grad()
+            opt_d.zero_grad()
+            criterion(disc(model(x)), y).backward()
+            opt.step()
+            if step >= disc_start:
+                opt_d.step()
+        """,
+    ),
+    Case(
+        "the first passes only warm up",
+        """
+        for i in range(100):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if i >= warmup:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "once more on an epoch's first batch",
+        """
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                if i == 0:
+                    optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a detector drops an update",
+        """
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            loss.backward()
+            if spike_detector(loss):
+                optimizer.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a teacher's gradients are dropped",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(student.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(student(x), teacher(x)) / accum).backward()
+            teacher.zero_grad()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "warm-up passes are discarded before training",
+        """
+        for _ in range(3):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+        optimizer.zero_grad()
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a part of the model is frozen by clearing it",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            model.backbone.zero_grad()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "prompt tuning clears the frozen model",
+        """
+        def train(model, prompt, optimizer):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(prompt, x), y) / accum).backward()
+                model.zero_grad()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "PGD backs the gradients up and restores them",
+        """
+        from adversarial import PGD
+        pgd = PGD(model)
+        for step, batch in enumerate(loader):
+            (model(**batch).loss / accum).backward()
+            pgd.backup_grad()
+            for t in range(3):
+                pgd.attack(is_first_attack=(t == 0))
+                if t != 2:
+                    model.zero_grad()
+                else:
+                    pgd.restore_grad()
+                (model(**batch).loss / accum).backward()
+            pgd.restore()
+            if (step + 1) % accum == 0:
+                optimizer.step()
+                model.zero_grad()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the clear moves with its comments and arguments",
+        """
+        for i, (x, y) in enumerate(loader):
+            x = x.to(device)
+            # Start afresh.
+            optimizer.zero_grad(set_to_none=True)  # saves memory  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            x = x.to(device)
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                # Start afresh.
+                optimizer.zero_grad(set_to_none=True)  # saves memory
+        """,
+        says="all but the last micro-batch",
+    ),
+    Case(
+        "a duplicate is deleted",
+        """
+        for i, (x, y) in enumerate(loader):
+            model.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "between backward and step",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.zero_grad()  # error: ACC101
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        says="nothing is learned",
+    ),
+    Case(
+        "dedented out of the guard",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+            optimizer.zero_grad()  # error: ACC101
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "in an inner counted loop",
+        """
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                optimizer.zero_grad()  # error: ACC101
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+        """,
+        safe="""
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "later code reads the gradients",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                writer.add_histogram("head", model.head.weight.grad, i)
+        """,
+    ),
+    Case(
+        "the clear also runs when the step is skipped",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                norm = clip_grad_norm_(model.parameters(), 1.0)
+                if torch.isfinite(norm):
+                    optimizer.step()
+        """,
+        safe="""
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                norm = clip_grad_norm_(model.parameters(), 1.0)
+                if torch.isfinite(norm):
+                    optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the clear waits for a reader of the gradients",
+        """
+        from utils import get_grad_norm
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                print(get_grad_norm(model.parameters()))
+        """,
+        safe="""
+        from utils import get_grad_norm
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                print(get_grad_norm(model.parameters()))
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the configuration says which optimizer to build",
+        """
+        optimizer = build_optimizer(model, config.optimizer)
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a gradient norm is printed now and then",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if i % 100 == 0:
+                print(model.fc.weight.grad.norm())
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the model has more weights than the optimizer",
+        """
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        optimizer = torch.optim.SGD(model.head.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            model.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        import torch
+        from torch.nn.utils import clip_grad_norm_
+
+        optimizer = torch.optim.SGD(model.head.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                model.zero_grad()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a break follows the step",
+        """
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()  # error: ACC101
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    if i > max_steps:
+                        break
+                    scheduler.step()
+        """,
+        safe="""
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    if i > max_steps:
+                        break
+                    scheduler.step()
+        """,
+    ),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "a skip after backward relies on the clear",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            loss = criterion(model(x), y)
+            (loss / accum).backward()
+            if torch.isnan(loss):
+                continue
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a correct loop shares the helper",
+        """
+        def fb(model, optimizer, x, y):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+        def pretrain(model, optimizer):
+            for x, y in loader:
+                fb(model, optimizer, x, y)
+                optimizer.step()
+        def train(model, optimizer):
+            for i, (x, y) in enumerate(loader):
+                fb(model, optimizer, x, y)
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the guard also skips a loss that is not finite",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            loss = criterion(model(x), y)
+            (loss / accum).backward()
+            if (i + 1) % accum == 0 and torch.isfinite(loss):
+                optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the clear also removes the gradients of another loop",
+        """
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()  # error: ACC101
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+            for x, y in val_loader:
+                x.requires_grad_()
+                criterion(model(x), y).backward()
+                saliency.append(x.grad)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a fault in a helper stands at the call that leads there",
+        """
+        import steps
+
+        for i, (x, y) in enumerate(loader):
+            steps.propagate(criterion(model(x), y) / accum, optimizer)  # error: ACC101
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+        no_fix=True,
+        files={
+            "steps.py": """
+            def propagate(loss, optimizer):
+                optimizer.zero_grad()
+                loss.backward()
+            """,
+        },
+    ),
+)

@@ -1,0 +1,1 @@
+"""Scripts and notebooks as text: layouts, suppression comments and the byte filter."""
