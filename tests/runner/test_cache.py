@@ -25,7 +25,7 @@ from accumlint.text import reading
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
-FIXTURES = Path(__file__).parent.parent / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 IMPORTING = b"from helpers import finish\n" + UNCLEARED.replace(
     b"optimizer.step()", b"finish(optimizer)"
 )

@@ -15,11 +15,12 @@ from textwrap import dedent
 import pytest
 import torch
 from commands import accumlint, last_line, notebook_of, write
-from test_verify_script_processes import LOOP, SETUP
 
 from accumlint.runtime.observing import child
 from accumlint.runtime.observing.exchange import Exchange
 from accumlint.runtime.observing.process import ScriptRun
+
+from .test_verify_script_processes import LOOP, SETUP
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 

@@ -88,7 +88,7 @@ def test_a_string_is_not_indented_with_its_statement():
 
 
 def test_the_examples_of_the_manual():
-    page = (Path(__file__).parents[1] / "docs" / "accumulate.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "accumulate.md").read_text()
     code = r"```python\n(.*?)```"
     examples = re.findall(rf"{code}\s+becomes, with `--steps (\S+)`:\s+{code}", page, re.DOTALL)
     assert len(examples) == 2

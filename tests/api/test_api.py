@@ -22,7 +22,7 @@ from accumlint import ConfigError, Options, Severity, check_paths, check_text, f
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
-EXAMPLE = Path(__file__).parent.parent / "examples/rule-pack/lab_rules/unclipped_update.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/rule-pack/lab_rules/unclipped_update.py"
 
 
 def test_the_public_names_exist_and_no_others():

@@ -289,6 +289,6 @@ def test_without_a_working_torch(missing, message):
 
 
 def test_the_documented_fixture_passes():
-    page = (Path(__file__).parents[1] / "docs" / "verification.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "verification.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert verify_fixture(read_fixture("example", Source(example)), CPU).failures == ()

@@ -12,7 +12,7 @@ from accumlint.cli.check import check
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def page(name):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 MUTANTS = 120
 # Runs the fuzzer with `fix_source` replaced by a function of the real one's result.
 SABOTAGE = """\

@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import pytest
 
-BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 UNCLEARED = """\
 def train(model, loader, optimizer, accum):
     for i, (x, y) in enumerate(loader):

@@ -1,0 +1,1 @@
+"""`accumlint accumulate`, which converts a plain loop into one that accumulates."""

@@ -1,0 +1,1 @@
+"""The Python API, rule packs, and the names that they rely on."""

@@ -1,0 +1,1 @@
+"""Which rules and settings apply to a file."""

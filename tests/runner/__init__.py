@@ -1,0 +1,1 @@
+"""Many files: discovery, the cache, baselines and worker processes."""

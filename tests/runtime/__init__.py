@@ -1,0 +1,1 @@
+"""`accumlint verify`, which runs loops on PyTorch."""
