@@ -25,7 +25,7 @@ def recorded_order(run: Callable[[], object], filename: str) -> Order:
     recording = Recording(records.append, Stacks({}, counts_passes=False))
     with watching(recording):
         run()
-        recording.settle()
+        recording.record_manual_changes()
     return [
         (record.kind.value, lines[-1])
         for record in records

@@ -74,9 +74,9 @@ class Output:
 
     def _remark(self, text: str, *, stderr: bool) -> None:
         if self.format.name == "github":
-            from accumlint.reports.github import inert
+            from accumlint.reports.github import without_commands
 
-            text = inert(text)
+            text = without_commands(text)
         show(text, stderr=stderr)
 
 

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 
 from accumlint.cli.terminal import ExitStatus, show, show_error
 from accumlint.reports.text import Style, paint
+from accumlint.text.truncation import truncated
 
 if TYPE_CHECKING:
     import torch
@@ -225,4 +226,4 @@ def _comparison_cell(comparison: "Deviation") -> str:
     if comparison.matches:
         return f"match {comparison.largest_error:.0e}"
     text = " ".join(" ".join(comparison.differences).split())
-    return text if len(text) <= ORIGINAL_WIDTH else f"{text[: ORIGINAL_WIDTH - 3]}..."
+    return truncated(text, ORIGINAL_WIDTH)

@@ -42,7 +42,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _RunSummary:
     status: ExitStatus
     summary: str
 
@@ -51,7 +51,7 @@ def verify_script(request: Request) -> ExitStatus:
     """The status is that of the script as written."""
     path, name = request.path, shown_path(request.path)
     source, settings = _read(path), Resolver().settings_for(path)
-    written = _try_out(request, source, settings, name)
+    written = _run_and_report(request, source, settings, name)
     fixed = linter.fix_source(source, settings.context(), unsafe=True)
     if not fixed.applied:
         show("" if written.status is ExitStatus.ERROR else f"{written.summary}\n")
@@ -60,8 +60,8 @@ def verify_script(request: Request) -> ExitStatus:
     result = FileResult(path, fixed.report, fixed.source, fixed.applied, source)
     show(paint(f"The fixes of `check --fix --unsafe-fixes`. {name} is not changed.", Style.BOLD))
     show(f"\n{diff.for_terminal([result])}\n")
-    mended = _try_out(request, fixed.source, settings, "the fixed code")
-    show(f"As written: {written.summary}\nOnce fixed: {mended.summary}\n")
+    after_fixes = _run_and_report(request, fixed.source, settings, "the fixed code")
+    show(f"As written: {written.summary}\nOnce fixed: {after_fixes.summary}\n")
     return written.status
 
 
@@ -76,7 +76,7 @@ def _read(path: Path) -> Source:
         fail(f"{shown_path(path)}: could not decode: {error.msg}")
 
 
-def _try_out(request: Request, source: Source, settings: Settings, name: str) -> _Outcome:
+def _run_and_report(request: Request, source: Source, settings: Settings, name: str) -> _RunSummary:
     def inspected(use: Callable[[Analysis], _Result]) -> _Result:
         result = linter.inspect_source(source, settings.context(), use)
         if isinstance(result, Report):
@@ -86,17 +86,17 @@ def _try_out(request: Request, source: Source, settings: Settings, name: str) ->
         return result
 
     file, argv = str(request.path.absolute()), [str(request.path), *request.arguments]
-    plan = RunRequest(file, source.text, argv, request.updates, inspected(window_spellings))
+    run_request = RunRequest(file, source.text, argv, request.updates, inspected(window_spellings))
     show(paint(f"Running {name} for {counted(request.updates, 'update')}", Style.BOLD) + "\n\n")
-    run = run_script(plan, timeout=request.timeout, hides_gpus=request.hides_gpus)
+    run = run_script(run_request, timeout=request.timeout, hides_gpus=request.hides_gpus)
     observation = inspected(lambda analysis: observe(analysis, file, run.records))
     show(render(observation))
-    is_faulty = any(ruling.fails(settings.fail_on) for ruling in observation.rulings)
+    is_faulty = any(assessment.fails(settings.fail_on) for assessment in observation.assessments)
     if cause := _why_unobserved(run, observation, is_faulty):
         show_error(f"could not observe {name}: {cause}", details=run.output)
-        return _Outcome(ExitStatus.ERROR, f"Not observed: {visible(cause)}.")
+        return _RunSummary(ExitStatus.ERROR, f"Not observed: {visible(cause)}.")
     status = ExitStatus.FINDINGS if is_faulty else ExitStatus.CLEAN
-    return _Outcome(status, _summary(run, observation, is_faulty))
+    return _RunSummary(status, _summary(run, observation, is_faulty))
 
 
 def _why_unobserved(run: ScriptRun, observation: Observation, is_faulty: bool) -> str:
@@ -111,11 +111,11 @@ def _summary(run: ScriptRun, observation: Observation, is_faulty: bool) -> str:
     seen = f"{counted(len(observation.updates), 'update')} on {devices}"
     if run.ending is Ending.FINISHED:
         seen += ", after which the script ended"
-    counts = Counter(ruling.status for ruling in observation.rulings)
+    counts = Counter(assessment.status for assessment in observation.assessments)
     findings = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
     if is_faulty:
         verdict = paint("Faulty", Style.RED)
-    elif any(ruling.is_seen for ruling in observation.rulings):
+    elif any(assessment.is_seen for assessment in observation.assessments):
         verdict = paint("Only findings below `fail-on`", Style.YELLOW)
     else:
         verdict = paint("No fault seen", Style.GREEN)

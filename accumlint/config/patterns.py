@@ -40,7 +40,7 @@ class Patterns:
             candidates = tuple(re.sub(r"/\s*$", "", line) for line in candidates)
         return _compiled(candidates).check_file(relative).include
 
-    def sparing(self, directory: str) -> Patterns:
+    def without_excluding(self, directory: str) -> Patterns:
         """Without the patterns that would exclude `directory`, and so all that it holds."""
         if not self.verdict(directory):
             return self

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from accumlint.reports.results import FileResult, shortened
+from accumlint.reports.results import FileResult, relative_to_cwd
 from accumlint.reports.text import Style, paint, visible_code
 from accumlint.text.notebook import Notebook
 from accumlint.text.source import Source
@@ -55,7 +55,7 @@ def _shown(line: str) -> str:
 
 def _header(result: FileResult) -> tuple[bytes, bytes]:
     # Neither tool patches through a symbolic link, so the diff names the file behind it.
-    path = shortened(Path(os.path.realpath(result.path)))
+    path = relative_to_cwd(Path(os.path.realpath(result.path)))
     name = os.fsencode(path.relative_to(path.anchor).as_posix())
     return b"--- %s\n" % _quoted(b"a/" + name), b"+++ %s\n" % _quoted(b"b/" + name)
 

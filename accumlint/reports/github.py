@@ -17,7 +17,7 @@ def render(results: Sequence[FileResult]) -> str:
     return "".join(line for result in results for line in _annotations(result))
 
 
-def inert(text: str) -> str:
+def without_commands(text: str) -> str:
     """Other output of the same step, in which no file name can pass for a command."""
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1:\\", text).replace("##[", "##\\[")
 

@@ -27,7 +27,7 @@ class Identity:
     source: str
 
     @property
-    def essence(self) -> str:
+    def normalised_source(self) -> str:
         """`source` without what a formatter may change."""
         return _LAYOUT.sub("", self.source)
 

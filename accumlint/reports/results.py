@@ -53,10 +53,10 @@ class FileResult:
 
 
 def shown_path(path: Path) -> str:
-    return visible(str(shortened(path)))
+    return visible(str(relative_to_cwd(path)))
 
 
-def shortened(path: Path) -> Path:
+def relative_to_cwd(path: Path) -> Path:
     """`path` from the working directory, if it lies there."""
     here = Path.cwd()
     return path.relative_to(here) if path.is_relative_to(here) else path

@@ -77,7 +77,9 @@ class _Artifact:
         seen: Counter[str] = Counter()
         for finding in self.result.findings:
             identity = identity_of(self.result, finding, self._root)
-            key = json.dumps([identity.path, identity.code, identity.scope, identity.essence])
+            key = json.dumps(
+                [identity.path, identity.code, identity.scope, identity.normalised_source]
+            )
             seen[key] += 1
             fingerprint = f"{sha256(key.encode()).hexdigest()[:32]}:{seen[key]}"
             item: Json = {

@@ -48,12 +48,12 @@ class Baseline:
         waiting = self._by_path()
         new = [self._new_in(result, waiting[self._name(result)]) for result in results]
         unmatched = [entry for entries in waiting.values() for entry in entries]
-        stale = self._disproved(unmatched, results, resolver)
+        stale = self._stale(unmatched, results, resolver)
         return BaselineMatch(new, len(self.entries) - len(unmatched), stale)
 
     def write(self, results: Sequence[FileResult], resolver: Resolver) -> int:
         """Record the findings, keeping the entries that this run says nothing about."""
-        superseded = set(self._disproved(self.entries, results, resolver))
+        superseded = set(self._stale(self.entries, results, resolver))
         found = {r.path: [identity_of(r, f, self._root) for f in r.findings] for r in results}
         entries = [entry for identities in found.values() for entry in identities]
         superseded.update(entries)
@@ -90,17 +90,20 @@ class Baseline:
         for any_scope in (False, True):
             for finding, found in list(new.items()):
                 for entry in entries:
-                    is_alike = (entry.code, entry.essence) == (found.code, found.essence)
+                    is_alike = (entry.code, entry.normalised_source) == (
+                        found.code,
+                        found.normalised_source,
+                    )
                     if is_alike and (any_scope or entry.scope == found.scope):
                         entries.remove(entry)
                         del new[finding]
                         break
         return replace(result, report=replace(result.report, findings=tuple(new)))
 
-    def _disproved(
+    def _stale(
         self, entries: Sequence[Identity], results: Iterable[FileResult], resolver: Resolver
     ) -> list[Identity]:
-        """Those whose file is gone, or whose rule has looked at their file in this run."""
+        """The unmatched entries whose file is gone, or was checked by their rule in this run."""
         by_name = {self._name(result): result for result in results} if entries else {}
 
         def is_judged(entry: Identity) -> bool:

@@ -48,7 +48,7 @@ class Batch:
         alone = replace(self, progress=None)
         real = os.path.realpath
         edited = {real(result.path) for result in results if result.unfixed}
-        # What holds for a file was proved on the files that it imports, so those go first, and
+        # A file's fixes were proved against the files that it imports, so those go first, and
         # it is done again if they changed.
         imports = [edited.intersection(map(real, r.report.consulted)) for r in results if edited]
         unwritten: dict[Path, str] = {}

@@ -27,7 +27,7 @@ _MARKERS = {
     ".gitignore": "*\n",
     "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n",
 }
-# File systems stamp with a clock that lags behind the real one by up to a tick.
+# Modification times come from a clock that lags behind the real one by up to a tick.
 _TICK_NANOSECONDS = 20_000_000
 
 
@@ -38,27 +38,27 @@ class Cache:
 
     def load(self, settings: Settings, data: bytes) -> Report | None:
         try:
-            seal, _, body = self._entry(settings).read_bytes().partition(b"\n")
+            checksum, _, body = self._entry(settings).read_bytes().partition(b"\n")
         except OSError:
             return None
-        if seal != _seal(settings, data, body):
+        if checksum != _checksum(settings, data, body):
             return None
         states, plain = json.loads(body)
-        report: Report = _restored(plain)
+        report: Report = _from_json(plain)
         return report if states == [_state(path) for path in report.consulted] else None
 
     def store(self, settings: Settings, data: bytes, report: Report) -> None:
         states = [_state(path) for path in report.consulted]
         if any(map(self._changed_in_this_run, report.consulted)):
             return  # there is no telling which content the engine saw
-        body = json.dumps([states, _plain(report)]).encode()
+        body = json.dumps([states, _to_json(report)]).encode()
         entry = self._entry(settings)
         draft = entry.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
             self._create()
             try:
                 with draft.open("xb") as stream:
-                    stream.write(_seal(settings, data, body) + b"\n" + body)
+                    stream.write(_checksum(settings, data, body) + b"\n" + body)
                 draft.replace(entry)
             finally:
                 draft.unlink(missing_ok=True)
@@ -92,7 +92,7 @@ def _root() -> Path:
     return next(marked, here)
 
 
-def _seal(settings: Settings, data: bytes, body: bytes) -> bytes:
+def _checksum(settings: Settings, data: bytes, body: bytes) -> bytes:
     path = settings.path or Path()
     given = (
         os.path.realpath(path),
@@ -100,7 +100,7 @@ def _seal(settings: Settings, data: bytes, body: bytes) -> bytes:
         settings.selection,
         sorted(settings.roles.items()),
     )
-    parts = (_program(), ascii(given).encode(), data, body)
+    parts = (_code_digest(), ascii(given).encode(), data, body)
     return sha256(b"".join(sha256(part).digest() for part in parts)).hexdigest().encode()
 
 
@@ -112,8 +112,8 @@ def code_files() -> list[Path]:
 
 
 @cache
-def _program() -> bytes:
-    """The code itself stands for its version, which stays the same between releases."""
+def _code_digest() -> bytes:
+    """A digest of the source files, because the version number does not change with each edit."""
     digest = sha256(f"{sys.version} {version('libcst')}".encode())
     for file in code_files():
         digest.update(os.fsencode(file.name) + _state(file).encode())
@@ -129,19 +129,19 @@ def _state(path: Path) -> str:
         return "unreadable"
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if is_dataclass(value):
-        return {type(value).__name__: [_plain(getattr(value, f.name)) for f in fields(value)]}
+        return {type(value).__name__: [_to_json(getattr(value, f.name)) for f in fields(value)]}
     if isinstance(value, Severity):
         return {"Severity": [int(value)]}
     if isinstance(value, Path):
         return {"Path": [str(value)]}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+    return [_to_json(item) for item in value] if isinstance(value, tuple) else value
 
 
-def _restored(plain: Any) -> Any:
+def _from_json(plain: Any) -> Any:
     if isinstance(plain, dict):
         [(name, values)] = plain.items()
         kinds: dict[str, Any] = {**_RECORDS, "Severity": Severity, "Path": Path}
-        return kinds[name](*map(_restored, values))
-    return tuple(map(_restored, plain)) if isinstance(plain, list) else plain
+        return kinds[name](*map(_from_json, values))
+    return tuple(map(_from_json, plain)) if isinstance(plain, list) else plain

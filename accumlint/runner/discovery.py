@@ -82,7 +82,10 @@ class _Search:
         for parent, directories, names in os.walk(root, onerror=errors.append):
             folder = Path(os.path.abspath(parent))
             prefix = as_directory(folder)
-            lists = [[each.sparing(as_directory(top)) for each in x] for x in self._lists(folder)]
+            lists = [
+                [each.without_excluding(as_directory(top)) for each in x]
+                for x in self._lists(folder)
+            ]
             directories[:] = [
                 name
                 for name in directories

@@ -38,7 +38,7 @@ class Pool:
 
     def __init__(self, size: int, deliver: Callable[[int, FileResult], None]) -> None:
         self._size, self._deliver = size, deliver
-        self._workers: list[_Worker] = []
+        self._workers: list[_PoolProcess] = []
         # Largest first, so that the run does not end with one worker on a long file.
         self._waiting: list[tuple[int, int, Job]] = []
         self._backlog = 0
@@ -69,13 +69,13 @@ class Pool:
             with suppress(OSError):  # a dead worker is noticed when its answer is awaited
                 worker.pipe.send(job)
 
-    def _free_worker(self) -> _Worker | None:
+    def _free_worker(self) -> _PoolProcess | None:
         if idle := next((worker for worker in self._workers if not worker.task), None):
             return idle
         running = len(self._workers)
         if running == self._size or self._backlog < running * _CHARACTERS_PER_WORKER:
             return None
-        self._workers.append(_Worker())
+        self._workers.append(_PoolProcess())
         return self._workers[-1]
 
     def _collect(self, timeout: float | None) -> None:
@@ -95,7 +95,7 @@ class Pool:
             self._deliver(number, answer)
 
 
-class _Worker:
+class _PoolProcess:
     def __init__(self) -> None:
         self.task: tuple[int, Job] | None = None
         self.pipe, other_end = multiprocessing.Pipe()

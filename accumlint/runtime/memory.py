@@ -36,15 +36,15 @@ def peak_memory(run: Callable[[], object], model: nn.Module) -> dict[str, int]:
     activations, graphs = _Gauge(), _Gauge()
     weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
 
-    def pack(tensor: Tensor) -> tuple[Tensor, _Share]:
+    def pack(tensor: Tensor) -> tuple[Tensor, _Allocation]:
         is_weight = tensor.untyped_storage().data_ptr() in weights
         # A saved output would refer to the node that saves it, and neither would be freed.
-        return tensor.detach(), _Share(activations, 0 if is_weight else tensor.nbytes)
+        return tensor.detach(), _Allocation(activations, 0 if is_weight else tensor.nbytes)
 
     def mark_graph(layer: nn.Module, arguments: object, output: Tensor) -> None:
         if output.grad_fn is not None:
             # PyTorch annotates `metadata` as a method, but it is a dict that dies with its node.
-            cast(dict[str, object], output.grad_fn.metadata)["share"] = _Share(graphs, 1)
+            cast(dict[str, object], output.grad_fn.metadata)["share"] = _Allocation(graphs, 1)
 
     with (
         saved_tensors_hooks(pack, lambda packed: packed[0]),
@@ -60,7 +60,7 @@ class _Gauge:
     peak: int = 0
 
 
-class _Share:
+class _Allocation:
     """Counts towards a gauge until autograd lets go of it."""
 
     def __init__(self, gauge: _Gauge, amount: int) -> None:

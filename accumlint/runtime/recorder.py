@@ -18,7 +18,7 @@ MAX_FORWARDS = 2000
 UNKNOWN_SAMPLE = -1
 
 
-class _Runaway(BaseException):
+class _ForwardLimitReached(BaseException):
     """Not an `Exception`, which the loop under watch might catch."""
 
 
@@ -36,7 +36,7 @@ def record(train: Callable[[], object], model: nn.Module, inputs: Tensor) -> His
         hooks.enter_context(register_optimizer_step_post_hook(watcher.after_step))
         try:
             returned = train()
-        except _Runaway:
+        except _ForwardLimitReached:
             error = f"still running after {MAX_FORWARDS} forward passes"
         except Exception as exception:
             error = f"{type(exception).__name__}: {exception}".removesuffix(": ")
@@ -60,7 +60,7 @@ class _Watcher:
     def before_forward(self, layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
         self._forwards += 1
         if self._forwards > MAX_FORWARDS:
-            raise _Runaway
+            raise _ForwardLimitReached
         if layer.training and torch.is_grad_enabled():
             # A batch of sequences has one sample for each token.
             rows = arguments[0].flatten(end_dim=-2).tolist()

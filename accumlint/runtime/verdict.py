@@ -52,7 +52,7 @@ def verify_fixture(fixture: Fixture, device: torch.device) -> Verdict:
         if repaired.text != fixture.source.text:
             failures.append("the loop is declared to have no fix, but the fixer changed it")
         which, repaired = "sibling", shipped_fixture(fixture.sibling).source
-    # Checked afresh: the fixer's own account of what remains is part of what is on trial.
+    # Checked afresh: the fixer's own list of what remains is part of what is being tested.
     failures += _lint_failures(which, check_source(repaired, Context(codes)), ())
     fixed = against_reference(repaired)
     failures += _training_failures(which, fixed)

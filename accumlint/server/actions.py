@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lsprotocol import types
 
 from accumlint.reports.text import visible
-from accumlint.server import abilities, queries
+from accumlint.server import capabilities, queries
 from accumlint.server.buffers import Document
 from accumlint.server.diagnostics import diagnostic
 from accumlint.server.positions import Locator, text_edits
@@ -28,7 +28,7 @@ _LOOP_HEADER = re.compile(r"\s*(?:async\s+)?(?:for|while)\b")
 
 
 @dataclass(frozen=True)
-class Menu:
+class ActionRequest:
     """The actions for one request.
 
     Editors ask whenever the cursor moves, so nothing is proved before it is known to be wanted.
@@ -92,7 +92,7 @@ class Menu:
         title = f"Add gradient accumulation to this loop ({_STEPS} micro-batches per update)"
         if isinstance(answer, Rewrite):
             yield self._action(title, ACCUMULATE, answer)
-        elif self._is_named(ACCUMULATE) and abilities.shows_disabled_actions(self.client):
+        elif self._is_named(ACCUMULATE) and capabilities.shows_disabled_actions(self.client):
             reason = types.CodeActionDisabled(visible(str(answer)))
             yield types.CodeAction(title, kind=ACCUMULATE, disabled=reason)
 
@@ -117,7 +117,7 @@ class Menu:
 
     def _action(self, title: str, kind: str, rewrite: Rewrite) -> types.CodeAction:
         changed = self._changes(rewrite)
-        if abilities.takes_versioned_edits(self.client):
+        if capabilities.takes_versioned_edits(self.client):
             # With the version, the editor refuses an edit to a text that has changed since.
             edit = types.WorkspaceEdit(
                 document_changes=[

@@ -36,7 +36,7 @@ def diagnostic(finding: Finding, locator: Locator) -> types.Diagnostic:
 
 
 def not_checked(cause: str) -> types.Diagnostic:
-    """Silence would pass for a clean file."""
+    """Says why a file was not checked. Without a diagnostic it would look clean."""
     start = types.Position(0, 0)
     return types.Diagnostic(
         types.Range(start, start),

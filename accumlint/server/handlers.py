@@ -6,7 +6,7 @@ from importlib.metadata import version
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from accumlint.server import abilities, actions, diagnostics
+from accumlint.server import actions, capabilities, diagnostics
 from accumlint.server.session import Session
 from accumlint.server.workspace import Protocol, owner_of
 
@@ -74,7 +74,7 @@ async def hover(params: types.HoverParams) -> types.Hover | None:
     if not revision:
         return None
     checked = await revision.check()
-    kind = abilities.hover_format(server.client_capabilities)
+    kind = capabilities.hover_format(server.client_capabilities)
     return diagnostics.hover(checked.report, session.locator(revision, checked), params, kind)
 
 
@@ -86,10 +86,10 @@ async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
         return []
     checked = await revision.check()
     locator = session.locator(revision, checked)
-    menu = actions.Menu(
+    request = actions.ActionRequest(
         revision, document, checked.report, locator, params, server.client_capabilities
     )
-    offered = await menu.actions()
+    offered = await request.actions()
     # Edits for a text that has been changed meanwhile would land in the wrong places.
     current = session.revisions.get(key)
     return offered if current and current.buffer == revision.buffer else []

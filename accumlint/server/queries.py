@@ -10,7 +10,7 @@ from accumlint.checker.add_ignore import ignore_edit
 from accumlint.config.settings import Options, Resolver
 from accumlint.config.toml import FILE_NAMES
 from accumlint.server.buffers import Buffer
-from accumlint.server.stamps import Stamps, stamps_of
+from accumlint.server.file_states import FileStates, states_of
 from accumlint.text.errors import ConfigError
 from accumlint.text.findings import Edit, Finding, Report
 from accumlint.text.source import Source
@@ -27,12 +27,12 @@ for i, batch in enumerate(loader):
 
 @dataclass(frozen=True)
 class Checked:
-    """The spans of `report` point into `source`. `trouble` says why there is no report."""
+    """The spans of `report` point into `source`. `error` says why there is no report."""
 
-    depends_on: Stamps
+    depends_on: FileStates
     report: Report = field(default_factory=Report)
     source: Source = field(default_factory=lambda: Source(""))
-    trouble: str = ""
+    error: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,15 @@ def config_files(buffer: Buffer) -> list[Path]:
 
 
 def check(buffer: Buffer) -> Checked:
-    # Stamped before they are read, so that a change in between is noticed.
-    stamps = stamps_of(config_files(buffer))
+    # Taken before the files are read, so that a change in between is noticed.
+    states = states_of(config_files(buffer))
     try:
         if _is_excluded(buffer.path):
-            return Checked(stamps)
+            return Checked(states)
         result = api.check_text(buffer.content, path=buffer.path)
     except ConfigError as error:
-        return Checked(stamps, trouble=str(error))
-    return Checked(stamps | stamps_of(result.report.consulted), result.report, result.source)
+        return Checked(states, error=str(error))
+    return Checked(states | states_of(result.report.consulted), result.report, result.source)
 
 
 def quick_fixes(buffer: Buffer) -> list[tuple[Finding, Rewrite | None, Rewrite | None]]:

@@ -11,8 +11,8 @@ from pygls.lsp.server import LanguageServer
 from accumlint.server import queries
 from accumlint.server.buffers import Buffer
 from accumlint.server.diagnostics import diagnostic, not_checked
+from accumlint.server.file_states import FileStates, states_of
 from accumlint.server.positions import Locator
-from accumlint.server.stamps import Stamps, stamps_of
 from accumlint.server.worker import Worker, WorkerError
 from accumlint.server.workspace import buffer_of
 
@@ -29,21 +29,19 @@ class Revision:
     def __init__(self, buffer: Buffer, worker: Worker, log: Callable[[str], None]) -> None:
         self.buffer, self._worker, self._log = buffer, worker, log
         self.began = asyncio.get_running_loop().time()
-        self.depends_on: Stamps = {}
+        self.depends_on: FileStates = {}
         self._answers: dict[Hashable, object] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def check(self) -> queries.Checked:
         answer = await self.ask(queries.check)
         if isinstance(answer, WorkerError):
-            return queries.Checked(
-                stamps_of(queries.config_files(self.buffer)), trouble=str(answer)
-            )
+            return queries.Checked(states_of(queries.config_files(self.buffer)), error=str(answer))
         return answer
 
     async def ask(self, job: Callable[..., _Answer], *args: Hashable) -> _Answer | WorkerError:
         if (job, args) not in self._answers:
-            async with self._turn:
+            async with self._lock:
                 if (job, args) not in self._answers:
                     self._answers[job, args] = await self._attempt(job, *args)
         return cast("_Answer | WorkerError", self._answers[job, args])
@@ -99,15 +97,15 @@ class Session:
         revision.depends_on = checked.depends_on
         locator, documents = self.locator(revision, checked), revision.buffer.documents
         found: dict[str, list[types.Diagnostic]] = {document.uri: [] for document in documents}
-        if checked.trouble and documents:
-            found[documents[0].uri].append(not_checked(checked.trouble))
+        if checked.error and documents:
+            found[documents[0].uri].append(not_checked(checked.error))
         for finding in checked.report.findings:
             found[locator.location(finding.primary.span).uri].append(diagnostic(finding, locator))
         for document in documents:
             self._send(document.uri, found[document.uri], document.version)
 
     async def _warm_up(self) -> None:
-        with suppress(WorkerError):  # the first check meets the same trouble, and shows it
+        with suppress(WorkerError):  # the first check meets the same error, and shows it
             await self._worker.run(queries.warm_up)
 
     async def _watch(self) -> None:
@@ -116,10 +114,10 @@ class Session:
             await asyncio.sleep(_WATCH_INTERVAL)
             watched = [(key, each, each.depends_on) for key, each in self.revisions.items()]
             # In a thread, because a network file system can take its time.
-            paths = {path for _, _, stamps in watched for path in stamps}
-            now = await asyncio.to_thread(stamps_of, paths)
-            for key, revision, stamps in watched:
-                if self.revisions.get(key) is revision and not stamps.items() <= now.items():
+            paths = {path for _, _, states in watched for path in states}
+            now = await asyncio.to_thread(states_of, paths)
+            for key, revision, states in watched:
+                if self.revisions.get(key) is revision and not states.items() <= now.items():
                     self.refresh(key)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

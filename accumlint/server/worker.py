@@ -33,7 +33,7 @@ class Worker:
 
     def __init__(self, time_limit: float = TIME_LIMIT) -> None:
         self._time_limit = time_limit
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._process: asyncio.subprocess.Process | None = None
 
     async def run(
@@ -41,10 +41,10 @@ class Worker:
     ) -> _Result:
         """Raises `WorkerError`. A call that is cancelled before its turn costs nothing."""
         request = pickle.dumps((job, args, kw))
-        await self._turn.acquire()
+        await self._lock.acquire()
         # Once the request is sent its answer must be read, or the next job would get it.
         exchange = asyncio.create_task(self._exchange(request))
-        exchange.add_done_callback(lambda _: self._turn.release())
+        exchange.add_done_callback(lambda _: self._lock.release())
         outcome = await asyncio.shield(exchange)
         if isinstance(outcome, WorkerError):
             raise outcome

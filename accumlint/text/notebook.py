@@ -19,7 +19,7 @@ from accumlint.text.source import LINE_END, Place, Source
 from accumlint.text.tokens import line_ends
 
 # Blank lines keep a cell's last comment from the next cell's first statement. A fix may delete
-# the one on either side, and the third tells whose it was.
+# one along with either neighbour. With three, one is left to show which cell the edit was in.
 _GAP = "\n\n\n"
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*[ \t]+[^\s#]")
 
@@ -71,7 +71,10 @@ class Cell:
 
     @property
     def opening(self) -> str:
-        """IPython accepts a cell that is indented as a whole. Skipping one moves no offset."""
+        """`if True:` before a cell that is indented as a whole, which IPython accepts.
+
+        For a skipped cell it has the same length, so that no offset moves.
+        """
         opening = "if True:\n" if _INDENTED.match(self.written) else ""
         return _blank(opening) if self.skipped else opening
 
@@ -274,7 +277,10 @@ def _magic_masks(written: str) -> Iterator[Edit]:
 
 
 def _unknown_value(match: re.Match[str]) -> Edit:
-    """An expression, not a comment: it may be all that a block holds, and must not be moved."""
+    """The mask for a line such as `!ls`.
+
+    It is an expression, not a comment: it may be all that a block holds, and must not be moved.
+    """
     blank = _blank(match["magic"].rstrip("\r\n"))
     text = f"(_{blank[2:-1]})" if len(blank) > 2 else "_" + blank[1:]
     return Edit(Span(match.start("magic"), match.start("magic") + len(text)), text)

@@ -151,6 +151,6 @@ def test_every_module_that_a_check_runs_is_in_the_key():
 def test_a_change_in_any_of_those_changes_the_key(monkeypatch):
     module = write("x = 1", "engine.py")
     monkeypatch.setattr(cache, "code_files", lambda: [module])
-    before = cache._program.__wrapped__()
+    before = cache._code_digest.__wrapped__()
     write("x = 2", "engine.py")
-    assert cache._program.__wrapped__() != before
+    assert cache._code_digest.__wrapped__() != before

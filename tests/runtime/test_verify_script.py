@@ -37,11 +37,11 @@ def in_a_fork(monkeypatch):
     monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
 
 
-def run_forked(plan, **_):
+def run_forked(request, **_):
     def work():
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
         # A thread of its own keeps pytest's frames out of every record.
-        script = threading.Thread(target=child.record, args=(plan, exchange))
+        script = threading.Thread(target=child.record, args=(request, exchange))
         script.start()
         script.join()
 

@@ -1,7 +1,7 @@
 """The subprocess: runs a script as `__main__` under the hooks, and reports how it ended.
 
 A run is never stopped by an exception, which a bare `except:` would swallow and a `finally` would
-answer by saving a checkpoint. The script's thread stands still until the parent kills it.
+answer by saving a checkpoint. The script's thread blocks until the parent kills it.
 """
 
 import linecache
@@ -17,12 +17,13 @@ from pathlib import Path
 from types import ModuleType
 
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, RunRequest
-from accumlint.runtime.observing.process_tree import Family, adopt_orphans, end_group
+from accumlint.runtime.observing.process_tree import ProcessTree, adopt_orphans, kill_group
 from accumlint.runtime.observing.records import Kind, Record
 
 _PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)
 _MOST_PREPARATIONS = 4096
-# An optimizer that has fallen silent, as after pre-training, must not keep the run going.
+# The run also stops once one optimizer has made this many times the wanted updates, because
+# another may never step again, as after pre-training.
 _MOST_LEAD = 5
 
 
@@ -30,38 +31,42 @@ def main() -> None:
     exchange = Exchange(Path(sys.argv[1]))
     released = _follow_parent(exchange)
     adopt_orphans()
-    record(exchange.read_plan(), exchange)
+    record(exchange.read_request(), exchange)
     released.wait()
 
 
-def record(plan: RunRequest, exchange: Exchange) -> None:
+def record(request: RunRequest, exchange: Exchange) -> None:
     """Returns only if the script comes to its own end."""
-    journal = _Journal(exchange, plan.updates)
+    writer = _RecordWriter(exchange, request.updates)
     process = os.getpid()
-    ending, cause = _run(plan, journal)
+    ending, cause = _run(request, writer)
     if os.getpid() != process:  # a fork of the script has run to its end
         sys.exit(ending is Ending.FAILED)
-    journal.end(ending, cause)
+    writer.end(ending, cause)
 
 
 def _follow_parent(exchange: Exchange) -> threading.Event:
-    """Standard input is the parent's: a byte lets this process exit, and its end means death."""
-    lifeline, released = os.dup(0), threading.Event()
+    """Watch standard input, which is a pipe from the parent, and give the script `/dev/null`.
+
+    A byte on it sets the event, which lets this process exit. End of file means that the parent
+    has died, so this process cleans up, and kills itself and its descendants.
+    """
+    parent_pipe, released = os.dup(0), threading.Event()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def follow() -> None:
-        while os.read(lifeline, 1):
+        while os.read(parent_pipe, 1):
             released.set()
         shutil.rmtree(exchange.folder, ignore_errors=True)
-        Family().end()
-        end_group(os.getpid())
+        ProcessTree().kill()
+        kill_group(os.getpid())
         os._exit(1)
 
     threading.Thread(target=follow, daemon=True).start()
     return released
 
 
-class _Journal:
+class _RecordWriter:
     """Writes the records, and stops the run when there are enough."""
 
     def __init__(self, exchange: Exchange, updates: int) -> None:
@@ -101,7 +106,7 @@ class _Journal:
             os.write(self._file, f"{self._waiting.popleft().encode()}\n".encode("ascii"))
 
 
-def _run(plan: RunRequest, journal: _Journal) -> tuple[Ending, str]:
+def _run(request: RunRequest, writer: _RecordWriter) -> tuple[Ending, str]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")
@@ -111,11 +116,11 @@ def _run(plan: RunRequest, journal: _Journal) -> tuple[Ending, str]:
     except (ImportError, OSError) as error:
         return Ending.FAILED, f"PyTorch is installed but cannot be imported: {error}"
 
-    stacks = Stacks({plan.file: plan.spellings}, counts_passes=True)
-    recording = Recording(journal.add, stacks, journal.stop_if_done)
+    stacks = Stacks({request.file: request.spellings}, counts_passes=True)
+    recording = Recording(writer.add, stacks, writer.stop_if_done)
     try:
         with watching(recording):
-            _execute(plan)
+            _execute(request)
     except SystemExit as exit_:
         if exit_.code not in (None, 0):
             return Ending.FAILED, f"the script called exit({exit_.code!r})"
@@ -127,17 +132,17 @@ def _run(plan: RunRequest, journal: _Journal) -> tuple[Ending, str]:
     return Ending.FINISHED, ""
 
 
-def _execute(plan: RunRequest) -> None:
-    """As `python script.py` would, but with the plan's text."""
-    # An entry without a time is never checked against the disk, so tracebacks show this text.
-    lines = [f"{line}\n" for line in plan.text.replace("\r\n", "\n").split("\n")]
-    linecache.cache[plan.file] = len(plan.text), None, lines, plan.file
+def _execute(request: RunRequest) -> None:
+    """As `python script.py` would, but with the request's text."""
+    # An entry without an mtime is never checked against the disk, so tracebacks show this text.
+    lines = [f"{line}\n" for line in request.text.replace("\r\n", "\n").split("\n")]
+    linecache.cache[request.file] = len(request.text), None, lines, request.file
     script = sys.modules["__main__"] = ModuleType("__main__")
-    script.__file__ = plan.file
-    sys.argv = list(plan.argv)
-    sys.path.insert(0, str(Path(plan.file).resolve().parent))
+    script.__file__ = request.file
+    sys.argv = list(request.argv)
+    sys.path.insert(0, str(Path(request.file).resolve().parent))
     sys.dont_write_bytecode = True
-    exec(compile(plan.text, plan.file, "exec", dont_inherit=True), vars(script))
+    exec(compile(request.text, request.file, "exec", dont_inherit=True), vars(script))
 
 
 def _traceback(error: BaseException) -> str:

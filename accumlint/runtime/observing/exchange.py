@@ -46,11 +46,11 @@ class Exchange:
     def output_file(self) -> Path:
         return self.folder / "output.txt"
 
-    def write_plan(self, plan: RunRequest) -> None:
-        self._write("plan", asdict(plan))
+    def write_request(self, request: RunRequest) -> None:
+        self._write("request", asdict(request))
 
-    def read_plan(self) -> RunRequest:
-        return RunRequest(**json.loads((self.folder / "plan").read_bytes()))
+    def read_request(self) -> RunRequest:
+        return RunRequest(**json.loads((self.folder / "request").read_bytes()))
 
     def write_ending(self, ending: Ending, cause: str = "") -> None:
         self._write("ending", {"ending": ending, "cause": cause})

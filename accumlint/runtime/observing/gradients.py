@@ -18,8 +18,8 @@ from torch.optim import Optimizer
 GRAD: Any = inspect.getattr_static(Tensor, "grad")
 
 
-class Mark(NamedTuple):
-    """The norm shows changes that are made through `.data`, which leave the version alone."""
+class Fingerprint(NamedTuple):
+    """Of one gradient. The norm is needed because `p.grad.data /= n` leaves the version alone."""
 
     identity: int
     version: int
@@ -27,7 +27,7 @@ class Mark(NamedTuple):
 
 
 class Change(NamedTuple):
-    """Optimizers, by what has become of their gradients."""
+    """The serial numbers of optimizers whose gradients became zero or None, or other values."""
 
     emptied: tuple[int, ...]
     altered: tuple[int, ...]
@@ -36,7 +36,7 @@ class Change(NamedTuple):
 class Gradients:
     def __init__(self) -> None:
         self._serials: WeakKeyDictionary[Optimizer, int] = WeakKeyDictionary()
-        self._marks: dict[int, list[Mark]] = {}
+        self._fingerprints: dict[int, list[Fingerprint]] = {}
         self._next = count(1)
 
     def serial_of(self, optimizer: Optimizer) -> int:
@@ -51,19 +51,21 @@ class Gradients:
         return tuple(n for n, own in self._parameters() if not given.isdisjoint(map(id, own)))
 
     def norm_of(self, serial: int) -> float:
-        """As it was at the last `look`."""
-        return math.hypot(*(mark.norm for mark in self._marks.get(serial, ())))
+        """The norm of an optimizer's gradients at the last `refresh`."""
+        return math.hypot(*(each.norm for each in self._fingerprints.get(serial, ())))
 
-    def look(self) -> Change:
-        """What has changed since the last look."""
+    def refresh(self) -> Change:
+        """Take new fingerprints, and return what has changed since the last ones."""
         emptied: list[int] = []
         altered: list[int] = []
         for serial, parameters in self._parameters():
             gradients = map(GRAD.__get__, parameters)
-            marks = [_mark(gradient) for gradient in gradients if gradient is not None]
-            if marks != self._marks.get(serial, []):
-                (altered if any(mark.norm for mark in marks) else emptied).append(serial)
-            self._marks[serial] = marks
+            fingerprints = [
+                _fingerprint(gradient) for gradient in gradients if gradient is not None
+            ]
+            if fingerprints != self._fingerprints.get(serial, []):
+                (altered if any(each.norm for each in fingerprints) else emptied).append(serial)
+            self._fingerprints[serial] = fingerprints
         return Change(tuple(emptied), tuple(altered))
 
     def _parameters(self) -> Iterator[tuple[int, list[Tensor]]]:
@@ -82,11 +84,11 @@ def wrapped_by(optimizer: Optimizer) -> Optimizer | None:
     return None
 
 
-def _mark(gradient: Tensor) -> Mark:
+def _fingerprint(gradient: Tensor) -> Fingerprint:
     values = gradient.detach()
     if values.is_sparse:
         values = values._values()
     elif hasattr(values, "to_local"):  # the norm of a DTensor would wait for the other ranks
         values = values.to_local()
     norm = float(torch.linalg.vector_norm(values))
-    return Mark(id(gradient), gradient._version, math.inf if math.isnan(norm) else norm)
+    return Fingerprint(id(gradient), gradient._version, math.inf if math.isnan(norm) else norm)

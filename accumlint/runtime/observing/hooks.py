@@ -54,8 +54,13 @@ def watching(recording: Recording) -> Iterator[None]:
             undo.enter_context(patch.object(owner, name, hooked))
 
         undo.callback(sys.settrace, sys.gettrace())
-        steps = _Steps(recording)
-        for watcher in (steps, _Gradients(recording), _Models(recording), _Loaders(recording)):
+        steps = _StepHooks(recording)
+        for watcher in (
+            steps,
+            _GradientHooks(recording),
+            _ModelHooks(recording),
+            _LoaderHooks(recording),
+        ):
             watcher.install(hook)
         undo.enter_context(register_optimizer_step_pre_hook(steps.before))
         undo.enter_context(register_optimizer_step_post_hook(steps.after))
@@ -63,7 +68,7 @@ def watching(recording: Recording) -> Iterator[None]:
         yield
 
 
-def _watched_grad(recording: Recording, steps: "_Steps") -> property:
+def _watched_grad(recording: Recording, steps: "_StepHooks") -> property:
     """`p.grad = None` and `p.grad /= n` call nothing else that could be hooked."""
 
     def watched(access: Original) -> Original:
@@ -79,8 +84,8 @@ def _watched_grad(recording: Recording, steps: "_Steps") -> property:
     return property(watched(GRAD.__get__), watched(GRAD.__set__), watched(GRAD.__delete__))
 
 
-class _Steps:
-    """Optimizers, and what keeps pace with them."""
+class _StepHooks:
+    """Optimizers, and the schedulers, scalers and weight averages that step with them."""
 
     def __init__(self, recording: Recording) -> None:
         self.running: list[tuple[Optimizer, list[int]]] = []
@@ -104,22 +109,22 @@ class _Steps:
             del self.running[sum(frame.f_code is wrapper for frame in callers()) - 1 :]
             self._gradients.serial_of(optimizer)
             if not self.running:
-                self._recording.settle()
+                self._recording.record_manual_changes()
             self.running.append((optimizer, _versions(optimizer)))
 
     def after(self, optimizer: Optimizer, *_: object) -> None:
         """A closure's backward runs within the step, so the step is recorded when it ends."""
         if self._recording.is_listening and self.running and self.running[-1][0] is optimizer:
             versions = self.running.pop()[1]
-            if not (self.running or _held_back(optimizer, versions)):
+            if not (self.running or _skipped_by_subclass(optimizer, versions)):
                 self._record(optimizer)
 
     def _record(self, optimizer: Optimizer, *, is_skipped: bool = False) -> None:
         serial, rate = self._gradients.serial_of(optimizer), optimizer.param_groups[0].get("lr")
-        norm, change = self._gradients.norm_of(serial), self._gradients.look()
+        norm, change = self._gradients.norm_of(serial), self._gradients.refresh()
         self._count += 1
         self._recording.is_read_by_optimizer = False
-        # Another's optimizer may divide or clip the gradients before it uses them.
+        # A third-party optimizer may divide or clip the gradients before it uses them.
         if change.altered and not type(optimizer).__module__.startswith("torch."):
             self._recording.add(Kind.CHANGE, optimizers=change.altered)
         self._recording.add(
@@ -172,8 +177,11 @@ def _versions(optimizer: Optimizer) -> list[int]:
     return [parameter._version for parameter in parameters_of(optimizer)]
 
 
-def _held_back(optimizer: Optimizer, versions: list[int]) -> bool:
-    """Whether a subclass that passes on some calls of `step` has not passed on this one."""
+def _skipped_by_subclass(optimizer: Optimizer, versions: list[int]) -> bool:
+    """Whether a subclass that accumulates by itself has left the weights alone in this `step`.
+
+    Its `step` has a line such as `if self.calls % n == 0: super().step()`.
+    """
     step = getattr(inspect.unwrap(type(optimizer).step), "__code__", None)
     passes_on = step is not None and {"super", "step"} <= set(step.co_names)
     is_fused = any(group.get("fused") for group in optimizer.param_groups)  # counts no versions
@@ -181,7 +189,7 @@ def _held_back(optimizer: Optimizer, versions: list[int]) -> bool:
     return passes_on and has_gradients and not is_fused and versions == _versions(optimizer)
 
 
-class _Gradients:
+class _GradientHooks:
     """The calls that write gradients."""
 
     def __init__(self, recording: Recording) -> None:
@@ -201,14 +209,14 @@ class _Gradients:
         self, original: Original, tensors: Any, grad_tensors: Any = None, *a: Any, **k: Any
     ) -> None:
         self._recording.begin_work()
-        self._recording.settle()
+        self._recording.record_manual_changes()
         is_weighted = any(True for _ in graphs.tensors_in(grad_tensors))
         graph = graphs.read_graph(list(graphs.tensors_in(tensors)), is_weighted=is_weighted)
         try:
             with self._recording.muted():
                 original(tensors, grad_tensors, *a, **k)
         finally:  # a backward through a stale graph raises, and is the fault to show
-            change = self._gradients.look()
+            change = self._gradients.refresh()
             self._recording.add(
                 Kind.BACKWARD,
                 optimizers=(*change.altered, *change.emptied),
@@ -254,15 +262,15 @@ class _Gradients:
             self._recording.add(Kind.UNSCALE, optimizers=(self._gradients.serial_of(optimizer),))
 
     def _writing(self, original: Original, *a: Any, **k: Any) -> Any:
-        self._recording.settle()
+        self._recording.record_manual_changes()
         try:
             with self._recording.muted():
                 return original(*a, **k)
         finally:
-            self._gradients.look()
+            self._gradients.refresh()
 
 
-class _Models:
+class _ModelHooks:
     """Forward passes, and the layers in them that depend on how a batch is cut."""
 
     def __init__(self, recording: Recording) -> None:
@@ -323,7 +331,7 @@ def _digest(inputs: object) -> str:
     return str(hash(tuple(sums)))
 
 
-class _Loaders:
+class _LoaderHooks:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._serials: WeakKeyDictionary[object, int] = WeakKeyDictionary()

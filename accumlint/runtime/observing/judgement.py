@@ -47,7 +47,7 @@ class Status(Enum):
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Assessment:
     """`place` is the finding's file, line and column. `event` is the run's call at fault."""
 
     status: Status
@@ -68,30 +68,32 @@ class RunJudge:
     def __init__(
         self, analysis: Analysis, places: Places, hints: StaticHints, run: Reconstruction
     ) -> None:
-        self._analysis, self._places, self._meanings, self._run = analysis, places, hints, run
+        self._analysis, self._places, self._hints, self._run = analysis, places, hints, run
         self._training = training_in(run.timeline)
 
-    def rulings(self) -> list[Ruling]:
+    def assessments(self) -> list[Assessment]:
         seen = list(self._faults())
-        rulings: list[Ruling] = []
+        assessments: list[Assessment] = []
         matched: set[int] = set()
-        for finding, claim in self._claims():
-            same = [f for code, f in seen if self._is_same(finding.code, claim, code, f)]
+        for finding, static in self._static_findings():
+            same = [f for code, f in seen if self._is_same(finding.code, static, code, f)]
             matched.update(map(id, same))
-            ruling = Ruling(Status.CONFIRMED, self._place(None, finding), finding)
+            assessment = Assessment(Status.CONFIRMED, self._place(None, finding), finding)
             if same:
-                rulings.append(replace(ruling, event=same[0].event))
+                assessments.append(replace(assessment, event=same[0].event))
             else:
-                status, reason = self._unconfirmed(finding.code, claim)
-                rulings.append(replace(ruling, status=status, reason=reason))
+                status, reason = self._unconfirmed(finding.code, static)
+                assessments.append(replace(assessment, status=status, reason=reason))
         for code, fault in seen:
             if id(fault) not in matched and self._is_wanted(code, fault):
                 finding = self._finding(code, fault)
                 place, remedy = self._place(fault.event.at.node, finding), f"help: {fault.help}"
-                rulings.append(Ruling(Status.ONLY_IN_RUN, place, finding, remedy, fault.event))
-        return sorted(rulings, key=lambda ruling: list(Status).index(ruling.status))
+                assessments.append(
+                    Assessment(Status.ONLY_IN_RUN, place, finding, remedy, fault.event)
+                )
+        return sorted(assessments, key=lambda assessment: list(Status).index(assessment.status))
 
-    def open_scale(self, update: Update) -> str:
+    def why_scale_is_unknown(self, update: Update) -> str:
         """Why the run does not show whether an update's loss is scaled rightly, if it does not."""
         if may_happen(May.SCALE, update.windows[-1].events):
             return "the script changes the gradients itself"
@@ -101,13 +103,13 @@ class RunJudge:
         return ""
 
     def factors(self, update: Update) -> list[float]:
-        """Of the terms of the update's last loss, unless one of them is a sum over samples."""
+        """The factor of each term of the update's last loss. Empty unless all terms are means."""
         addends = self._run.records[update.windows[-1].backwards[-1]].addends
         are_means = all(addend.reduction == "mean" for addend in addends)
         return [abs(math.prod(addend.factors)) for addend in addends if are_means]
 
     def is_mean_of_window(self, update: Update) -> bool:
-        """By one term, or by all together, as with label smoothing."""
+        """Whether one term's factor is 1/N, or their sum is, as in `(0.9 * a + 0.1 * b) / n`."""
         lengths = {len(window.micro_batches) for window in update.all_windows}
         factors = self.factors(update)
         products = (factor * length for factor in (*factors, sum(factors)) for length in lengths)
@@ -124,36 +126,42 @@ class RunJudge:
         }
         return ((code, fault) for (code, _), fault in distinct.items())
 
-    def _claims(self) -> Iterator[tuple[Finding, Fault]]:
+    def _static_findings(self) -> Iterator[tuple[Finding, Fault]]:
         """The static findings on training, each with the replay's fault behind it."""
         span = self._analysis.program.span
         faults = {(code, span(node).start): f for (code, node), f in self._analysis.faults.items()}
         for finding in Reporter(self._analysis).report().findings:
-            if claim := faults.get((finding.code, finding.primary.span.start)):
-                yield finding, claim
+            if static := faults.get((finding.code, finding.primary.span.start)):
+                yield finding, static
 
     def _own(self, event: Event) -> nodes.Statement | None:
         return self._places.own_statement(event.at.path)
 
-    def _is_same(self, claimed: str, claim: Fault, code: str, fault: Fault) -> bool:
-        if claimed != code and not {claimed, code} <= _SCALING:
+    def _is_same(self, static_code: str, static: Fault, code: str, fault: Fault) -> bool:
+        if static_code != code and not {static_code, code} <= _SCALING:
             return False
-        if code in _ON_UPDATES and claim.step and fault.step:
-            return self._own(claim.step) is self._own(fault.step)
-        return self._own(claim.event) is self._own(fault.event)
+        if code in _ON_UPDATES and static.step and fault.step:
+            return self._own(static.step) is self._own(fault.step)
+        return self._own(static.event) is self._own(fault.event)
 
     def _is_wanted(self, code: str, fault: Fault) -> bool:
         if code not in self._analysis.context.codes or self._is_suppressed(code, fault):
             return False
         # A weight that happens to equal N looks like N in a run. The source tells them apart.
-        twin = self._meanings.twin(Backward, fault.event.at.path) if code == "ACC202" else None
-        return not twin or any(term.reduction is Reduction.HIDDEN for term in twin.loss.terms)
+        replayed = (
+            self._hints.replayed_event(Backward, fault.event.at.path) if code == "ACC202" else None
+        )
+        return not replayed or any(
+            term.reduction is Reduction.HIDDEN for term in replayed.loss.terms
+        )
 
     def _is_suppressed(self, code: str, fault: Fault) -> bool:
         name = next(rule.name for rule in catalogue.rules() if rule.code == code)
         # The replay has it too, so the comment may stand at another call of the same fault.
         replayed = self._analysis.faults.items()
-        if any(self._is_same(claimed, claim, code, fault) for (claimed, _), claim in replayed):
+        if any(
+            self._is_same(static_code, static, code, fault) for (static_code, _), static in replayed
+        ):
             return True
         for node in filter(None, (fault.event.at.node, self._own(fault.event))):
             program = self._places.home_of(node)[1]
@@ -164,19 +172,19 @@ class RunJudge:
                 return True
         return False
 
-    def _unconfirmed(self, code: str, claim: Fault) -> tuple[Status, str]:
-        """Silence refutes a finding only if the run gave the fault its chance to show."""
+    def _unconfirmed(self, code: str, static: Fault) -> tuple[Status, str]:
+        """Judge a static finding that the run lacks. It is refuted only if it could have shown."""
         if code not in OBSERVABLE:
             return Status.UNJUDGED, "a short run does not show what this rule is about"
         updates = [
             update
             for update in self._training.updates
-            if not claim.step or self._own(update.step) is self._own(claim.step)
+            if not static.step or self._own(update.step) is self._own(static.step)
         ]
         update = max(updates, key=lambda update: len(update.all_windows), default=None)
         if not update or len(update.all_windows) < 2 or not update.windows[-1].backwards:
             return Status.UNJUDGED, "its step did not make two updates in this run"
-        if code not in _ON_UPDATES and not self._has_run(claim.event):
+        if code not in _ON_UPDATES and not self._has_run(static.event):
             return Status.UNJUDGED, "the call was not seen in this run"
         if code == "ACC105" and (measured := self._without_whole_windows(update)):
             return Status.CONFIRMED, measured
@@ -190,18 +198,21 @@ class RunJudge:
             return Status.UNJUDGED, "the windows are uneven, and too few to show why; see --updates"
         return Status.REFUTED, "the call ran, and the fault did not happen with these arguments"
 
-    def _has_run(self, claimed: Event) -> bool:
+    def _has_run(self, static: Event) -> bool:
         calls = [
             event
             for event in self._run.timeline.events
-            if type(event) is type(claimed) and self._own(event) is self._own(claimed)
+            if type(event) is type(static) and self._own(event) is self._own(static)
         ]
-        if isinstance(claimed, Fetch):
+        if isinstance(static, Fetch):
             return sum(bool(fetch.iterators) for fetch in only(Fetch, calls)) > 1
         return bool(calls)
 
     def _without_whole_windows(self, update: Update) -> str:
-        """The rule needs some 2N updates to see that a guard is inverted. This needs only N."""
+        """The evidence for an inverted guard such as `if i % n:`, or "" if there is none.
+
+        ACC105 needs some 2N updates to see one. Comparing the windows with N needs only N.
+        """
         lengths = [len(window.micro_batches) for window in update.all_windows]
         for period in (guard.period for guard in update.step.at.guards):
             size = self._run.timeline.sizes.get(period.quantity) or 0
@@ -210,12 +221,12 @@ class RunJudge:
         return ""
 
     def _by_factor(self, code: str, update: Update) -> tuple[Status, str]:
-        if reason := self.open_scale(update):
+        if reason := self.why_scale_is_unknown(update):
             return Status.UNJUDGED, reason
         if not (factors := self.factors(update)):
             status = Status.REFUTED if code == "ACC201" else Status.UNJUDGED
             return status, "the loss is a sum over samples, not a mean"
-        measured = f"the loss's factor is {spelt(factors[0])} in windows of {update.length}"
+        measured = f"the loss's factor is {format_factor(factors[0])} in windows of {update.length}"
         if self.is_mean_of_window(update):
             return Status.REFUTED, measured
         is_plain = code == "ACC202" and len(factors) == 1
@@ -231,7 +242,7 @@ class RunJudge:
         return FileResult(path, source=program.source).place(finding.primary.span.start)
 
 
-def spelt(factor: float) -> str:
+def format_factor(factor: float) -> str:
     """`1/4` rather than `0.25`."""
     if not math.isfinite(factor):
         return str(factor)

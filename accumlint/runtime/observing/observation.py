@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
 from accumlint.program import nodes
-from accumlint.runtime.observing.judgement import Ruling, RunJudge, spelt
+from accumlint.runtime.observing.judgement import Assessment, RunJudge, format_factor
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
@@ -63,7 +63,7 @@ class Observation:
     groups: Sequence[Sequence[int]]
     calls: Sequence[CallRow]
     updates: Sequence[UpdateRow]
-    rulings: Sequence[Ruling]
+    assessments: Sequence[Assessment]
     unjudged: Sequence[str]
     unlike_a_large_batch: Sequence[str]
 
@@ -74,17 +74,17 @@ def observe(analysis: Analysis, file: str, records: Sequence[Record]) -> Observa
     hints = StaticHints(analysis, places)
     run = Reconstruction(records, places, hints)
     judge = RunJudge(analysis, places, hints, run)
-    rulings, training = judge.rulings(), training_in(run.timeline)
+    assessments, training = judge.assessments(), training_in(run.timeline)
     working = (e for e in run.timeline.events if isinstance(e, Forward | Backward | Step))
     micro_batches = dict.fromkeys(event.at.micro_batch for event in working)
     numbers = {micro_batch: number for number, micro_batch in enumerate(micro_batches, 1)}
     updates = list(_updates(run, places, numbers))
     return Observation(
         _groups(training, numbers),
-        _calls(run, places, numbers, rulings),
+        _calls(run, places, numbers, assessments),
         updates,
-        rulings,
-        list(dict.fromkeys(_unjudged(training, judge, places, rulings, updates))),
+        assessments,
+        list(dict.fromkeys(_unjudged(training, judge, places, assessments, updates))),
         [
             _UNLIKE_A_LARGE_BATCH[record.kind].format(places.innermost_line(record))
             for record in records
@@ -106,7 +106,7 @@ def _groups(training: Training, numbers: dict[int, int]) -> list[list[int]]:
 
 
 def _calls(
-    run: Reconstruction, places: Places, numbers: dict[int, int], rulings: Sequence[Ruling]
+    run: Reconstruction, places: Places, numbers: dict[int, int], assessments: Sequence[Assessment]
 ) -> list[CallRow]:
     def call_of(event: Event) -> tuple[Kind, nodes.Node]:
         return run.records[event].kind, event.at.node
@@ -129,9 +129,11 @@ def _calls(
         runs.setdefault(call, set()).add(numbers[event.at.micro_batch])
         previous = event
     culprits = {
-        (run.records[ruling.event].kind, ruling.event.at.node)
-        for ruling in rulings
-        if ruling.event in run.records and ruling.event and not isinstance(ruling.event, MissedStep)
+        (run.records[assessment.event].kind, assessment.event.at.node)
+        for assessment in assessments
+        if assessment.event in run.records
+        and assessment.event
+        and not isinstance(assessment.event, MissedStep)
     }
     return [
         CallRow(
@@ -154,7 +156,9 @@ def _updates(run: Reconstruction, places: Places, numbers: dict[int, int]) -> It
     training = training_in(run.timeline)
     for window in training.windows:
         addends = [addend for b in window.backwards for addend in run.records[b].addends]
-        factors = (spelt(abs(math.prod(a.factors))) if a.reduction else "?" for a in addends)
+        factors = (
+            format_factor(abs(math.prod(a.factors))) if a.reduction else "?" for a in addends
+        )
         sums = {addend.reduction for addend in addends} == {"sum"}
         yield UpdateRow(
             places.name_of(window.step.at.node),
@@ -169,17 +173,17 @@ def _unjudged(
     training: Training,
     judge: RunJudge,
     places: Places,
-    rulings: Sequence[Ruling],
+    assessments: Sequence[Assessment],
     updates: Sequence[UpdateRow],
 ) -> Iterator[str]:
     """What this run leaves open, besides the findings that it could not judge."""
-    codes = {ruling.finding.code for ruling in rulings}
+    codes = {assessment.finding.code for assessment in assessments}
     for update in training.updates if not codes & {"ACC201", "ACC202"} else ():
         if update.accumulates and update.windows[-1].backwards:
             subject = (
                 f"the loss's factor at {places.name_of(update.windows[-1].backwards[-1].at.node)}"
             )
-            if reason := judge.open_scale(update):
+            if reason := judge.why_scale_is_unknown(update):
                 yield f"{subject}: {reason}"
             elif not judge.factors(update):
                 yield f"{subject}: the loss is a sum, and the run does not show what it is over"

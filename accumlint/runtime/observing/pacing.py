@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from accumlint.program import nodes
 from accumlint.runtime.observing.places import Site
-from accumlint.runtime.observing.records import Kind, Lap, Record
+from accumlint.runtime.observing.records import Kind, LoopPass, Record
 from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline import events
 from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment, Period
@@ -26,28 +26,34 @@ class RecordedCall:
 def timed(located: Sequence[tuple[Record, Site]], hints: StaticHints) -> list[RecordedCall]:
     """Give each record its passes and its micro-batch, as the replay would count them."""
     backwards = [site for record, site in located if record.kind is Kind.BACKWARD]
-    training = {loop for site in backwards for loop, _ in site.laps}
-    innermost = {site.laps[-1][0] for site in backwards if site.laps}
+    training = {loop for site in backwards for loop, _ in site.loop_passes}
+    innermost = {site.loop_passes[-1][0] for site in backwards if site.loop_passes}
     runs = _loop_runs(located, hints)
     passes: dict[tuple[int, int], Iteration] = {}
     calls: list[RecordedCall] = []
     micro_batch, done, has_trained = 0, 0, False
     entered: set[nodes.Statement] = set()
     for record, site in located:
-        laps = [(s, lap) for s, lap in site.laps if s in training or isinstance(s, nodes.Loop)]
-        begun = {loop for loop, lap in laps if (lap.run, lap.number) not in passes} & training
+        loop_passes = [
+            (s, each) for s, each in site.loop_passes if s in training or isinstance(s, nodes.Loop)
+        ]
+        begun = {
+            loop for loop, each in loop_passes if (each.run, each.number) not in passes
+        } & training
         is_written_out = (
             record.kind is Kind.FETCH
             and 0 < done < len(backwards)
-            and backwards[done].laps == backwards[done - 1].laps
+            and backwards[done].loop_passes == backwards[done - 1].loop_passes
         )
         if begun & innermost & entered or (has_trained and (begun or is_written_out)):
             micro_batch, has_trained, entered = micro_batch + 1, False, set()
         entered |= begun
-        for _, lap in laps:
+        for _, each in loop_passes:
             serial = len(passes) + 1
-            passes.setdefault((lap.run, lap.number), Iteration(runs[lap.run], lap.number, serial))
-        current = tuple(passes[lap.run, lap.number] for _, lap in laps)
+            passes.setdefault(
+                (each.run, each.number), Iteration(runs[each.run], each.number, serial)
+            )
+        current = tuple(passes[each.run, each.number] for _, each in loop_passes)
         calls.append(RecordedCall(record, Moment(site.node, site.path, micro_batch, current, ())))
         done += record.kind is Kind.BACKWARD
         has_trained |= record.kind is Kind.BACKWARD
@@ -57,13 +63,15 @@ def timed(located: Sequence[tuple[Record, Site]], hints: StaticHints) -> list[Re
 def _loop_runs(located: Sequence[tuple[Record, Site]], hints: StaticHints) -> dict[int, LoopRun]:
     """A loop within a window is as long as it was seen to be, if the source gives no length."""
 
-    def laps_of(kind: Kind) -> set[Lap]:
-        return {lap for record, site in located if record.kind is kind for _, lap in site.laps}
+    def passes_of(kind: Kind) -> set[LoopPass]:
+        return {
+            each for record, site in located if record.kind is kind for _, each in site.loop_passes
+        }
 
-    loops = {lap.run: loop for _, site in located for loop, lap in site.laps}
+    loops = {each.run: loop for _, site in located for loop, each in site.loop_passes}
     runs = {number: hints.loop_run(loop) for number, loop in loops.items()}
-    stepping = {lap.run for lap in laps_of(Kind.STEP)}
-    for number, size in Counter(lap.run for lap in laps_of(Kind.BACKWARD)).items():
+    stepping = {each.run for each in passes_of(Kind.STEP)}
+    for number, size in Counter(each.run for each in passes_of(Kind.BACKWARD)).items():
         if number not in stepping and not runs[number].length:
             runs[number] = LoopRun(loops[number], Quantity(size), str(size))
     return runs
@@ -74,7 +82,7 @@ class GuardInference:
 
     def __init__(self, calls: Sequence[RecordedCall], hints: StaticHints) -> None:
         self.sizes: dict[Quantity, int | None] = {}
-        self._meanings = hints
+        self._hints = hints
         trained = {p for call in calls if call.record.kind is Kind.BACKWARD for p in call.at.passes}
         self._loops = Counter(current.loop for current in trained)
         # Skipped batches make the windows uneven, through no fault of the guard.
@@ -105,16 +113,18 @@ class GuardInference:
             ]
         if not loops:
             return None
-        if period.quantity in self._meanings.windows and not self.sizes.get(period.quantity):
+        if period.quantity in self._hints.windows and not self.sizes.get(period.quantity):
             self.sizes[period.quantity] = _value_of(guard, call.record) or seen
         exact = period.exact and self._skips_no_batch
         return replace(guard, period=replace(period, loop=loops[-1], exact=exact))
 
     def _guard(self, kind: type[events.Event], calls: list[RecordedCall]) -> None:
-        twin = self._meanings.twin(kind, calls[0].at.path)
+        replayed = self._hints.replayed_event(kind, calls[0].at.path)
         period = self._period_of(calls)
         for call in calls:
-            read = (self.in_this_run(g, call, period) for g in (twin.at.guards if twin else ()))
+            read = (
+                self.in_this_run(g, call, period) for g in (replayed.at.guards if replayed else ())
+            )
             guards = tuple(filter(None, read))
             if not guards and period and kind is not events.Forward:
                 guards = tuple(self._seen_guard(call, period, calls))
@@ -147,7 +157,7 @@ class GuardInference:
     def _size_inner_loops(self, calls: Sequence[RecordedCall]) -> None:
         stepping = {p.loop for c in calls if c.record.kind is Kind.STEP for p in c.at.passes}
         for loop, size in self._loops.most_common():
-            if loop not in stepping and loop.length in self._meanings.windows and loop.length:
+            if loop not in stepping and loop.length in self._hints.windows and loop.length:
                 self.sizes.setdefault(loop.length, size)
 
 

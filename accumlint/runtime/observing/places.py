@@ -11,7 +11,7 @@ from pathlib import Path
 from accumlint.program import nodes
 from accumlint.program.parsed import ParseError, Program
 from accumlint.reports.results import shown_path
-from accumlint.runtime.observing.records import Kind, Lap, Record, StackFrame
+from accumlint.runtime.observing.records import Kind, LoopPass, Record, StackFrame
 from accumlint.text.reading import read_bytes
 from accumlint.text.source import Source
 
@@ -32,7 +32,7 @@ class Site:
 
     node: nodes.Node
     path: tuple[nodes.Statement, ...]
-    laps: tuple[tuple[nodes.Statement, Lap], ...]
+    loop_passes: tuple[tuple[nodes.Statement, LoopPass], ...]
 
 
 class Places:
@@ -46,7 +46,7 @@ class Places:
     def site_of(self, record: Record) -> Site | None:
         """None if the script is not on the stack."""
         path: list[nodes.Statement] = []
-        laps: list[tuple[nodes.Statement, Lap]] = []
+        loop_passes: list[tuple[nodes.Statement, LoopPass]] = []
         node: nodes.Node | None = None
         beyond: list[tuple[str, int]] = []
         for frame in self._frames(record):
@@ -54,17 +54,25 @@ class Places:
                 node, statements, beyond = found[0], found[1], []
                 path += statements
                 loops = {self.line_of(s): s for s in statements if isinstance(s, nodes.Loop)}
-                laps += [(loops[lap.line], lap) for lap in frame.laps if lap.line in loops]
+                loop_passes += [
+                    (loops[each.line], each) for each in frame.loop_passes if each.line in loops
+                ]
             elif path:
                 beyond.append((frame.file, frame.line))
-                laps += [(self._library_loop(frame, lap, path[-1]), lap) for lap in frame.laps]
+                loop_passes += [
+                    (self._library_loop(frame, each, path[-1]), each) for each in frame.loop_passes
+                ]
         if node is None:
             return None
         if beyond:  # one call into a library may stand for several within it
             node = self._stand_ins.setdefault((node, *beyond), copy.copy(node))
         if record.kind is Kind.NEW_ITERATOR:  # a `for` makes its iterator before its first pass
-            laps = [(loop, lap) for loop, lap in laps if loop not in path or not _heads(loop, path)]
-        return Site(node, tuple(path), tuple(laps))
+            loop_passes = [
+                (loop, each)
+                for loop, each in loop_passes
+                if loop not in path or not _heads(loop, path)
+            ]
+        return Site(node, tuple(path), tuple(loop_passes))
 
     def own_statement(self, path: Sequence[nodes.Statement]) -> nodes.Statement | None:
         """The script's innermost statement on a path, be it a run's or a replay's."""
@@ -91,9 +99,9 @@ class Places:
         return record.stack[files.index(self._script) :] if self._script in files else ()
 
     def _library_loop(
-        self, frame: StackFrame, lap: Lap, caller: nodes.Statement
+        self, frame: StackFrame, loop_pass: LoopPass, caller: nodes.Statement
     ) -> nodes.Statement:
-        return self._library_loops.setdefault((frame.file, lap.line), nodes.Pass(caller.cst))
+        return self._library_loops.setdefault((frame.file, loop_pass.line), nodes.Pass(caller.cst))
 
     def _program(self, file: str) -> Program | None:
         if file not in self._programs:

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import accumlint
 from accumlint.runtime.observing.exchange import Ending, Exchange, RunRequest
-from accumlint.runtime.observing.process_tree import Family, end_group, new_family
+from accumlint.runtime.observing.process_tree import ProcessTree, kill_group, new_process_tree
 from accumlint.runtime.observing.records import Record
 
 _POLL_SECONDS = 0.1
@@ -39,7 +39,7 @@ class ScriptRun:
     output: str = ""
 
 
-def run_script(plan: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptRun:
+def run_script(request: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptRun:
     environment = {
         **os.environ,
         "PYTHONUNBUFFERED": "1",
@@ -49,9 +49,9 @@ def run_script(plan: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptR
     }
     with TemporaryDirectory(prefix="accumlint-", ignore_cleanup_errors=True) as folder:
         exchange = Exchange(Path(folder))
-        exchange.write_plan(plan)
+        exchange.write_request(request)
         with (
-            new_family() as family,
+            new_process_tree() as tree,
             exchange.output_file.open("wb") as output,
             subprocess.Popen(
                 [sys.executable, "-c", _START, folder],
@@ -64,20 +64,20 @@ def run_script(plan: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptR
             ) as child,
         ):
             try:
-                ending, cause = _wait(child, family, exchange, timeout)
+                ending, cause = _wait(child, tree, exchange, timeout)
             finally:
-                family.look()
-                end_group(child.pid)
-                family.end()
+                tree.scan()
+                kill_group(child.pid)
+                tree.kill()
         return ScriptRun(exchange.read_records(), ending, cause, _tail(exchange.output_file))
 
 
 def _wait(
-    child: "subprocess.Popen[bytes]", family: Family, exchange: Exchange, timeout: float
+    child: "subprocess.Popen[bytes]", tree: ProcessTree, exchange: Exchange, timeout: float
 ) -> tuple[Ending, str]:
     deadline = time.monotonic() + timeout
     while not (ended := exchange.read_ending()):
-        family.look()
+        tree.scan()
         if (status := child.poll()) is not None:
             if status == 0:  # through `os._exit`
                 return Ending.FINISHED, ""
@@ -86,7 +86,7 @@ def _wait(
         if time.monotonic() > deadline:
             return Ending.TIMED_OUT, f"the script timed out after {timeout:g} s (see --timeout)"
         time.sleep(_POLL_SECONDS)
-    family.look()
+    tree.scan()
     if ended[0] in (Ending.FINISHED, Ending.FAILED) and child.stdin:
         # A script that has come to its own end may close its files as usual.
         with suppress(OSError, subprocess.TimeoutExpired):

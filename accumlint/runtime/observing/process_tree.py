@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
-_DYING_SECONDS = 5
+_KILL_SECONDS = 5
 
 
 def adopt_orphans(*, is_wanted: bool = True) -> None:
@@ -21,48 +21,48 @@ def adopt_orphans(*, is_wanted: bool = True) -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(is_wanted), 0, 0, 0)
 
 
-class Family:
-    """All the descendants that this process is seen to have, but for the `strangers`."""
+class ProcessTree:
+    """This process's descendants, except the children in `excluded` and theirs."""
 
-    def __init__(self, strangers: frozenset[psutil.Process] = frozenset()) -> None:
-        self._strangers = strangers
-        self._members: set[psutil.Process] = set()
+    def __init__(self, excluded: frozenset[psutil.Process] = frozenset()) -> None:
+        self._excluded = excluded
+        self._processes: set[psutil.Process] = set()
 
-    def look(self) -> None:
-        """Where orphans are not adopted, a parent's death leaves no trace of its children."""
-        for child in set(psutil.Process().children()) - self._strangers:
+    def scan(self) -> None:
+        """Note the current descendants. Call it often: only Linux keeps orphans in the tree."""
+        for child in set(psutil.Process().children()) - self._excluded:
             with suppress(psutil.Error):
-                self._members.update([child, *child.children(recursive=True)])
+                self._processes.update([child, *child.children(recursive=True)])
 
-    def end(self) -> None:
-        """psutil knows a process by its start time too, so a reused number is safe."""
-        deadline = time.monotonic() + _DYING_SECONDS
-        self.look()
-        while (living := list(filter(_is_alive, self._members))) and time.monotonic() < deadline:
-            for member in living:
+    def kill(self) -> None:
+        """Kill and reap them all. psutil compares start times, so a reused PID is not hit."""
+        deadline = time.monotonic() + _KILL_SECONDS
+        self.scan()
+        while (living := list(filter(_is_alive, self._processes))) and time.monotonic() < deadline:
+            for process in living:
                 with suppress(psutil.Error):
-                    member.kill()
+                    process.kill()
             time.sleep(0.01)
-            self.look()  # for those that were forked in the meantime
-        for member in self._members:
+            self.scan()  # for those that were forked in the meantime
+        for process in self._processes:
             with suppress(psutil.Error):
-                if member.is_running():
-                    member.wait(0)  # an adopted orphan would remain as a zombie
+                if process.is_running():
+                    process.wait(0)  # an adopted orphan would remain as a zombie
 
 
 @contextmanager
-def new_family() -> Iterator[Family]:
+def new_process_tree() -> Iterator[ProcessTree]:
     """The processes started within the block, even if the script is killed and orphans them."""
-    family = Family(frozenset(psutil.Process().children()))
+    tree = ProcessTree(frozenset(psutil.Process().children()))
     adopt_orphans()
     try:
-        yield family
+        yield tree
     finally:
         adopt_orphans(is_wanted=False)
 
 
-def end_group(leader: int) -> None:
-    """For systems on which an orphan that was never seen is known only by its process group."""
+def kill_group(leader: int) -> None:
+    """Kill a process group, which also reaches orphans that no scan has seen."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)

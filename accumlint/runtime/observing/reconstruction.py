@@ -29,7 +29,7 @@ class Reconstruction:
 
     def __init__(self, records: Sequence[Record], places: Places, hints: StaticHints) -> None:
         self.records: dict[Event, Record] = {}
-        self._meanings = hints
+        self._hints = hints
         self._stepping = {r.optimizers[0] for r in records if r.kind is Kind.STEP}
         self._optimizers: dict[int, Optimizer] = {}
         self._schedulers: dict[int, Scheduler] = {}
@@ -41,7 +41,7 @@ class Reconstruction:
 
         sites = ((record, places.site_of(record)) for record in records if self._matters(record))
         calls = timed([(record, site) for record, site in sites if site], hints)
-        self._pacing = GuardInference(calls, hints)
+        self._guards = GuardInference(calls, hints)
         for call in calls:
             if call.record.kind is Kind.STEP:
                 self._optimizers.setdefault(call.record.optimizers[0], self._optimizer(call))
@@ -52,10 +52,10 @@ class Reconstruction:
             self._add_missed_steps(together)
         loops = {current.loop.statement for call in calls for current in call.at.passes}
         bounds = {loop: set(hints.bounds_of(loop)) if loop else set() for loop in loops}
-        self.timeline = Timeline(tuple(self.records), self._pacing.sizes, bounds, hints.counters)
+        self.timeline = Timeline(tuple(self.records), self._guards.sizes, bounds, hints.counters)
 
     def _matters(self, record: Record) -> bool:
-        """What concerns only weights that are never updated is no part of the training."""
+        """False for layer notes, and for calls that touch only weights that nothing steps."""
         is_aside = self._stepping and record.kind in _ON_GRADIENTS and not self._target(record)
         has_raised = record.kind is Kind.BACKWARD and not record.optimizers and record.forwards
         return record.kind not in LAYERS and bool(has_raised or not is_aside)
@@ -82,10 +82,10 @@ class Reconstruction:
             case Kind.UNSCALE:
                 yield events.Unscale(at, owner)
             case Kind.CLIP:
-                twin = self._meanings.twin(events.Clip, at.path)
-                yield events.Clip(at, target, bool(twin and twin.unscales))
+                replayed = self._hints.replayed_event(events.Clip, at.path)
+                yield events.Clip(at, target, bool(replayed and replayed.unscales))
             case Kind.STEP if owner:
-                step = self._meanings.twin(events.Step, at.path)
+                step = self._hints.replayed_event(events.Step, at.path)
                 rates = step.rates if step else frozenset()
                 yield events.Step(at, owner, _receiver(at.node), rates=rates)
             case Kind.SCALER_UPDATE:
@@ -106,9 +106,9 @@ class Reconstruction:
         return Optimizer(self._target(step.record), step.record.algorithm)
 
     def _scheduler(self, call: RecordedCall, owner: Optimizer | None) -> Scheduler:
-        twin = self._meanings.twin(events.SchedulerStep, call.at.path)
-        if twin and twin.scheduler.numbers:
-            return replace(twin.scheduler, optimizer=owner)
+        replayed = self._hints.replayed_event(events.SchedulerStep, call.at.path)
+        if replayed and replayed.scheduler.numbers:
+            return replace(replayed.scheduler, optimizer=owner)
         length = call.record.length
         counts_batches = length and any(length % epoch == 0 for epoch in self._epochs)
         return Scheduler(owner, (_EPOCH,) if counts_batches else ())
@@ -118,14 +118,14 @@ class Reconstruction:
         if call.record.length > 1:
             loader = self._loaders.setdefault(call.record.loader, Loader(call.record.is_unshuffled))
             made = self._iterators[call.record.serial] = events.NewIterator(call.at, loader, None)
-            if self._meanings.changes_loader(call.at.loop):
+            if self._hints.changes_loader(call.at.loop):
                 yield events.LoaderChange(call.at, loader)
             yield made
 
     def _forward(self, call: RecordedCall) -> Iterator[Event]:
         at, record = call.at, call.record
         if self._fetched != at.micro_batch:  # data that does not come from a `DataLoader`
-            if record.data != self._data and not self._meanings.goes_over_terms(at.loop):
+            if record.data != self._data and not self._hints.goes_over_terms(at.loop):
                 yield events.Fetch(at)
             self._data, self._fetched = record.data, at.micro_batch
         if at.passes:
@@ -133,19 +133,23 @@ class Reconstruction:
             yield self._forwards.setdefault(record.serial, forward)
 
     def _backward(self, call: RecordedCall) -> events.Backward:
-        record, twin = call.record, self._meanings.twin(events.Backward, call.at.path)
+        record, replayed = call.record, self._hints.replayed_event(events.Backward, call.at.path)
         addends, divisor = record.addends, None
         # The last division is the framework's, if the source shows that there is one.
-        if twin and twin.divisor and all(a.factors and 0 < a.factors[-1] < 1 for a in addends):
+        if (
+            replayed
+            and replayed.divisor
+            and all(a.factors and 0 < a.factors[-1] < 1 for a in addends)
+        ):
             size = 1 / addends[0].factors[-1]
-            divisor = self._pacing.quantity_of(size) or twin.divisor
+            divisor = self._guards.quantity_of(size) or replayed.divisor
             addends = tuple(addend._replace(factors=addend.factors[:-1]) for addend in addends)
         forwards = frozenset(self._forwards[n] for n in record.forwards if n in self._forwards)
         terms = tuple(self._term(addend, call) for addend in addends)
         loss = Loss(terms, self._target(record), forwards=forwards, is_scaled=record.is_scaled)
         if len({forward.at.micro_batch for forward in forwards}) > 1:  # a total of their losses
             loss = replace(loss, totals=frozenset([events.Keep(call.at, loss, None, None)]))
-        spelling = twin.spelling if twin else _receiver(call.at.node)
+        spelling = replayed.spelling if replayed else _receiver(call.at.node)
         return events.Backward(call.at, spelling, loss, divisor=divisor)
 
     def _term(self, addend: Addend, call: RecordedCall) -> Term:
@@ -157,20 +161,23 @@ class Reconstruction:
 
     def _quantities(self, factors: Iterable[float]) -> Iterator[Quantity]:
         for factor in factors:
-            if window := self._pacing.quantity_of(1 / factor):
+            if window := self._guards.quantity_of(1 / factor):
                 yield Quantity() / window
             elif factor != 1:
-                yield self._pacing.quantity_of(factor) or Quantity(factor)
+                yield self._guards.quantity_of(factor) or Quantity(factor)
 
     def _add_missed_steps(self, calls: list[RecordedCall]) -> None:
-        """A call that does not run leaves no record, so only a known guard is seen to stay shut."""
+        """Add a `MissedStep` to a micro-batch without a step, for each that the replay reported.
+
+        A call that does not run leaves no record, so its guard has to come from the source.
+        """
         backwards = [call for call in calls if call.record.kind is Kind.BACKWARD]
         if not backwards or any(call.record.kind is Kind.STEP for call in calls):
             return
         last = backwards[-1]
-        for stall in self._meanings.stalls:
-            if guard := self._pacing.in_this_run(stall.guard, last):
-                at = replace(last.at, node=stall.at.node, path=stall.at.path)
+        for missed in self._hints.missed_steps:
+            if guard := self._guards.in_this_run(missed.guard, last):
+                at = replace(last.at, node=missed.at.node, path=missed.at.path)
                 self.records[events.MissedStep(at, guard)] = last.record
 
 

@@ -12,11 +12,13 @@ from typing import Any
 
 from accumlint.runtime.observing.gradients import Gradients
 from accumlint.runtime.observing.records import Kind, Record, StackFrame
-from accumlint.runtime.observing.stacks import Stacks, is_machinery
+from accumlint.runtime.observing.stacks import Stacks, is_internal
 
 # Lines that mention `.grad` without using its values.
 _CLEARS = re.compile(r"\.(?:zero_\(|fill_\(0)|grad(?:\.data)?\s*=\s*(?:None|torch\.zeros)|^\s*del ")
-_TIDIES = re.compile(r"grad\s+is\s+(?:not\s+)?None\s*:\s*$|\.(?:detach_|requires_grad_|grad_fn)\b")
+_IGNORES_VALUES = re.compile(
+    r"grad\s+is\s+(?:not\s+)?None\s*:\s*$|\.(?:detach_|requires_grad_|grad_fn)\b"
+)
 
 
 class Recording:
@@ -53,28 +55,30 @@ class Recording:
 
     def begin_work(self) -> None:
         if self._touches:
-            self.settle()
+            self.record_manual_changes()
         self._before_work()
 
     def touch(self, frame: FrameType) -> None:
         """Note that the frame's code reads or writes a parameter's `.grad`."""
         place = frame.f_code, frame.f_lineno
-        if self.is_listening and place not in self._touches and not is_machinery(frame):
+        if self.is_listening and place not in self._touches and not is_internal(frame):
             line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
             self._touches[place] = line, self.stacks.take()
 
-    def settle(self) -> None:
+    def record_manual_changes(self) -> None:
         """Record what code has done to the gradients by hand since the last recorded call."""
         if self.is_read_by_optimizer:
             self.is_read_by_optimizer = False
             self.add(Kind.READ)
-        change = self.gradients.look()
+        change = self.gradients.refresh()
         touches = list(self._touches.values())
         self._touches.clear()
         if not (touches or change.emptied or change.altered):
             return
         clears = [stack for line, stack in touches if _CLEARS.search(line)]
-        uses = [s for line, s in touches if not (_CLEARS.search(line) or _TIDIES.search(line))]
+        uses = [
+            s for line, s in touches if not (_CLEARS.search(line) or _IGNORES_VALUES.search(line))
+        ]
         # Gradients can also change through a view that was taken earlier.
         place = (clears or uses or [self.stacks.take()])[-1]
         if change.altered:

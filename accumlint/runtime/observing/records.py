@@ -28,7 +28,7 @@ class Kind(str, Enum):
     BATCH_NORM = "BatchNorm"
 
 
-class Lap(NamedTuple):
+class LoopPass(NamedTuple):
     """A pass of the loop that starts on `line`. `run` tells that loop's executions apart."""
 
     line: int
@@ -47,7 +47,7 @@ class StackFrame:
     line: int
     function: str
     end: tuple[int, int] | None = None
-    laps: tuple[Lap, ...] = ()
+    loop_passes: tuple[LoopPass, ...] = ()
     numbers: dict[str, int] = field(default_factory=dict)
 
 
@@ -92,7 +92,11 @@ class Record:
 
 
 def _frame(fields: dict[str, Any]) -> StackFrame:
-    return StackFrame(**_with_tuples({**fields, "laps": [Lap(*lap) for lap in fields["laps"]]}))
+    return StackFrame(
+        **_with_tuples(
+            {**fields, "loop_passes": [LoopPass(*each) for each in fields["loop_passes"]]}
+        )
+    )
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from itertools import groupby
 
 from accumlint.reports.concise import heading
 from accumlint.reports.text import Style, paint, visible, width
-from accumlint.runtime.observing.judgement import Ruling, Status
+from accumlint.runtime.observing.judgement import Assessment, Status
 from accumlint.runtime.observing.observation import CallRow, Observation, UpdateRow
+from accumlint.text.truncation import truncated
 
 _MOST_COLUMNS = 18
 _LONGEST_GROUP = 8
@@ -25,7 +26,7 @@ def render(observation: Observation) -> str:
     sections = [
         list(_timeline(observation)),
         list(_updates(observation.updates)),
-        [line for ruling in observation.rulings for line in _ruling(ruling)],
+        [line for assessment in observation.assessments for line in _assessment(assessment)],
         _listed("Not judged:", observation.unjudged),
         _listed(
             "Even a correct loop differs from a large batch:", observation.unlike_a_large_batch
@@ -54,7 +55,9 @@ def _timeline(observation: Observation) -> Iterator[str]:
         return " | ".join(" ".join(map(cell, group)) for group in groups)
 
     calls = [c for c in observation.calls if any(c.micro_batches & set(g) for g in groups)]
-    rows = [(call.place, call.what, _shortened(call.code), cells(call)) for call in calls]
+    rows = [
+        (call.place, call.what, truncated(call.code, _LONGEST_CODE), cells(call)) for call in calls
+    ]
     header, *lines = _table([("", "", "micro-batch", cells(None)), *rows])
     yield header
     for call, line in zip(calls, lines, strict=True):
@@ -80,12 +83,12 @@ def _updates(updates: Sequence[UpdateRow]) -> Iterator[str]:
         yield f"  and {len(updates) - len(rows)} more"
 
 
-def _ruling(ruling: Ruling) -> Iterator[str]:
-    status = paint(ruling.status.value, _STYLES[ruling.status])
-    finding = ruling.finding
-    yield f"{status}: {ruling.place}: {heading(finding)}: {visible(finding.message)}"
-    if ruling.reason:
-        yield f"  {visible(ruling.reason)}"
+def _assessment(assessment: Assessment) -> Iterator[str]:
+    status = paint(assessment.status.value, _STYLES[assessment.status])
+    finding = assessment.finding
+    yield f"{status}: {assessment.place}: {heading(finding)}: {visible(finding.message)}"
+    if assessment.reason:
+        yield f"  {visible(assessment.reason)}"
 
 
 def _listed(title: str, items: Sequence[str]) -> list[str]:
@@ -99,10 +102,6 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
         "".join(f"  {c}{' ' * (w - width(c))}" for c, w in zip(row, widths, strict=True)).rstrip()
         for row in shown
     ]
-
-
-def _shortened(code: str) -> str:
-    return code if len(code) <= _LONGEST_CODE else f"{code[: _LONGEST_CODE - 3]}..."
 
 
 def _ranges(numbers: Sequence[int]) -> str:

@@ -14,14 +14,14 @@ from typing import Any
 
 import torch
 
-from accumlint.runtime.observing.records import Lap, StackFrame
+from accumlint.runtime.observing.records import LoopPass, StackFrame
 
-_MACHINERY = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
+_INTERNAL_FOLDERS = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
 
 
-def is_machinery(frame: FrameType) -> bool:
+def is_internal(frame: FrameType) -> bool:
     """Whether the code is PyTorch's or the recorder's."""
-    return frame.f_code.co_filename.startswith(_MACHINERY)
+    return frame.f_code.co_filename.startswith(_INTERNAL_FOLDERS)
 
 
 def callers() -> Iterator[FrameType]:
@@ -46,26 +46,26 @@ class Stacks:
     def take(self) -> tuple[StackFrame, ...]:
         if self._counts_passes:
             sys.settrace(self._called)
-        return tuple(self._describe(f) for f in callers() if not is_machinery(f))[::-1]
+        return tuple(self._describe(f) for f in callers() if not is_internal(f))[::-1]
 
     def _called(self, frame: FrameType, event: str, argument: object) -> None:
         if notice := self.on_call.get(frame.f_code):
             notice(frame)
 
     def _describe(self, frame: FrameType) -> StackFrame:
-        code, laps = frame.f_code, tuple[Lap, ...]()
+        code, loop_passes = frame.f_code, tuple[LoopPass, ...]()
         if self._counts_passes and (loops := _loops_in(code)):
             counter = frame.f_trace
             if not isinstance(counter, _PassCounter):
                 counter = frame.f_trace = _PassCounter(loops, frame.f_lineno, self._runs)
-            laps = tuple(counter.laps.values())
+            loop_passes = tuple(counter.loop_passes.values())
         numbers = dict(_numbers(frame, self._spellings.get(code.co_filename, ())))
         end = _end_of_call(code, frame.f_lasti)
-        return StackFrame(code.co_filename, frame.f_lineno, code.co_name, end, laps, numbers)
+        return StackFrame(code.co_filename, frame.f_lineno, code.co_name, end, loop_passes, numbers)
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _LoopLines:
     first: int
     body: int
     last: int
@@ -74,8 +74,8 @@ class _Loop:
 class _PassCounter:
     """A frame's trace function. It lives on the frame, and so keeps no frame alive."""
 
-    def __init__(self, loops: Sequence[_Loop], line: int, runs: Iterator[int]) -> None:
-        self.laps: dict[_Loop, Lap] = {}
+    def __init__(self, loops: Sequence[_LoopLines], line: int, runs: Iterator[int]) -> None:
+        self.loop_passes: dict[_LoopLines, LoopPass] = {}
         self._loops, self._line, self._runs = loops, line, runs
         self._move_to(line)
 
@@ -86,18 +86,18 @@ class _PassCounter:
 
     def _move_to(self, line: int) -> None:
         for loop in self._loops:
-            lap = self.laps.get(loop)
+            loop_pass = self.loop_passes.get(loop)
             if not loop.first <= line <= loop.last:
-                self.laps.pop(loop, None)
-            elif lap is None:
-                self.laps[loop] = Lap(loop.first, next(self._runs), 0)
+                self.loop_passes.pop(loop, None)
+            elif loop_pass is None:
+                self.loop_passes[loop] = LoopPass(loop.first, next(self._runs), 0)
             elif self._line >= loop.body and (line < loop.body or line == loop.first):
-                self.laps[loop] = lap._replace(number=lap.number + 1)
+                self.loop_passes[loop] = loop_pass._replace(number=loop_pass.number + 1)
         self._line = line
 
 
 @cache
-def _loops_in(code: CodeType) -> tuple[_Loop, ...]:
+def _loops_in(code: CodeType) -> tuple[_LoopLines, ...]:
     """The loop statements of the code itself, outermost first."""
     lines = {line for *_, line in code.co_lines()}
     is_module = code.co_name == "<module>"
@@ -110,13 +110,15 @@ def _loops_in(code: CodeType) -> tuple[_Loop, ...]:
 
 
 @cache
-def _loops_of_file(file: str) -> list[_Loop]:
+def _loops_of_file(file: str) -> list[_LoopLines]:
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError, RecursionError):
         return []
     loops = (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While))
-    return [_Loop(n.lineno, n.body[0].lineno, n.body[-1].end_lineno or n.lineno) for n in loops]
+    return [
+        _LoopLines(n.lineno, n.body[0].lineno, n.body[-1].end_lineno or n.lineno) for n in loops
+    ]
 
 
 @lru_cache(maxsize=1024)

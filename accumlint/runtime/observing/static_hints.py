@@ -1,7 +1,7 @@
 """What the source says about the calls of a run: the name of N, and the unit of a schedule.
 
 A run shows what happened but not what was meant. Where the replay has read the same call, the
-run's event takes its meaning from there. Whether and when it ran is never taken from the replay.
+run's event takes those from there. Whether and when it ran is never taken from the replay.
 """
 
 from collections import defaultdict
@@ -39,7 +39,9 @@ class StaticHints:
         )
         self.windows = {quantity for timeline in timelines for quantity in timeline.sizes}
         self.counters = {name: seen for t in timelines for name, seen in t.counters.items()}
-        self.stalls = [f.event for f in analysis.faults.values() if isinstance(f.event, MissedStep)]
+        self.missed_steps = [
+            f.event for f in analysis.faults.values() if isinstance(f.event, MissedStep)
+        ]
         self._bounds = [pair for timeline in timelines for pair in timeline.bounds.items()]
         self._loops: dict[str, LoopRun] = {}
         self._events: dict[object, dict[object, Event]] = defaultdict(dict)
@@ -66,7 +68,9 @@ class StaticHints:
         """Equal for a call in a run and in a replay, though each parses imported files anew."""
         return kind, self._places.own_statement(path), path[-1].code if path else ""
 
-    def twin(self, kind: type[AnyEvent], path: Sequence[nodes.Statement]) -> AnyEvent | None:
+    def replayed_event(
+        self, kind: type[AnyEvent], path: Sequence[nodes.Statement]
+    ) -> AnyEvent | None:
         """The replayed event of the same call, reached in the most similar way."""
 
         def likeness(event: Event) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Noticing that a file has changed, by looking.
+"""Noticing that a file has changed, by polling its modification time and size.
 
 Editors differ in which files they watch, and most watch none above the workspace.
 """
@@ -7,14 +7,14 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-Stamps = dict[Path, tuple[int, ...] | None]
+FileStates = dict[Path, tuple[int, ...] | None]
 
 
-def stamps_of(paths: Iterable[Path]) -> Stamps:
-    return {path: _stamp(path) for path in paths}
+def states_of(paths: Iterable[Path]) -> FileStates:
+    return {path: _state(path) for path in paths}
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
+def _state(path: Path) -> tuple[int, ...] | None:
     try:
         status = path.stat()
     except (OSError, ValueError):
