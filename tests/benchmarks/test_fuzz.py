@@ -14,8 +14,8 @@ MUTANTS = 120
 SABOTAGE = """\
 import os, signal, sys
 from dataclasses import replace
-from accumlint import linter
-from accumlint.source import Source
+from accumlint.checker import linter
+from accumlint.text.source import Source
 sys.path.insert(0, {benchmarks!r})
 import fuzz
 

@@ -94,10 +94,11 @@ async def test_both_processes_end(launch, uri, ending, status):
 
 
 async def test_a_job_that_hangs_is_ended():
+    earlier = set(psutil.Process().children())
     worker = Worker(time_limit=0.5)
     with pytest.raises(WorkerError, match=r"more than 0\.5 seconds"):
         await worker.run(time.sleep, 600)
-    assert not any("worker.serve" in " ".join(c.cmdline()) for c in psutil.Process().children())
+    assert set(psutil.Process().children()) <= earlier
 
 
 async def test_a_cancelled_job_does_not_hand_its_answer_to_the_next():
