@@ -1,9 +1,15 @@
 """Shared fixtures, and `--fail-on-skip`: a library that is missing must not pass for tested."""
 
+from pathlib import Path
+
 import pytest
 
 # No installation can supply a GPU.
 EXCUSED = "needs a CUDA GPU"
+# All their tests get the `slow` marker. Elsewhere a module or a test sets it for itself.
+SLOW_FOLDERS = {
+    Path(__file__).with_name(name) for name in ("benchmarks", "generated", "runtime", "server")
+}
 
 
 @pytest.fixture
@@ -19,6 +25,11 @@ def pytest_addoption(parser):
         action="store_true",
         help=f"fail each skipped test, unless it {EXCUSED}",
     )
+
+
+def pytest_itemcollected(item):
+    if item.path.parent in SLOW_FOLDERS:
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)

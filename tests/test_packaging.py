@@ -18,6 +18,8 @@ import yaml
 
 from accumlint.config.catalogue import rules
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parent.parent
 INSTALLED_AS = {
     "accumlint": "accumlint",

@@ -10,7 +10,7 @@ import torch
 from commands import accumlint, last_line, write
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_scratch_directory")]
 
 BATCH, STEPS = 12, 3
 # 44 samples end each epoch with a batch of 8, which is a window of two micro-batches.

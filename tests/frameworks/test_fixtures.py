@@ -11,6 +11,8 @@ from .declarations import read_fixtures
 from .expectations import differences, intended_run
 from .libraries import LIBRARIES, run_loops
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = {fixture.name: fixture for fixture in read_fixtures()}
 CORRECT = [name for name, fixture in FIXTURES.items() if not fixture.expected_findings]
 FAULTY = [name for name in FIXTURES if name not in CORRECT]

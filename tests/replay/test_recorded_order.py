@@ -11,6 +11,8 @@ from accumlint.config.context import Context
 from accumlint.runtime.fixture import run_loop, shipped_fixtures
 from accumlint.text.source import Source
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 FIXTURES = {fixture.name: fixture for fixture in shipped_fixtures()}
 LOOP = """\

@@ -50,6 +50,7 @@ def test_a_warm_run_says_the_same_without_the_engine():
     assert accumlint("check").stdout == cold == accumlint("check", "--no-cache").stdout
 
 
+@pytest.mark.slow
 def test_neither_the_cache_nor_the_filter_changes_a_finding_in_the_fixtures(monkeypatch):
     def reports(**how):
         results = check_paths([FIXTURES], options=Options(select=["ALL"]), **how)

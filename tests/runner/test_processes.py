@@ -26,6 +26,7 @@ from accumlint import check_paths
 from accumlint.text import reading
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.usefixtures("in_scratch_directory"),
     pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits"),
 ]

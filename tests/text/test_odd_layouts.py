@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from accumlint.cli import main
 
+pytestmark = pytest.mark.slow
+
 # Between them, the fixes move, insert, delete, wrap and hoist.
 LOOPS = {
     "guarded": (
