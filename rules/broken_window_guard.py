@@ -169,6 +169,7 @@ def _fault(timeline: Timeline, event: Event, guard: Guard, message: str, remedy:
         evidence=grid(timeline, "micro-batch", [columns], calls),
         repairs=partial(_repairs, timeline, event, guard),
         stands_alone=True,
+        cause=guard.test,
     )
 
 

@@ -35,8 +35,9 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
-same call already stands there. There is none if the norm that it returns is used outside the
-update.
+same call already stands there. If the norm that it returns is logged on every micro-batch, a call
+with a limit of `inf` stays to measure it. Inside a `try`, the call is put under the guard's test
+where it stands.
 """
 
 from collections.abc import Iterator
@@ -49,10 +50,12 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
-    Window,
+    Unfixable,
+    Update,
     Workbench,
     evidence,
     pace_label,
+    pacing,
     quoted,
     relocation,
     training_in,
@@ -76,16 +79,15 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 step=update.step,
                 related=(pace_label(update),),
                 evidence=evidence(timeline, update, clip),
-                repairs=partial(
-                    _repairs, training.clipping_beside(clip, update), update.windows[-1]
-                ),
+                repairs=partial(_repairs, training.clipping_beside(clip, update), update),
                 stands_alone=True,
             )
 
 
-def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
+def _repairs(calls: list[Event], update: Update, bench: Workbench) -> Iterator[Repair]:
+    window = update.windows[-1]
     if 0 < len(calls[-1].at.guards) < len(window.step.at.guards):
-        return  # the clip has a window of its own, and the step may have slipped under another test
+        raise Unfixable("the clip has a guard of its own, so the step may be what is misplaced")
     if edits := relocation.without_duplicates(bench, calls, window):
         yield Repair(
             title="Delete the duplicate clipping",
@@ -94,5 +96,9 @@ def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[R
             recounts=(Clip, Unscale),
         )
         return
-    for edits in relocation.beside_the_step(bench, calls, after=False):
-        yield Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)
+    for title, edits in pacing.with_the_step(bench, calls, update, "the clipping", after=False):
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits)
+    match calls:
+        case [Clip() as clip] if not window.backwards[-1].loss.is_scaled:
+            for title, edits in pacing.measuring_in_place(bench, clip):
+                yield Repair(title=title, grade=Grade.SAFE, edits=edits)

@@ -51,6 +51,7 @@ from accumlint.rule_api import (
     Severity,
     Timeline,
     Training,
+    Unfixable,
     Window,
     Workbench,
     evidence,
@@ -104,7 +105,9 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         return
     place = next((s for s in around if isinstance(s, nodes.Loop)), around[-1])
     if relocation.exits_between(bench, place, step.at.statement):
-        return  # without its `update`, the next `unscale_` would raise
+        raise Unfixable(
+            "a batch can be skipped before the step, and the next `unscale_` would raise"
+        )
     for late in only(Unscale, window.events):
         edits = relocation.move(bench, late, around[0], after=False)
         yield Repair(

@@ -19,9 +19,17 @@ for step, (x, y) in zip(range(steps), itertools.cycle(loader)):
 Use instead:
 
 ```python
-import itertools
+def repeat_epochs(loader):
+    while True:
+        is_empty = True
+        for batch in loader:
+            is_empty = False
+            yield batch
+        if is_empty:
+            return
 
-for step, (x, y) in zip(range(steps), itertools.chain.from_iterable(itertools.repeat(loader))):
+
+for step, (x, y) in zip(range(steps), repeat_epochs(loader)):
     optimizer.zero_grad()
     criterion(model(x), y).backward()
     optimizer.step()
@@ -34,8 +42,9 @@ for step, (x, y) in zip(range(steps), itertools.chain.from_iterable(itertools.re
 
 ## Fix
 
-Safe: the loader is iterated anew for each epoch. An empty loader then hangs the loop instead of
-ending it.
+A small generator goes over the loader anew for each epoch, and ends, as `cycle` does, if the loader
+is empty. It is safe if the loader is seen to be a `DataLoader`. Otherwise it is unsafe, because
+something that can be gone through only once would then end after one epoch.
 """
 
 from collections.abc import Iterator
@@ -57,6 +66,17 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC502"
+_HELPER = "repeat_epochs"
+_HELPER_CODE = f"""\
+def {_HELPER}(loader):
+    while True:
+        is_empty = True
+        for batch in loader:
+            is_empty = False
+            yield batch
+        if is_empty:
+            return
+"""
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -76,34 +96,30 @@ def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
     call = cached.at.node
     if not (isinstance(call, nodes.Call) and cached.operand):
         return
-    callee, loader = call.callee, bench.layout.text(cached.operand)
-    module = f"{callee.owner.code}." if isinstance(callee, nodes.Attribute) else ""
-    edits = rewriting.replace(bench, call, f"{module}chain.from_iterable({module}repeat({loader}))")
-    if not module:
-        edits += _import_instead(bench, callee.code)
-    yield Repair(title="Iterate over the loader anew for each epoch", grade=Grade.SAFE, edits=edits)
-
-
-def _import_instead(bench: Workbench, cycle: str) -> Edits:
-    """Import `chain` and `repeat` where `cycle` is imported, and drop it with its last use."""
-    statements = bench.effects.statements
-    imports = [s for s in statements if isinstance(s, nodes.Import) and cycle in s.bindings]
-    if len(imports) != 1:
-        raise Unfixable
-    bindings = dict(imports[0].bindings)
-    for name in ("chain", "repeat"):
-        if name not in bindings and bench.binds(name):
-            raise Unfixable
-        bindings[name] = f"itertools.{name}"
-    if (
-        sum(
-            isinstance(e, nodes.Name) and e.name == cycle for s in statements for e in s.expressions
-        )
-        == 1
-    ):
-        del bindings[cycle]
-    originals = {name: path.rpartition(".")[2] for name, path in bindings.items()}
-    listed = sorted(
-        name if name == real else f"{real} as {name}" for name, real in originals.items()
+    edits = rewriting.replace(bench, call.callee, _HELPER) + _with_helper(bench, call.callee)
+    is_certain = cached.loader and cached.loader.is_certain
+    yield Repair(
+        title=f"Use a generator, `{_HELPER}`, that goes over the loader anew for each epoch",
+        grade=Grade.SAFE if is_certain else Grade.UNSAFE,
+        edits=edits,
     )
-    return rewriting.replace(bench, imports[0], f"from itertools import {', '.join(listed)}")
+
+
+def _with_helper(bench: Workbench, cycle: nodes.Expression) -> Edits:
+    """Define the generator above its use, and drop the import of `cycle` with its last use."""
+    body, root = bench.effects.body, nodes.dotted_name(cycle).partition(".")[0]
+    mentions = [e for s in bench.effects.statements for e in s.expressions if e.last_name == root]
+    is_last_use = sum(isinstance(e, nodes.Name) for e in mentions) == 1
+    imports = [s for s in body if isinstance(s, nodes.Import) and root in s.bindings]
+    edits = rewriting.without_import(bench, imports[0], root) if imports and is_last_use else ()
+    if any(isinstance(s, nodes.Def) and s.name == _HELPER and s.is_generator for s in body):
+        return edits
+    if bench.binds(_HELPER):
+        raise Unfixable(f"the name `{_HELPER}` is taken")
+    use = bench.statement_of(cycle)
+    top = next(statement for statement in body if use in nodes.walk([statement]))
+    step = bench.layout.indent_step(use)
+    lines = _HELPER_CODE.replace("    ", step).splitlines()
+    above = body[: body.index(top)]
+    is_first = not above or (bool(edits) and above == imports and len(imports[0].bindings) == 1)
+    return *edits, bench.layout.define_before(top, lines, is_first=is_first)

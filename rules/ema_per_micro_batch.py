@@ -49,11 +49,12 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Update,
     Workbench,
     evidence,
     pace_label,
+    pacing,
     quoted,
-    relocation,
     training_in,
 )
 
@@ -76,10 +77,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 step=update.step,
                 related=(pace_label(update),),
                 evidence=evidence(timeline, update, call),
-                repairs=partial(_repairs, call),
+                repairs=partial(_repairs, call, update),
             )
 
 
-def _repairs(call: AverageUpdate, bench: Workbench) -> Iterator[Repair]:
-    for edits in relocation.beside_the_step(bench, [call], after=True):
-        yield Repair(title=f"Move {quoted(call)} after the step", grade=Grade.UNSAFE, edits=edits)
+def _repairs(call: AverageUpdate, update: Update, bench: Workbench) -> Iterator[Repair]:
+    for title, edits in pacing.with_the_step(bench, [call], update, quoted(call), after=True):
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=edits)

@@ -69,7 +69,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 for k in only(Keep, timeline.events)
                 if k in backward.loss.totals and k.previous in backward.loss.totals
             ]
-            if kept and _is_a_micro_batch(timeline, kept[-1]):
+            if kept and _is_a_micro_batch(timeline, kept[-1]) and not _has_joint_term(backward):
                 yield Fault(
                     severity=Severity.WARNING,
                     message="each micro-batch's activations stay in memory"
@@ -91,9 +91,20 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep) -> bool:
     is_independent = bool(forwards) and all(this in forward.at.passes for forward in forwards)
     fetches = [f for f in only(Fetch, timeline.events) if f.at.loop is loop]
     sources = {fetch.iterators and fetch.iterators[0].loader for fetch in fetches}
-    takes_batches = any(f.iterators or isinstance(f.at.node, nodes.Call) for f in fetches)
+    takes_batches = any(f.iterators or _is_drawn(f) for f in fetches)
     is_new_data = (takes_batches and len(sources) == 1) or (bool(fetches) and is_window_loop(loop))
     return is_independent and is_new_data and keep.previous.at.loop is not None
+
+
+def _is_drawn(fetch: Fetch) -> bool:
+    """As by `next(batches)`. The `zip` in a loop's header only pairs what is already there."""
+    return isinstance(fetch.at.node, nodes.Call) and not isinstance(fetch.at.statement, nodes.For)
+
+
+def _has_joint_term(backward: Backward) -> bool:
+    """Whether one addend needs the forward passes of several micro-batches at once."""
+    addends = (keep.loss.forwards for keep in backward.loss.totals if not keep.loss.totals)
+    return any(len({f.at.passes for f in forwards}) > 1 for forwards in addends)
 
 
 def _repairs(
@@ -105,7 +116,7 @@ def _repairs(
     total, division = _name_of_total(adding), _late_division(backward)
     others = [s for s in bench.readers_of(total, adding) if s not in (adding, call)]
     if any(statement.blocks for statement in others):
-        return  # the total decides something, such as whether to update
+        raise Unfixable(f"a test depends on `{total}`")
 
     def backward_of(code: str) -> str:
         share = f"({rewriting.operand(code)} / {division})" if division else rewriting.operand(code)

@@ -48,6 +48,7 @@ later random numbers change. There is no fix if the loop is in another function 
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
+So is a probe: a batch that a training loop takes under `no_grad`, or after its last backward.
 """
 
 from collections import Counter, defaultdict
@@ -138,17 +139,31 @@ def _compares(loop: nodes.Statement | None) -> bool:
     return not (words & {"range", "trange", "count"} or any(map(names.loader, words)))
 
 
+def _is_probe(fetch: Fetch, events: list[Event]) -> bool:
+    """Whether the pass trains on other data, and only looks at this batch."""
+    backwards = only(Backward, events)
+    has_other_data = any(other.at.site != fetch.at.site for other in only(Fetch, events))
+    is_late = all(backward.at.tick < fetch.at.tick for backward in backwards)
+    return bool(backwards) and has_other_data and (is_late or fetch.is_under_no_grad)
+
+
 def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
     changes = [c for c in only(LoaderChange, events) if c.loader is iterator.loader]
     related = [(change.at.node, "the loop changes the loader") for change in changes[:1]]
     if iterator.at.statement is not fetch.at.statement:
         related.append((iterator.at.node, "a new iterator on every pass"))
-    if changes:
+    is_meant = bool(changes) or _is_probe(fetch, events)
+    if is_meant:
         severity, outcome = Severity.NOTE, "which starts its workers anew each time"
     elif iterator.loader.is_unshuffled:
         severity, outcome = Severity.ERROR, "and it is not shuffled, so every batch is the first"
     else:
         severity, outcome = Severity.WARNING, "so batches repeat before all the data has been seen"
+    remedy = "make the iterator once, before the loop, and restart it when it runs out"
+    if changes:
+        remedy = "give the loader a sampler that yields all the batches"
+    elif is_meant:
+        remedy = "for a fixed probe, take the batch once, before the loop"
     every_pass = (True,) * 4
     rows = Row("new iterator", every_pass, True), Row("take a batch", every_pass, False)
     return Fault(
@@ -156,12 +171,10 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
         message=f"{quoted(fetch)} restarts the loader for every batch, {outcome}",
         event=fetch,
         label="takes the first batch of a new iterator",
-        help="give the loader a sampler that yields all the batches"
-        if changes
-        else "make the iterator once, before the loop, and restart it when it runs out",
+        help=remedy,
         related=tuple(related),
         evidence=Evidence("pass", (len(every_pass),), rows),
-        repairs=None if changes else partial(_repairs, fetch),
+        repairs=None if is_meant else partial(_repairs, fetch),
     )
 
 

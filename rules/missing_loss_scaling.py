@@ -47,13 +47,14 @@ backpropagated is divided, so logged values stay as they are.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clip, only
+from accumlint.events import Backward, Clear, Clip, only
 from accumlint.rule_api import (
     Fault,
     Grade,
     Repair,
     Severity,
     Timeline,
+    Unfixable,
     Update,
     Workbench,
     evidence,
@@ -73,7 +74,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         replays_cache = update.loop is not None and bool(update.step.at.guards)
         for backward in update.windows[-1].backwards if update.accumulates else ():
             is_counted = not (replays_cache or backward.overwrites or _is_extra(backward, update))
-            if is_counted and scaling.is_undivided(backward, update):
+            if (
+                is_counted
+                and not _is_probe(backward, update)
+                and scaling.is_undivided(backward, update)
+            ):
                 yield _fault(timeline, update, backward)
 
 
@@ -83,6 +88,16 @@ def _is_extra(backward: Backward, update: Update) -> bool:
     repeats = sum(other.at.node is backward.at.node for other in backwards) > 1
     is_alone = sum(other.at.micro_batch == backward.at.micro_batch for other in backwards) == 1
     return not (repeats or is_alone)
+
+
+def _is_probe(backward: Backward, update: Update) -> bool:
+    """Whether its own micro-batch clears its gradients again, and goes on to another backward."""
+    events = update.windows[-1].events
+    later = [
+        e for e in events[events.index(backward) :] if e.at.micro_batch == backward.at.micro_batch
+    ]
+    clears = only(Clear, later)
+    return bool(clears) and bool(only(Backward, later[later.index(clears[0]) :]))
 
 
 def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
@@ -111,8 +126,10 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
 
 
 def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
-    if not (update.quantity and update.spelling) or _may_be_zero(update):
-        return
+    if not (update.quantity and update.spelling):
+        raise Unfixable("that number has no name here")
+    if _may_be_zero(update):
+        raise Unfixable(f"{update.times} may be 0")
     if divisor := update.step.divisor:
         edits = rewriting.scale(bench, divisor.spelling, "*", update.spelling)
         yield Repair(

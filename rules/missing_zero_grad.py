@@ -28,7 +28,7 @@ for x, y in loader:
 ## When it stays silent
 
 - Gradients are cleared by hand, as with `p.grad = None`.
-- A caller, a callback or a helper that cannot be read may clear them.
+- A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 
 ## Fix
@@ -38,12 +38,13 @@ only where each step then gets exactly its own window's gradients.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from accumlint.events import Clear, May, UncalledClear, may_happen, only
 from accumlint.rule_api import (
     Certainty,
+    Edits,
     Effect,
     Fault,
     Grade,
@@ -58,6 +59,7 @@ from accumlint.rule_api import (
     evidence,
     names,
     nodes,
+    pacing,
     quoted,
     relocation,
     rewriting,
@@ -111,7 +113,7 @@ def _repairs(
 ) -> Iterator[Repair]:
     assert window.previous
     if _may_be_a_window(training_in(timeline), update) or _has_stalled_clear(update, bench):
-        return
+        raise Unfixable("the loop may be meant to accumulate, with its step misplaced")
     goal = partial(_starts_clean, window)
     for typo in only(UncalledClear, window.events)[:1]:
         edits = rewriting.append(bench, typo.at.node, "()")
@@ -119,20 +121,21 @@ def _repairs(
     first = window.backwards[0].at
     lines = relocation.clearing(bench, window.previous.step)
     opening = next((s for s in first.path if s not in window.step.at.path), first.statement)
-    may_wait, before = _may_wait(window, bench), []
+    may_wait = _may_wait(window, bench)
+    candidates: list[tuple[str, Edits]] = []
+    subject = f"`{lines[0]}`" if len(lines) == 1 else "a clear"
     for statement in () if may_wait else (opening, first.statement):
-        with suppress(Unfixable):
-            before.append((bench.layout.insert_before(statement, lines),))
-    after = list(
-        relocation.insert_after_update(
-            bench, timeline, window.previous, lines, only_with_it=may_wait
-        )
+        with bench.attempt():
+            edit = bench.layout.insert_before(statement, lines)
+            candidates.append((f"Insert {subject} before the backward", (edit,)))
+    inserted = relocation.insert_after_update(
+        bench, timeline, window.previous, lines, only_with_it=may_wait
     )
+    after = [(f"Insert {subject} after the step", edits) for edits in inserted]
     is_late = update.length > 1 or window.step.divisor
-    for edits in (*after, *before) if is_late else (*before, *after):
-        yield Repair(
-            title="Clear the gradients once per update", grade=Grade.SAFE, edits=edits, goal=goal
-        )
+    at_the_start = pacing.clear_at_the_start(bench, update, lines, None) if update.guard else ()
+    for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal)
 
 
 def _may_be_a_window(training: Training, update: Update) -> bool:

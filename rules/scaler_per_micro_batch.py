@@ -49,10 +49,11 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
-    Window,
+    Update,
     Workbench,
     evidence,
     pace_label,
+    pacing,
     quoted,
     relocation,
     training_in,
@@ -80,20 +81,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 step=update.step,
                 related=(pace_label(update),),
                 evidence=evidence(timeline, update, call),
-                repairs=partial(_repairs, calls, update.windows[-1]),
+                repairs=partial(_repairs, calls, update),
                 stands_alone=True,
             )
 
 
-def _repairs(calls: list[Event], window: Window, bench: Workbench) -> Iterator[Repair]:
-    if edits := relocation.without_duplicates(bench, calls, window):
+def _repairs(calls: list[Event], update: Update, bench: Workbench) -> Iterator[Repair]:
+    if edits := relocation.without_duplicates(bench, calls, update.windows[-1]):
         title = f"Delete the duplicate {quoted(calls[0])}"
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(Clip, Unscale))
         return
     after = isinstance(calls[0], ScalerUpdate)
-    for edits in relocation.beside_the_step(bench, calls, after=after):
-        yield Repair(
-            title=f"Move {quoted(calls[0])} {'after' if after else 'before'} the step",
-            grade=Grade.SAFE,
-            edits=edits,
-        )
+    for title, edits in pacing.with_the_step(bench, calls, update, quoted(calls[0]), after=after):
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits)

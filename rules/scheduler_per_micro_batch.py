@@ -59,8 +59,8 @@ from accumlint.rule_api import (
     Workbench,
     evidence,
     pace_label,
+    pacing,
     quoted,
-    relocation,
     training_in,
 )
 
@@ -122,12 +122,12 @@ def _fault(timeline: Timeline, update: Update, call: SchedulerStep, *, is_certai
         step=update.step,
         related=(pace_label(update),),
         evidence=evidence(timeline, update, call),
-        repairs=partial(_repairs, call, Grade.SAFE if is_certain else Grade.UNSAFE),
+        repairs=partial(_repairs, call, update, Grade.SAFE if is_certain else Grade.UNSAFE),
     )
 
 
-def _repairs(call: SchedulerStep, grade: Grade, bench: Workbench) -> Iterator[Repair]:
-    for edits in relocation.beside_the_step(bench, [call], after=True):
-        yield Repair(
-            title=f"Move {quoted(call)} after the optimizer's step", grade=grade, edits=edits
-        )
+def _repairs(
+    call: SchedulerStep, update: Update, grade: Grade, bench: Workbench
+) -> Iterator[Repair]:
+    for title, edits in pacing.with_the_step(bench, [call], update, quoted(call), after=True):
+        yield Repair(title=title, grade=grade, edits=edits)

@@ -35,11 +35,11 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Safe: the step goes under the guard, or after the inner loop, with the clipping, scaler and
-scheduler calls around it. There is none for a missing `accumulate()`.
+scheduler calls around it. If that would take it past code that looks at the weights, it gets
+the guard's test where it stands. There is none for a missing `accumulate()`.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -137,7 +137,7 @@ def _move_out(update: Update, bench: Workbench) -> Iterator[Repair]:
         parts = _parts_of_update(bench, path[path.index(loop) + 1], loop)
         edits = relocation.move_statements(bench, parts, loop, after=True)
         yield Repair(
-            title="Step after the inner loop",
+            title=f"Move {quoted(update.step)} after the inner loop",
             grade=Grade.SAFE,
             edits=edits,
             goal=_loses_nothing,
@@ -180,28 +180,21 @@ def _repairs(
     if not (anchor and isinstance(holder, nodes.If) and isinstance(test, nodes.Expression)):
         return
     parts = _parts_of_update(bench, anchor, holder)
-    relocation.require_results_unread(bench, parts, holder)
-    candidates = []
-    with suppress(Unfixable):
-        if preparing := _preparing(bench, holder):
-            candidates.append(relocation.move_statements(bench, parts, preparing, after=True))
-        elif holder in parts[-1].following():
-            candidates.append(relocation.move_statements(bench, parts, holder.then[0], after=False))
-        else:
-            candidates.append(relocation.move_statements(bench, parts, holder.then[-1], after=True))
-    operation = None if _preparing(bench, holder) else guard.period.operation
-    if operation and guard.period.is_remainder:  # the guard opens each window
-        closing = f"{rewriting.shifted(operation.left, 1)} % {operation.right.code} == 0"
-        candidates.append(relocation.wrap(bench, parts, f"if {closing}:"))
-    for edits in candidates:
-        goal = partial(guards.has_whole_windows, timeline)
-        yield Repair(
-            title="Step only when the window closes",
-            grade=Grade.SAFE,
-            edits=edits,
-            goal=goal,
-            reshapes=True,
+    goal = partial(guards.has_whole_windows, timeline)
+    repair = partial(Repair, grade=Grade.SAFE, goal=goal, reshapes=True)
+    preparing, is_above = _preparing(bench, holder), holder in parts[-1].following()
+    with bench.attempt():
+        place = preparing or holder.then[0 if is_above else -1]
+        edits = relocation.move_statements(
+            bench, parts, place, after=bool(preparing) or not is_above
         )
+        yield repair(title=f"Move {quoted(update.step)} under the window's guard", edits=edits)
+    tests, operation = [test.code], guard.period.operation
+    if operation and guard.period.is_remainder and not preparing:  # the guard may open each window
+        tests.append(f"{rewriting.shifted(operation.left, 1)} % {operation.right.code} == 0")
+    for code in tests if not (preparing and is_above) else ():
+        edits = relocation.wrap(bench, parts, f"if {code}:")
+        yield repair(title=f"Put {quoted(update.step)} under `if {code}:`", edits=edits)
 
 
 def _preparing(bench: Workbench, guard: nodes.If) -> nodes.Statement | None:
@@ -210,7 +203,7 @@ def _preparing(bench: Workbench, guard: nodes.If) -> nodes.Statement | None:
     for statement in guard.then:
         effects = bench.effects.of([statement])
         if effects & Effect.CLEAR and effects & Effect.GRADIENT:
-            raise Unfixable  # the step belongs in the middle of a helper
+            raise Unfixable("the step belongs in the middle of a helper")
         if effects & Effect.CLEAR:
             break
         if effects & (Effect.GRADIENT | Effect.CLIP | Effect.UNSCALE):

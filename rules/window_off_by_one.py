@@ -34,10 +34,10 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
-under the guard. There is none if the counter is tested there in another way.
+under the guard. A counter that nothing else reads gets another start instead. There is none if a
+test under the guard would no longer be met, or the rest of the loop relies on the early update.
 """
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -50,14 +50,12 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
-    Unfixable,
     Update,
     Window,
     Workbench,
     evidence,
     guards,
     nodes,
-    relocation,
     rewriting,
     training_in,
 )
@@ -104,6 +102,7 @@ def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, exce
         evidence=evidence(timeline, update, first.step, (first, *following)),
         repairs=partial(_repairs, timeline, guard),
         stands_alone=True,
+        cause=guard.period.operation or guard.test,
     )
 
 
@@ -111,6 +110,12 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
     operation = guard.period.operation
     if not (operation and guard.period.is_remainder):
         return
+    goal = partial(guards.has_whole_windows, timeline)
+    repair = partial(Repair, grade=Grade.SAFE, goal=goal, reshapes=True)
+    if not isinstance(operation.left, nodes.Binary):
+        yield from (
+            repair(title=title, edits=edits) for title, edits in _other_starts(bench, guard)
+        )
     scope = bench.statement_of(operation).function
     # Tests with the same text, as for `no_sync`, must stay in step with the guard.
     twins = [
@@ -141,14 +146,8 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
                 )
             )
             edits += _without_first_test(bench, guard, operation.left) if shift > 0 else ()
-            goal = partial(guards.has_whole_windows, timeline)
-            yield Repair(
-                title="Make the first window as long as the others",
-                grade=Grade.SAFE,
-                edits=edits,
-                goal=goal,
-                reshapes=True,
-            )
+            remainder = f"{rewriting.shifted(operation.left, shift)} % {operation.right.code}"
+            yield repair(title=f"Test `{remainder}` in the guard", edits=edits)
 
 
 def _opens_window(bench: Workbench, statement: nodes.Statement, guard: Guard) -> bool:
@@ -165,22 +164,32 @@ def _opens_window(bench: Workbench, statement: nodes.Statement, guard: Guard) ->
 
 def _tests_under(bench: Workbench, guard: Guard, operation: nodes.Binary) -> list[nodes.Binary]:
     """The counter's other remainders under the guard, which would never again be 0 unshifted."""
-    holder, name = guard.path[-1], nodes.last_name(guards.counter_of(guard))
+    holder = guard.path[-1]
     exits = isinstance(holder, nodes.If) and isinstance(holder.then[-1], nodes.JUMPS)
     governed = list(nodes.walk([holder, *(holder.following() if exits else ())]))[1:]
-    relocation.require_results_bound(bench, governed, guard.period.loop.statement)
-    tests = [
+    return [
         expression
         for statement in governed
         for expression in statement.expressions
-        if isinstance(expression, nodes.Binary) and expression.operator in ("%", "==", "!=", "in")
-        if name in re.findall(r"\w+", expression.code)
+        if isinstance(expression, nodes.Binary) and expression.operator == "%"
+        if expression.left.code == operation.left.code
     ]
-    remainders = [t for t in tests if t.operator == "%" and t.left.code == operation.left.code]
-    formats = (t for t in tests if isinstance(getattr(t.left, "value", None), str))
-    if set(tests) - {*remainders, *formats, *map(bench.parent_of, remainders)}:
-        raise Unfixable
-    return remainders
+
+
+def _other_starts(bench: Workbench, guard: Guard) -> Iterator[tuple[str, Edits]]:
+    """`step = 1` above a loop that raises it before its test should be `step = 0`."""
+    counter = guards.counter_of(guard)
+    if not isinstance(counter, nodes.Name | nodes.Attribute):
+        return
+    writers = bench.effects.flow.writers(counter.code, guard.path[-1])
+    starts = [
+        s.value
+        for s in writers
+        if isinstance(s, nodes.Assign) and s not in bench.effects.increments
+    ]
+    if starts and all(start.code == "1" for start in starts):
+        edits = tuple(edit for start in starts for edit in rewriting.replace(bench, start, "0"))
+        yield f"Start `{counter.code}` at 0", edits
 
 
 def _without_first_test(bench: Workbench, guard: Guard, counter: nodes.Expression) -> Edits:

@@ -32,20 +32,22 @@ for i, (x, y) in enumerate(loader):
 - A GAN clears what one network's loss left on the other.
 - The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
   their norm does not count.
+- Only some of the optimizer's parameters are cleared just before the step, to freeze them.
 - A reset at the start of an epoch drops only a short last window.
 
 ## Fix
 
-Safe: the call moves after the step, or is deleted if one already stands there. There is none if
-later code reads the gradients, or if a `continue` between backward and step relies on the clearing.
+Safe: the call moves after the step, or is deleted if one already stands there. If later code reads
+the gradients, it runs as each window opens instead. There is none if a `continue` between backward
+and step relies on the clearing.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 from accumlint.events import Backward, Clear, Clip, May, Unknown, only
 from accumlint.rule_api import (
+    Certainty,
     Fault,
     Grade,
     Parameters,
@@ -53,7 +55,6 @@ from accumlint.rule_api import (
     Severity,
     Timeline,
     Training,
-    Unfixable,
     Update,
     Window,
     Workbench,
@@ -61,6 +62,7 @@ from accumlint.rule_api import (
     names,
     nodes,
     pace_label,
+    pacing,
     quoted,
     relocation,
     training_in,
@@ -114,7 +116,10 @@ def _drifts(clear: Clear, update: Update) -> bool:
 
 def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward) -> Fault | None:
     training, window = training_in(timeline), update.windows[-1]
-    survivors = [b for b in training.gradients_at(window) if b in window.backwards]
+    later = window.events[window.events.index(clear) :]
+    survivors = [b for b in training.gradients_at(window) if b in window.backwards and b in later]
+    if not survivors and training.clears(clear, update.step.optimizer) is not Certainty.YES:
+        return None  # a part of the weights is frozen
     related = (
         (backward.at.node, "these gradients are discarded"),
         (update.step.at.node, "the update"),
@@ -144,22 +149,29 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         step=update.step,
         related=related,
         evidence=evidence(timeline, update, clear),
-        repairs=partial(_repairs, clear, window),
+        repairs=partial(_repairs, clear, update),
     )
 
 
-def _repairs(clear: Clear, window: Window, bench: Workbench) -> Iterator[Repair]:
+def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:
+    window = update.windows[-1]
     # A model may have weights that the optimizer's clear misses and the clipping counts.
     target, owned = clear.target, window.step.optimizer.parameters
     others = [
         other.target for other in only(Clear, window.events) if other.at.node is not clear.at.node
     ]
     is_wider = isinstance(target, Parameters) and not (target in others or owned.holds_any(target))
-    with suppress(Unfixable):
+    with bench.attempt():
         if not (is_wider and only(Clip, window.events)):
             edits = relocation.delete(bench, clear)
             yield Repair(
                 title=f"Delete the duplicate {quoted(clear)}", grade=Grade.SAFE, edits=edits
             )
-    for edits in relocation.beside_the_step(bench, [clear], after=True):
-        yield Repair(title=f"Move {quoted(clear)} after the step", grade=Grade.SAFE, edits=edits)
+    with bench.attempt():
+        for edits in relocation.beside_the_step(bench, [clear], after=True):
+            yield Repair(
+                title=f"Move {quoted(clear)} after the step", grade=Grade.SAFE, edits=edits
+            )
+    if isinstance(clear.at.statement, nodes.Evaluate) and not clear.at.guards:
+        for title, edits in pacing.clear_at_the_start(bench, update, [clear.at.node.code], clear):
+            yield Repair(title=title, grade=Grade.SAFE, edits=edits)

@@ -1,8 +1,12 @@
 """Shared fixtures, and `--fail-on-skip`: a library that is missing must not pass for tested."""
 
+import os
 from pathlib import Path
 
 import pytest
+
+# An exception in building a fix must fail a test, and not only cost that fix.
+os.environ["ACCUMLINT_STRICT"] = "1"
 
 # No installation can supply a GPU.
 EXCUSED = "needs a CUDA GPU"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence, Rate, is_handoff
-from accumlint.accumulation.flow import calls, read, written
 from accumlint.accumulation.guards import GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Unit, Units
 from accumlint.accumulation.window_length import WindowLength
 from accumlint.program import nodes
+from accumlint.program.flow import calls, read, written
 from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Reduction, SchedulerStep
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from accumlint.accumulation import vocabulary
-from accumlint.accumulation.flow import Use, calls, inputs, parts, stored_in, variable, written
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import names, nodes
+from accumlint.program.flow import Use, calls, inputs, parts, stored_in, variable, written
 from accumlint.program.nodes import Call, Expression, Statement, last_name
 from accumlint.timeline.events import Fetch, Forward, only
 
@@ -45,6 +45,8 @@ def batches_of(loop: PlainLoop) -> BatchSource:
         if getattr(header.cst, "asynchronous", None):
             raise loop.refusal(header, "`async for` loops are not converted")
         _read_header(loop, header, batches, inputs)
+    elif any(isinstance(part, nodes.Walrus) and _draws(part.value) for part in header.expressions):
+        raise loop.refusal(header, "the loop takes its batch in its test: write it as a `for` loop")
     else:
         batches.has_own_fetch = True
     if batches.has_own_fetch:

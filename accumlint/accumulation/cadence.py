@@ -5,7 +5,10 @@ from enum import Enum, auto
 
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource, is_loader_length
-from accumlint.accumulation.flow import (
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.program import names, nodes
+from accumlint.program.effects import Effect
+from accumlint.program.flow import (
     Use,
     addend,
     calls,
@@ -17,9 +20,6 @@ from accumlint.accumulation.flow import (
     variable,
     written,
 )
-from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.program import names, nodes
-from accumlint.program.effects import Effect
 from accumlint.program.nodes import Call, Statement, dotted_name, last_name
 from accumlint.timeline import events
 from accumlint.timeline.events import May, Unknown, only

@@ -1,13 +1,14 @@
 """Moving a clear from before the backward to the end of the update, where it is usually written."""
 
 from accumlint.accumulation.draft import Line
-from accumlint.accumulation.flow import argument_for, read, variable, written
 from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.checker.proofs import gradients
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
+from accumlint.program.flow import argument_for, read, variable, written
 from accumlint.program.nodes import Call, Statement
-from accumlint.timeline.events import Clear, May, ScalerUpdate, Step, may_happen, only
+from accumlint.timeline.events import Clear, ScalerUpdate, Step, only
 
 
 def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:
@@ -75,15 +76,5 @@ def _is_one_update_per_pass(updates: list[GuardedBlock]) -> bool:
 
 def _reads_gradients_late(loop: PlainLoop) -> bool:
     """Whether code after the step may look at the gradients that it applied."""
-    own = set(loop.all_events)
-    for timeline in loop.analysis.timelines:
-        stepped: set[int] = set()
-        for event in (event for event in timeline.events if event in own):
-            if isinstance(event, Step):
-                stepped.add(event.at.micro_batch)
-            elif event.at.micro_batch in stepped and may_happen(May.READ | May.MEASURE, [event]):
-                return True
-    steps = [s for s, events in loop.events.items() if only(Step, events)]
-    end = max(map(loop.draft.span, steps))
-    readers = (s for s in loop.scope if loop.analysis.effects.of([s]) & Effect.GRADIENT)
-    return any(loop.draft.span(statement) > end for statement in readers)
+    steps = (statement for statement, events in loop.events.items() if only(Step, events))
+    return any(gradients.are_read_after(loop.analysis, step) for step in steps)

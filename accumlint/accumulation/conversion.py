@@ -6,7 +6,6 @@ from accumlint.accumulation.batches import batches_of
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.counting import Counting
 from accumlint.accumulation.draft import Line
-from accumlint.accumulation.flow import Use
 from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.outcome import Accumulated, Refusal
 from accumlint.accumulation.pacing import WindowSignals
@@ -19,6 +18,7 @@ from accumlint.accumulation.window_length import WindowLength, fresh_name
 from accumlint.checker.analysis import Analysis
 from accumlint.edits.layout import Unfixable
 from accumlint.program import nodes
+from accumlint.program.flow import Use
 from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Clear
 
@@ -34,7 +34,7 @@ def convert(analysis: Analysis, steps: str, line: int | None) -> Accumulated:
         raise Refusal("a part of the loop is in another file") from None
     edits = loop.draft.edits()
     source = loop.draft.source.edited(edits)
-    proof.prove(loop, source, drops_tail=conversion.drops_tail)
+    proof.prove(loop, source, edits, drops_tail=conversion.drops_tail)
     return Accumulated(edits, source, tuple(conversion.advice()))
 
 

@@ -2,11 +2,11 @@
 
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.draft import Line
-from accumlint.accumulation.flow import written
 from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
 from accumlint.program import nodes
+from accumlint.program.flow import written
 from accumlint.program.nodes import Statement
 
 

@@ -7,9 +7,9 @@ from enum import Enum
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence, Rate
-from accumlint.accumulation.flow import changed, read, written
 from accumlint.accumulation.plain_loop import PlainLoop, enter
-from accumlint.program import names, nodes
+from accumlint.program import idioms, nodes
+from accumlint.program.flow import changed, read, written
 from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Clear, Step
 
@@ -183,8 +183,8 @@ def _names(statements: list[Statement], of: Callable[[Statement], set[str]]) -> 
 
 
 def _sees_the_update(statement: Statement) -> bool:
-    tests = (names.model, names.optimizer, names.scheduler, names.scaler, vocabulary.clock)
-    return any(test(name) for name in nodes.mentioned_names(statement) for test in tests)
+    takes_time = any(map(vocabulary.clock, nodes.mentioned_names(statement)))
+    return takes_time or idioms.sees_the_update(statement)
 
 
 def _is_jump(statement: Statement) -> bool:

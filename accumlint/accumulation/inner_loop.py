@@ -6,12 +6,12 @@ from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.draft import Line
-from accumlint.accumulation.flow import Use, addend, inputs, read, uses, variable, written
 from accumlint.accumulation.guards import GuardPlan, Signal, commutes
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Units
 from accumlint.accumulation.window_length import fresh_name
 from accumlint.program import names, nodes
+from accumlint.program.flow import Use, addend, inputs, read, uses, variable, written
 from accumlint.program.nodes import Call, Statement, mentioned_names
 
 

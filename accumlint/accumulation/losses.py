@@ -3,9 +3,9 @@
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
-from accumlint.accumulation.flow import Use, calls, children, inputs, parent_of
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import nodes
+from accumlint.program.flow import Use, calls, children, inputs, parent_of
 from accumlint.program.nodes import Call, last_name, mentioned_names
 from accumlint.timeline.events import Backward, Reduction, Term
 

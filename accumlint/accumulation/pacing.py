@@ -5,10 +5,10 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Mapping
 
-from accumlint.accumulation.flow import Use
 from accumlint.accumulation.guards import GuardedBlock, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
+from accumlint.program.flow import Use
 from accumlint.program.nodes import Call, Def, Statement
 from accumlint.text.findings import Span
 from accumlint.text.source import Source

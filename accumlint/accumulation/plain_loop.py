@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from accumlint.accumulation.draft import Draft
-from accumlint.accumulation.flow import Flow, Use, calls, variable, written
 from accumlint.accumulation.outcome import Refusal
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import own_statement
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
+from accumlint.program.flow import Flow, Use, calls, variable, written, yields
 from accumlint.program.nodes import Call, Def, Statement
 from accumlint.text.findings import Severity
 from accumlint.timeline.events import Backward, Clear, EngineStep, Event, Step, only
@@ -61,7 +61,7 @@ class PlainLoop:
 def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
     draft = Draft(analysis.program)
     statement = _chosen(analysis, draft, line)
-    loop = PlainLoop(analysis, Flow(analysis.effects), draft, statement)
+    loop = PlainLoop(analysis, analysis.effects.flow, draft, statement)
     for event in (event for timeline in analysis.timelines for event in timeline.events):
         own = own_statement(analysis.effects, event)
         is_called = isinstance(statement, Def) and event.at.path[0].function is statement
@@ -69,6 +69,7 @@ def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
             loop.events[own].append(event)
     _require_plain_updates(loop)
     _require_own_scaling(loop)
+    _require_no_consumer(loop)
     _follow_backwards(loop)
     loop.scope = dict.fromkeys(loop.flow.within([*statement.body, *loop.links]))
     _require_no_fault(loop)
@@ -113,7 +114,7 @@ def _require_plain_updates(loop: PlainLoop) -> None:
                 continue
             if update.accumulates or update.length > 1:
                 raise loop.refusal(loop.statement, "the loop already accumulates")
-            if analysis.loop_of(update.step) is not loop.statement:
+            if not _steps_on_each_pass(loop, update.step):
                 raise loop.refusal(loop.statement, "the optimizer does not step in this loop")
         calls = [e for e in training.events if e in own and isinstance(e, Backward | Step)]
         for first, second in pairwise(calls):
@@ -126,6 +127,22 @@ def _require_plain_updates(loop: PlainLoop) -> None:
                 )
     if not only(Step, own):
         raise loop.refusal(loop.statement, "the loop was not understood: no step is in sight")
+
+
+def _steps_on_each_pass(loop: PlainLoop, step: Step) -> bool:
+    """Also within a small loop, as over the optimizers."""
+    stepping = loop.analysis.loop_of(step)
+    if stepping is loop.statement or not stepping:
+        return bool(stepping)
+    trains = loop.analysis.effects.of([stepping]) & Effect.BACKWARD
+    return loop.statement in step.at.path and not trains
+
+
+def _require_no_consumer(loop: PlainLoop) -> None:
+    for statement in filter(yields, nodes.walk(loop.statement.body)):
+        raise loop.refusal(
+            statement, "the code that takes each `yield` may count on one for each update"
+        )
 
 
 def _require_own_scaling(loop: PlainLoop) -> None:

@@ -2,16 +2,20 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from accumlint.accumulation.cadence import PER_UPDATE
 from accumlint.accumulation.outcome import Refusal
 from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.checker import proofs
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.proof import loses_a_comment
+from accumlint.checker.proofs.change import Change
+from accumlint.checker.proofs.training import loses_a_comment
 from accumlint.config import catalogue
 from accumlint.program.nodes import Call, Node, last_name
 from accumlint.program.parsed import ParseError
+from accumlint.text.findings import Edit
 from accumlint.text.source import Source
 from accumlint.timeline.events import Event
 from accumlint.timeline.timeline import Timeline
@@ -26,7 +30,7 @@ def with_every_rule(analysis: Analysis) -> Analysis:
     return Analysis(analysis.program.source, replace(analysis.context, codes=codes))
 
 
-def prove(loop: PlainLoop, source: Source, *, drops_tail: bool) -> None:
+def prove(loop: PlainLoop, source: Source, edits: Sequence[Edit], *, drops_tail: bool) -> None:
     """Raises `Refusal` unless the edited source passes. The user is told if it `drops_tail`."""
     before = loop.analysis
     original = before.program.source
@@ -46,6 +50,8 @@ def prove(loop: PlainLoop, source: Source, *, drops_tail: bool) -> None:
             raise loop.refusal(
                 loop.statement, f"once it accumulates, {fault.message} ({code}); {fault.help}"
             )
+    for obstacle in proofs.for_any_edit(Change(before, after, edits)):
+        raise _unproved(loop, obstacle.reason)
     sites = {backward.at.node for backward in loop.backwards}
     pairs = zip(_backward_calls(before), _backward_calls(after), strict=True)
     _compare_windows(loop, after, {edited for call, edited in pairs if call in sites})

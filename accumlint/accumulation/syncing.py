@@ -1,8 +1,8 @@
 """The DDP models whose all-reduce should wait for the window's last micro-batch."""
 
-from accumlint.accumulation.flow import Use, calls, variable
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import names
+from accumlint.program.flow import Use, calls, variable
 from accumlint.program.nodes import last_name
 
 

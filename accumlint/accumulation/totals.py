@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.cadence import Cadence
-from accumlint.accumulation.flow import Use, addend, parent_of, parts, variable
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Units
 from accumlint.program import names, nodes
+from accumlint.program.flow import Use, addend, parent_of, parts, variable
 from accumlint.program.nodes import Statement, last_name
 
 

@@ -10,7 +10,10 @@ from enum import Enum, auto
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource, is_loader_length
 from accumlint.accumulation.cadence import Cadence, is_handoff
-from accumlint.accumulation.flow import (
+from accumlint.accumulation.guards import GuardPlan
+from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.program import names, nodes
+from accumlint.program.flow import (
     Use,
     calls,
     children,
@@ -20,9 +23,6 @@ from accumlint.accumulation.flow import (
     uses,
     variable,
 )
-from accumlint.accumulation.guards import GuardPlan
-from accumlint.accumulation.plain_loop import PlainLoop
-from accumlint.program import names, nodes
 from accumlint.program.nodes import Call, Expression, Statement, last_name
 from accumlint.timeline.events import Step, only
 

@@ -5,11 +5,11 @@ import builtins
 from itertools import takewhile
 
 from accumlint.accumulation.draft import Line
-from accumlint.accumulation.flow import written
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.steps import parse_steps
 from accumlint.edits.rewriting import operand
 from accumlint.program import nodes
+from accumlint.program.flow import written
 from accumlint.program.nodes import Statement
 
 _CONSTANT_NAMES = ("ACCUM_STEPS", "GRAD_ACCUM_STEPS")

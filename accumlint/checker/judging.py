@@ -57,6 +57,11 @@ class Judge:
                     faults.setdefault((rule.code, place), fault)
         return self._judged[variant]
 
+    def has(self, variant: Variant, code: str, statements: set[nodes.Statement]) -> bool:
+        """Whether a rule found a fault at one of these statements, refuted or not."""
+        faults = self.faults_in(variant).items()
+        return any(key[0] == code and f.event.at.statement in statements for key, f in faults)
+
     def is_refuted(self, exploration: Exploration, variant: Variant, key: Key) -> bool:
         """Whether turning any one flag makes the fault go away.
 

@@ -46,8 +46,8 @@ def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:
         reporter = Reporter(analysis)
         applied: list[Finding] = []
         while len(applied) < _MOST_FIXES and (mended := reporter.first_fix(unsafe=unsafe)):
-            finding, reporter = mended
-            applied.append(finding)
+            findings, reporter = mended
+            applied += findings
         return Fixed(reporter.source, tuple(applied), reporter.report())
 
     outcome = inspect_source(source, context, fix_all)

@@ -11,6 +11,7 @@ from accumlint.checker.reporter import Reporter
 from accumlint.program import nodes
 from accumlint.replay.entries import Variant
 from accumlint.text.findings import Evidence, Label, Row
+from accumlint.text.truncation import truncated
 from accumlint.timeline import events
 from accumlint.timeline.events import Backward, Event, May, Reduction, Step, only
 from accumlint.timeline.quantity import Quantity
@@ -167,7 +168,7 @@ def _window(analysis: Analysis, update: Update, names_step: bool) -> str:
         text = f"{update.times} micro-batches"
         if update.guard:
             test = update.guard.condition or update.guard.test.code
-            text += f", paced by `{_shortened(test, 2 * _LONGEST_CALL)}`"
+            text += f", paced by `{truncated(test, 2 * _LONGEST_CALL)}`"
         elif update.loop and update.loop.statement:
             text += f", paced by the loop on line {_line(analysis, update.loop.statement)}"
         if not update.accumulates:
@@ -193,7 +194,11 @@ def _loss(backward: Backward) -> str:
         for term in backward.loss.terms
     )
     text = " + ".join(dict.fromkeys(terms))
-    return f"`{_shortened(backward.spelling.code)}`: {text}" if backward.spelling else text
+    return (
+        f"`{truncated(backward.spelling.code, _LONGEST_CALL)}`: {text}"
+        if backward.spelling
+        else text
+    )
 
 
 def _factor(factor: Quantity) -> str:
@@ -205,7 +210,7 @@ def _factor(factor: Quantity) -> str:
     for origin, power in factor.powers:
         name = origin.key.rpartition("=")[0] if origin.default else origin.key
         last = re.split("[.:]", name)[-1]
-        name = last if last.isidentifier() else _shortened(name)
+        name = last if last.isidentifier() else truncated(name, _LONGEST_CALL)
         spelt = "an unknown number" if name == "?" else f"`{name}`"
         parts += [f"{'times' if power > 0 else 'divided by'} {spelt}"] * abs(power)
     return "".join(f", {part}" for part in parts)
@@ -216,7 +221,9 @@ def _roles(shown: Iterable[Event]) -> Iterator[tuple[str, str]]:
     for event in shown:
         for role, spelling, detail in _subjects(event):
             if spelling:
-                text = f"`{_shortened(spelling.code)}`{f' ({detail})' if detail else ''}"
+                text = (
+                    f"`{truncated(spelling.code, _LONGEST_CALL)}`{f' ({detail})' if detail else ''}"
+                )
                 found[role][text] = None
     return ((role, ", ".join(spellings)) for role, spellings in found.items())
 
@@ -270,8 +277,9 @@ def _rows(analysis: Analysis, shown: list[Event], columns: list[int]) -> Iterato
 def _call(event: Event) -> str:
     node = event.at.node
     is_long_call = isinstance(node, nodes.Call) and len(node.code) > _LONGEST_CALL
-    text = _shortened(
-        f"{node.callee.code}(...)" if isinstance(node, nodes.Call) and is_long_call else node.code
+    text = truncated(
+        f"{node.callee.code}(...)" if isinstance(node, nodes.Call) and is_long_call else node.code,
+        _LONGEST_CALL,
     )
     if isinstance(event, events.Unknown):
         actions = (May.READ, May.MEASURE, May.SCALE, May.AVERAGE, May.CLEAR, May.STEP)
@@ -288,7 +296,3 @@ def _line(analysis: Analysis, statement: nodes.Statement) -> str:
     if not analysis.program.holds(statement):
         return "?"
     return str(analysis.program.source.place(analysis.program.span(statement).start).row)
-
-
-def _shortened(code: str, longest: int = _LONGEST_CALL) -> str:
-    return code if len(code) <= longest else f"{code[: longest - 3]}..."

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.fix_search import proved_fix
+from accumlint.checker.fix_search import FixResult, companions, find_fix
 from accumlint.checker.judging import Key, own_statement
 from accumlint.config import catalogue
 from accumlint.program import nodes
@@ -23,33 +22,60 @@ class Reporter:
         self.source, self._codes = analysis.program.source, analysis.context.codes
         self._suppressions = suppressions_in(self.source)
         self._names = {rule.code: rule.name for rule in catalogue.rules()}
+        self._fixes: dict[Key, FixResult] = {}
 
     def report(self) -> Report:
         findings = list(self._unused_suppressions())
-        for finding, key in self._findings():
-            proved = proved_fix(self._analysis, key, unsafe=True)
-            findings.append(replace(finding, fix=proved[0] if proved else None))
+        findings += (self._finding(key) for key in self._distinct(self.reported()))
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
         reasons = dict(self._analysis.unread_loops())
         unread = tuple(Label(self._span(loop), why) for loop, why in reasons.items())
         loops = len(self._analysis.understood_loops - reasons.keys())
         return Report(tuple(findings), loops, unread, tuple(self._analysis.project.consulted))
 
-    def first_fix(self, *, unsafe: bool) -> tuple[Finding, Reporter] | None:
-        """A finding that can be fixed, and the reporter for the source after that fix."""
-        for finding, key in self._findings():
-            if proved := proved_fix(self._analysis, key, unsafe=unsafe):
-                return replace(finding, fix=proved[0]), Reporter(proved[1])
+    def first_fix(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
+        """The findings that one fix mends, and the reporter for the source after it."""
+        keys = self.reported()
+        for key in keys:
+            result = self._fix(key)
+            if result.fix and result.after and (unsafe or result.fix.safe):
+                mended = self._distinct(companions(self._analysis, key, keys))
+                return list(map(self._finding, mended)), Reporter(result.after)
         return None
 
-    def _findings(self) -> Iterator[tuple[Finding, Key]]:
-        for (code, node), fault in sorted(self._analysis.faults.items(), key=lambda f: f[0][0]):
-            if code in self._codes and not self._suppressing(code, fault):
-                primary = Label(self._span(node), fault.label)
-                related = (pair for pair in fault.related if self._program.holds(pair[0]))
-                labels = tuple(Label(self._span(other), text) for other, text in related)
-                details = labels, fault.help, fault.evidence
-                yield Finding(code, fault.severity, fault.message, primary, *details), (code, node)
+    def reported(self) -> list[Key]:
+        """The faults that are selected and not suppressed, by code and then by position."""
+        faults = self._analysis.faults
+        keys = (k for k in faults if k[0] in self._codes and not self._suppressing(k[0], faults[k]))
+        return sorted(keys, key=lambda key: (key[0], self._span(key[1])))
+
+    def _distinct(self, keys: list[Key]) -> list[Key]:
+        """Two steps under one faulty guard are one finding."""
+        first: dict[Key, Key] = {}
+        for code, node in keys:
+            first.setdefault((code, self._analysis.faults[code, node].cause or node), (code, node))
+        return list(first.values())
+
+    def _fix(self, key: Key) -> FixResult:
+        if key not in self._fixes:
+            group = companions(self._analysis, key, self.reported())
+            result = find_fix(self._analysis, group[0], lambda later: Reporter(later).reported())
+            self._fixes.update(dict.fromkeys(group, result))
+        return self._fixes[key]
+
+    def _finding(self, key: Key) -> Finding:
+        fault, result = self._analysis.faults[key], self._fix(key)
+        related = (pair for pair in fault.related if self._program.holds(pair[0]))
+        return Finding(
+            code=key[0],
+            severity=fault.severity,
+            message=fault.message,
+            primary=Label(self._span(key[1]), fault.label),
+            related=tuple(Label(self._span(other), text) for other, text in related),
+            help=f"{fault.help}, but {result.obstacle}" if result.obstacle else fault.help,
+            evidence=fault.evidence,
+            fix=result.fix,
+        )
 
     def _suppressing(self, code: str, fault: Fault) -> list[Suppression]:
         """The comments for this rule on any line of the flagged statement or test."""

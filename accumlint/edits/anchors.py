@@ -90,6 +90,16 @@ def _cannot_leave(statement: Statement) -> bool:
     return not any(isinstance(inner, nodes.JUMPS) for inner in nodes.walk([statement]))
 
 
+def skips_between(effects: Effects, backward: Backward, later: Event) -> Iterator[Statement]:
+    """The tests that may end a pass after its backward, and leave its gradients as they are."""
+    paced = {guard.path[-1] for guard in later.at.guards}
+    for statement in effects.flow.between(backward.at.statement, later.at.statement):
+        if isinstance(statement, nodes.If) and statement not in paced:
+            skips = isinstance(statement.then[-1], nodes.Continue)
+            if skips and not effects.of(statement.then) & Effect.CLEAR:
+                yield statement
+
+
 def one_per_block(anchors: Iterable[Statement], *, last: bool) -> list[Statement]:
     """Two optimizers that step side by side share one clip, or one clear."""
     chosen: dict[int, Statement] = {}

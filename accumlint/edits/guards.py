@@ -1,10 +1,8 @@
 """The ways to mend a window's guard. The replay decides which of them is right."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 from accumlint.edits import relocation, rewriting
-from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import names, nodes
 from accumlint.timeline.event_context import Guard
@@ -73,7 +71,7 @@ def guard_fixes(bench: Workbench, event: Event, guard: Guard) -> Iterator[GuardF
             yield "Call backward before the guard", edits
         return
     for way in ways:
-        with suppress(Unfixable):
+        with bench.attempt():
             yield from way(bench, guard, holder)
 
 
@@ -82,7 +80,7 @@ def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Guard
     total = bench.parent_of(remainder) if remainder else None
     if remainder and isinstance(total, nodes.Binary) and total.operator == "+":
         code = f"({total.left.code} + {remainder.left.code}) % {remainder.right.code}"
-        yield "Put the sum in parentheses", rewriting.replace(bench, total, code)
+        yield f"Put the sum in parentheses: `{code}`", rewriting.replace(bench, total, code)
 
 
 def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
@@ -100,7 +98,7 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardF
             counter = rewriting.shifted(remainder.left, shift)
             for operator in ("==", "!="):
                 code = f"{counter} % {remainder.right.code} {operator} 0"
-                yield "Update when the remainder is 0", rewriting.replace(bench, test, code)
+                yield f"Test `{code}`", rewriting.replace(bench, test, code)
 
 
 def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
@@ -111,12 +109,18 @@ def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFi
     raising = [s for s in bench.effects.increments if name in nodes.assigned_names(s)]
     if not raising and isinstance(counter, nodes.Name):
         for insert in (layout.insert_before, layout.insert_after):
-            yield "Raise the counter", (insert(holder, [f"{counter.code} += 1"]),)
+            yield (
+                f"Raise `{counter.code}` on every micro-batch",
+                (insert(holder, [f"{counter.code} += 1"]),),
+            )
     # A counter that anything else reads may be counting for that.
     uses = {*raising, holder}
     readers = [s for s in bench.readers_of(name, holder) if s not in uses]
     if not guard.period.is_remainder and all(name in nodes.assigned_names(s) for s in readers):
-        yield "Reset the counter", (layout.insert_after(holder.then[-1], [f"{counter.code} = 0"]),)
+        yield (
+            f"Set `{counter.code}` back to 0 after the step",
+            (layout.insert_after(holder.then[-1], [f"{counter.code} = 0"]),),
+        )
 
 
 def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
@@ -129,7 +133,7 @@ def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator
 
 def _remove(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     if len(holder.then) == 1:
-        yield "Step on every micro-batch", relocation.unwrap(bench, holder)
+        yield "Remove the guard around the step", relocation.unwrap(bench, holder)
 
 
 # The names under which rule packs know these.

@@ -2,7 +2,6 @@
 
 import re
 
-from accumlint.edits import dependencies
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import names, nodes
@@ -16,7 +15,7 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
     made, taking = fetch.iterators[0].at.statement, fetch.at.statement
     loader = fetch.iterators[0].operand
     if loader is None or made.siblings is not taking.siblings or not _is_plain(fetch, loader):
-        raise Unfixable
+        raise Unfixable("the batch is not taken by a plain statement")
     loop, is_conditional = _outermost_loop(bench, made, loader)
     restart = f"{_iterator_maker(bench, fetch)}({loader.code})"
     edits = []
@@ -55,7 +54,7 @@ def _iterator_maker(bench: Workbench, fetch: Fetch) -> str:
             readers = bench.readers_of(index, taking)
             if all(index in nodes.assigned_names(reader) for reader in readers):
                 return "enumerate"
-    raise Unfixable
+    raise Unfixable("the index from `enumerate` is in use")
 
 
 def _is_plain(fetch: Fetch, loader: nodes.Expression) -> bool:
@@ -91,7 +90,9 @@ def _outermost_loop(
     needed = set(re.findall(r"\w+", loader.code))
     found, is_conditional, passed_condition = None, False, False
     for ancestor in statement.ancestors():
-        if needed & dependencies.written_by([ancestor]) or _may_change(bench, ancestor, loader):
+        if any(needed & nodes.assigned_names(s) for s in nodes.walk([ancestor])) or _may_change(
+            bench, ancestor, loader
+        ):
             break
         if isinstance(ancestor, nodes.Loop):
             found, is_conditional = ancestor, passed_condition
@@ -100,7 +101,7 @@ def _outermost_loop(
                 break
             passed_condition = True
     if not found:
-        raise Unfixable
+        raise Unfixable("no loop in this function keeps the loader as it is")
     exits = (nodes.Continue, nodes.Break, nodes.Return)
     earlier = list(nodes.walk([found]))
     earlier = earlier[: earlier.index(statement)]
@@ -133,7 +134,7 @@ def _own_variable(bench: Workbench, made: Statement, taking: Statement) -> str:
     match made.targets:
         case [nodes.Name(name=name)] if set(bench.readers_of(name, made)) == {made, taking}:
             return name
-    raise Unfixable
+    raise Unfixable("other statements use the iterator")
 
 
 def _iterator_name(loader: nodes.Expression) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
 
 from accumlint.program.nodes import If, Node, Statement
@@ -17,7 +17,7 @@ _COMMENT_OR_NOTHING = re.compile(r"\s*;?\s*(#.*)?")
 
 
 class Unfixable(Exception):
-    """The move is not surely right here."""
+    """The move is not surely right here. The message, if any, follows "but" in the help."""
 
 
 class Layout:
@@ -26,7 +26,7 @@ class Layout:
 
     def span(self, node: Node) -> Span:
         if not self.program.holds(node):
-            raise Unfixable  # only the file that was named is edited
+            raise Unfixable("the code to change is in another file")
         return self.program.span(node)
 
     def text(self, node: Node) -> str:
@@ -50,13 +50,20 @@ class Layout:
         first, last = self._rows(statement)
         indent = self.indent(statement)
         if first != last and re.search(r"'''|\"\"\"|['\"].*\\\r?\n", self.text(statement)):
-            raise Unfixable  # indenting would change the string
+            raise Unfixable("indenting the call would change a string")
         rows = range(self._first_comment(first), last + 1)
         return [self._line(row).removeprefix(indent) for row in rows]
 
     def insert_before(self, statement: Statement, lines: list[str]) -> Edit:
         offset = self._start(self._first_comment(self._rows(statement)[0]))
         return Edit(Span(offset, offset), self._render(lines, statement))
+
+    def define_before(self, statement: Statement, lines: list[str], *, is_first: bool) -> Edit:
+        """Insert a top-level definition, with two blank lines on either side."""
+        row = self._first_comment(self._rows(statement)[0])
+        blank = sum(1 for _ in takewhile(self._is_blank, range(row - 1, 0, -1)))
+        above = [""] * (0 if is_first else max(2 - blank, 0))
+        return self.insert_before(statement, [*above, *lines, "", ""])
 
     def insert_after(self, statement: Statement, lines: list[str]) -> Edit:
         offset = self._start(self._rows(statement)[1] + 1)
@@ -121,7 +128,7 @@ class Layout:
         )
         is_clause = isinstance(statement, If) and not self.text(statement).startswith("if")
         if is_clause or not has_own_lines:
-            raise Unfixable
+            raise Unfixable("the statement shares its line with another")
         return first, last
 
     def _rest_of_line(self, statement: Statement, row: int) -> str:

@@ -1,18 +1,18 @@
 """Moving, deleting and inserting statements. Candidates come with the most natural first."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from accumlint.edits import anchors, dependencies, rewriting
+from accumlint.edits import anchors, rewriting
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
+from accumlint.program.flow import written
 from accumlint.program.nodes import Statement, walk
 from accumlint.text.findings import Edit
-from accumlint.timeline.events import Clear, Event, May, Step, may_happen
+from accumlint.timeline.events import Clear, Event, May, ScalerUpdate, Step, Unscale, may_happen
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.windows import Window
 
@@ -32,7 +32,9 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
     served = list(anchors.served_windows(bench.timelines, main))
     moves = _moves(bench.effects, events)
     _require_all_steps_seen(bench, moves[-1], [window for _, window in served])
-    for depth in range(0 if isinstance(main, Clear) else 1, 3):
+    # A scaler's calls raise unless they run exactly when its step does.
+    with_the_step = any(isinstance(event, Unscale | ScalerUpdate) for event in events)
+    for depth in range(with_the_step, 3):
         found = {}
         for timeline, window in served:
             place = anchors.anchor_of(bench.effects, window, main.at.path, depth)
@@ -40,30 +42,58 @@ def beside_the_step(bench: Workbench, events: Sequence[Event], *, after: bool) -
                 found[anchors.end_of_update(timeline, window, place, main)] = window
             else:
                 found[anchors.start_of_update(bench.effects, place, main)] = window
-        with suppress(Unfixable):
-            edits = _take_out(bench, moves)
+        with bench.attempt():
+            edits = bench.layout.remove_all([part.removed for part in moves])
             for place in anchors.one_per_block(found, last=after):
-                if isinstance(main, Clear):
-                    _require_gradients_unneeded(bench.effects, place, found[place])
-                elif not after:
+                if not (after or isinstance(main, Clear)):
                     _require_gradients_final(place, found[place])
                 lines = _lines_at(bench, moves, place, found[place])
                 edits += (_insert(bench, place, lines, after=after),)
             yield edits
 
 
+def copy_before_the_step(bench: Workbench, event: Event) -> Iterator[Edits]:
+    """Repeat a call, with its conditions and without its result, before each of its steps."""
+    served = [window for _, window in anchors.served_windows(bench.timelines, event)]
+    statement = event.at.statement
+    part = _Move(statement, statement, event)
+    _require_all_steps_seen(bench, part, served)
+    places = {
+        anchors.anchor_of(bench.effects, window, event.at.path, 0): window for window in served
+    }
+    edits: Edits = ()
+    for place in anchors.one_per_block(places, last=False):
+        _require_gradients_final(place, places[place])
+        if any(
+            isinstance(s, nodes.Try | nodes.For) and not place.is_inside(s)
+            for s in statement.ancestors()
+        ):
+            raise Unfixable("the call would leave its block")
+        lines = _under_conditions(bench, [event.at.node.code], part, place, places[place])
+        edits += (bench.layout.insert_before(place, lines),)
+    yield edits
+
+
+def under_test(bench: Workbench, events: Sequence[Event], test: str) -> Edits:
+    """Put calls, with their conditions, under an `if` where they stand."""
+    parts = _moves(bench.effects, events)
+    statements = [part.removed for part in parts]
+    if any(part.removed is not part.carried for part in parts):
+        raise Unfixable
+    if statements[1:] != statements[0].following()[: len(statements) - 1]:
+        raise Unfixable
+    return wrap(bench, statements, f"if {test}:")
+
+
 def move(bench: Workbench, event: Event, place: Statement, *, after: bool) -> Edits:
     """Move a call, with its conditions, beside a statement of the same function."""
-    (moved_call,) = _moves(bench.effects, [event])
-    return move_statements(bench, [moved_call.removed], place, after=after)
+    (part,) = _moves(bench.effects, [event])
+    return move_statements(bench, [part.removed], place, after=after)
 
 
 def move_statements(
     bench: Workbench, statements: list[Statement], place: Statement, *, after: bool
 ) -> Edits:
-    moved = list(walk(statements))
-    if not dependencies.means_the_same(bench.effects, moved, statements[0], place):
-        raise Unfixable
     lines = [line for statement in statements for line in bench.layout.lines(statement)]
     return (*bench.layout.remove_all(statements), _insert(bench, place, lines, after=after))
 
@@ -95,12 +125,9 @@ def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window
     last = (e.at.node for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
     if not {node.code for node in own} <= {node.code for node in last if node not in own}:
         return ()
-    removed = [moved_call.removed for moved_call in _moves(bench.effects, events)]
-    is_read = not dependencies.keeps_its_readers(
-        bench.effects, list(walk(removed)), window.step.at.statement
-    )
-    if is_read or any(bench.layout.comments(statement) for statement in removed):
-        raise Unfixable
+    removed = [part.removed for part in _moves(bench.effects, events)]
+    if any(bench.layout.comments(statement) for statement in removed):
+        raise Unfixable("the duplicate has a comment")
     return bench.layout.remove_all(removed)
 
 
@@ -122,12 +149,11 @@ def insert_after_update(
 ) -> Iterator[Edits]:
     """The lines also run when a condition skips the step, unless they go `only_with_it`."""
     for depth in (1 if only_with_it else 0, 2):
-        with suppress(Unfixable):
+        with bench.attempt():
             anchor = anchors.anchor_of(bench.effects, window, (), depth)
             if anchor.blocks and bench.effects.of([anchor]) & Effect.CLEAR:
                 continue  # another arm has its own
             place = anchors.end_of_update(timeline, window, anchor, window.step)
-            _require_gradients_unneeded(bench.effects, place, window)
             yield (bench.layout.insert_after(place, lines),)
 
 
@@ -136,7 +162,7 @@ def clearing(bench: Workbench, step: Step) -> list[str]:
     if step.divisor:
         return for_each_parameter(bench, step, ["{}.zero_grad()"])
     if not step.spelling:
-        raise Unfixable
+        raise Unfixable("the optimizer has no name here")
     return [f"{step.spelling.code}.zero_grad()"]
 
 
@@ -151,25 +177,35 @@ def for_each_parameter(bench: Workbench, step: Step, body: list[str]) -> list[st
 
 
 def require_results_unread(bench: Workbench, statements: list[Statement], guard: nodes.If) -> None:
-    """What goes under a guard must not be read outside it."""
-    if not dependencies.keeps_its_readers(bench.effects, list(walk(statements)), guard.then[0]):
-        raise Unfixable
+    """What goes under a guard must not be read outside it. Every fix is now held to this."""
+    _require_no_reader(bench, list(walk(statements)), set(walk([guard, *statements])), None)
 
 
 def require_results_bound(
     bench: Workbench, guarded: list[Statement], loop: Statement | None
 ) -> None:
-    """If a guard stops opening on the first pass, the loop must not need what only it assigns."""
-    others = [s for s in bench.effects.statements if s not in guarded]
-    own = dependencies.written_by(guarded) - {n for s in others for n in nodes.assigned_names(s)}
-    readers = (s for s in others if loop is None or s.is_inside(loop))
-    if any(own & dependencies.read_by(s) for s in readers if s.function is guarded[0].function):
-        raise Unfixable
+    """The loop must not need what only a guard's block assigns. Every fix is now held to this."""
+    values = bench.effects.flow
+    alone = [
+        statement
+        for statement in guarded
+        if all(set(values.writers(key, statement)) <= set(guarded) for key in written(statement))
+    ]
+    _require_no_reader(bench, alone, set(guarded), loop)
+
+
+def _require_no_reader(
+    bench: Workbench, writers: list[Statement], served: set[Statement], loop: Statement | None
+) -> None:
+    for writer, key in ((s, key) for s in writers for key in written(s)):
+        for reader, _ in bench.effects.flow.readers(key, writer):
+            if reader not in served and (loop is None or reader.is_inside(loop)):
+                raise Unfixable(f"`{key}` is read outside the guard")
 
 
 def exits_between(bench: Workbench, start: Statement, end: Statement) -> list[nodes.If]:
     """The tests on which control jumps away between two statements."""
-    between = dependencies.stretch(bench.effects, start, end)
+    between = bench.effects.flow.between(start, end)
     return [s for s in between if isinstance(s, nodes.If) and isinstance(s.then[-1], nodes.JUMPS)]
 
 
@@ -182,10 +218,6 @@ def _insert(bench: Workbench, place: Statement, lines: list[str], *, after: bool
         if half and lines[0] == f"if {rewriting.opposite(half.test)}:":
             return bench.layout.insert_after(other, ["else:", *lines[1:]])
     return (bench.layout.insert_after if after else bench.layout.insert_before)(place, lines)
-
-
-def _take_out(bench: Workbench, moves: list[_Move]) -> Edits:
-    return bench.layout.remove_all([moved_call.removed for moved_call in moves])
 
 
 def _moves(effects: Effects, events: Sequence[Event]) -> list[_Move]:
@@ -225,25 +257,11 @@ def _holds_only(
 
 def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Window) -> list[str]:
     lines: list[str] = []
-    moved = list(walk([moved_call.carried for moved_call in moves]))
     step = bench.layout.indent_step(place)
-    for moved_call in moves:
-        conditions = _conditions_left_behind(moved_call, window)
-        is_movable = moved_call.carried.blocks or isinstance(
-            moved_call.carried, nodes.Evaluate | nodes.Assign
-        )
-        reading = [*moved, *conditions]
-        if not (
-            is_movable
-            and dependencies.means_the_same(bench.effects, reading, moved_call.carried, place)
-        ):
-            raise Unfixable
-        own = bench.layout.lines(moved_call.carried)
-        for header in reversed(conditions.values()):
-            own = [header, *(step + line for line in own)]
-        lines += own
-    if not dependencies.keeps_its_readers(bench.effects, moved, place):
-        raise Unfixable
+    for part in moves:
+        if not (part.carried.blocks or isinstance(part.carried, nodes.Evaluate | nodes.Assign)):
+            raise Unfixable("the call's result is used where it stands")
+        lines += _under_conditions(bench, bench.layout.lines(part.carried), part, place, window)
     # A framework that gates the step by itself does not gate this call.
     gate = next((guard for guard in window.step.at.guards if guard.condition), None)
     is_under_gate = any(
@@ -255,13 +273,25 @@ def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Wi
     return lines
 
 
-def _conditions_left_behind(moved_call: _Move, window: Window) -> dict[nodes.If, str]:
-    """The `if`s around a moved call that hold more than it, each with a header to repeat."""
-    path = moved_call.event.at.path
-    holding = set(_headers(window.step.at.path).values())
-    paced = {guard.path[-1] for guard in moved_call.event.at.guards}
-    around = _headers(path[: path.index(moved_call.removed) + 1])
-    return {s: header for s, header in around.items() if header not in holding and s not in paced}
+def _under_conditions(
+    bench: Workbench, lines: list[str], part: _Move, place: Statement, window: Window
+) -> list[str]:
+    step = bench.layout.indent_step(place)
+    for header in reversed(_conditions_left_behind(part, window)):
+        lines = [header, *(step + line for line in lines)]
+    return lines
+
+
+def _conditions_left_behind(part: _Move, window: Window) -> list[str]:
+    """A header for each `if` around a moved call, within its loop, that holds more than it."""
+    path, steps = part.event.at.path, window.step.at.path
+    loops = [s for s in path if isinstance(s, nodes.Loop) and s in steps]
+    if loops:
+        path, steps = path[path.index(loops[-1]) :], steps[steps.index(loops[-1]) :]
+    holding = set(_headers(steps).values())
+    paced = {guard.path[-1] for guard in part.event.at.guards}
+    around = _headers(path[: path.index(part.removed) + 1] if part.removed in path else ())
+    return [header for s, header in around.items() if header not in holding and s not in paced]
 
 
 def _headers(path: tuple[Statement, ...]) -> dict[nodes.If, str]:
@@ -273,13 +303,13 @@ def _headers(path: tuple[Statement, ...]) -> dict[nodes.If, str]:
     }
 
 
-def _require_all_steps_seen(bench: Workbench, moved_call: _Move, served: list[Window]) -> None:
+def _require_all_steps_seen(bench: Workbench, part: _Move, served: list[Window]) -> None:
     """A step on a path that no replay took would lose the call that is moved."""
     effects = bench.effects
     seen = {s for timeline in bench.timelines for event in timeline.events for s in event.at.path}
     spellings = {nodes.last_name(window.step.spelling) for window in served}
     scopes = {
-        moved_call.removed.function,
+        part.removed.function,
         *(window.step.at.statement.function for window in served),
     }
     unseen = (
@@ -291,25 +321,10 @@ def _require_all_steps_seen(bench: Workbench, moved_call: _Move, served: list[Wi
     if not served or any(
         spellings & nodes.mentioned_names(s) or effects.callees[s] for s in unseen
     ):
-        raise Unfixable
-
-
-def _require_gradients_unneeded(effects: Effects, place: Statement, window: Window) -> None:
-    """Clearing after the step must not rob a later reader, nor be skipped with a bad batch."""
-    backward = window.backwards[-1].at.statement if window.backwards else place
-    guards = {statement for guard in window.step.at.guards for statement in guard.path}
-    skips = (
-        statement
-        for statement in dependencies.stretch(effects, backward, place)
-        if isinstance(statement, nodes.If) and isinstance(statement.then[-1], nodes.Continue)
-    )
-    relies_on_it = any(s not in guards and not effects.of([s]) & Effect.CLEAR for s in skips)
-    relies_on_it |= any(guard.may_skip for guard in window.step.at.guards)
-    if relies_on_it or effects.after(place) & Effect.GRADIENT:
-        raise Unfixable
+        raise Unfixable("the optimizer also steps on a path that was not replayed")
 
 
 def _require_gradients_final(place: Statement, window: Window) -> None:
     """Clipping must not go before a helper that first averages the gradients."""
     if may_happen(May.AVERAGE, (event for event in window.events if place in event.at.path)):
-        raise Unfixable
+        raise Unfixable("the helper that steps also averages the gradients")

@@ -18,6 +18,20 @@ def append(bench: Workbench, node: nodes.Node, code: str) -> Edits:
     return (Edit(Span(end, end), code),)
 
 
+def without_import(bench: Workbench, statement: nodes.Import, name: str) -> Edits:
+    """Take a name out of an import, if that is written on one line of its own."""
+    if len(statement.bindings) == 1:
+        has_comment = bench.layout.comments(statement)
+        return () if has_comment else (bench.layout.remove(statement),)
+    head, keyword, listed = bench.layout.text(statement).partition("import ")
+    kept = [item.strip() for item in listed.split(",") if item.split()[-1:] != [name]]
+    return (
+        ()
+        if "(" in listed or "\\" in listed
+        else replace(bench, statement, head + keyword + ", ".join(kept))
+    )
+
+
 def operand(code: str) -> str:
     """The code in a form that any operator may be applied to."""
     if "#" in code:

@@ -1,5 +1,6 @@
 """Statements that share a line, which must be given lines of their own before one can move."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
@@ -16,6 +17,13 @@ def line_breaks(layout: Layout, statements: list[Statement]) -> list[Edit]:
     rows = {_row(layout, layout.span(statement).start) for statement in statements}
     breaks = (edit for block in blocks.values() for edit in _breaks_in(layout, block))
     return [edit for edit in breaks if _row(layout, edit.span.start) in rows]
+
+
+def by_row(source: Source, breaks: list[Edit]) -> list[list[Edit]]:
+    rows: dict[int, list[Edit]] = defaultdict(list)
+    for edit in breaks:
+        rows[source.position(edit.span.start)[0]].append(edit)
+    return list(rows.values())
 
 
 def edits_between(old: Source, new: Source) -> tuple[Edit, ...]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from accumlint.edits.layout import Layout, Unfixable
 from accumlint.program import nodes
@@ -15,11 +17,23 @@ Edits = tuple[Edit, ...]
 
 @dataclass(frozen=True)
 class Workbench:
-    """`timelines` has every replay of the file: a fix must suit all that it touches."""
+    """`timelines` has every replay of the file: a fix must suit all that it touches.
+
+    `refusals` collects the reasons for which candidates could not be built.
+    """
 
     layout: Layout
     effects: Effects
     timelines: list[Timeline]
+    refusals: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Go on to the next candidate if this one cannot be built."""
+        try:
+            yield
+        except Unfixable as reason:
+            self.refusals.extend(reason.args)
 
     def statement_of(self, expression: nodes.Node) -> nodes.Statement:
         for statement in self.effects.statements:

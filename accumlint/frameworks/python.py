@@ -16,7 +16,9 @@ from accumlint.symbolic.values import (
     Instance,
     Invocation,
     ListValue,
+    Mode,
     Number,
+    Partial,
     Stream,
     Super,
     Symbol,
@@ -164,7 +166,8 @@ def _islice(run: Run, call: Invocation) -> Value:
 def _cycle(run: Run, call: Invocation) -> Value:
     inner = streams.stream_of(run, call.arguments[0])
     if inner.loaders or inner.iterators:
-        run.emit(CachedLoader(run.here(), run.spelling(0) if inner.loaders else None))
+        loader = next(iter(inner.loaders), None)
+        run.emit(CachedLoader(run.here(), run.spelling(0) if loader else None, loader))
     return _endless(run, inner)
 
 
@@ -201,7 +204,7 @@ def _take_next(run: Run, stream: Stream) -> Value:
     if _was_backpropagated(run, stream):  # micro-batches written out one after the other
         run.begin_micro_batch()
     if stream.count is None:
-        run.emit(Fetch(run.here(), stream.iterators))
+        run.emit(Fetch(run.here(), stream.iterators, is_under_no_grad=Mode.NO_GRAD in run.modes))
     stream.taken += 1
     return stream.item(stream.taken - 1, run.loop or LoopRun(run.statement))
 
@@ -284,11 +287,18 @@ def _inspection(run: Run, call: Invocation) -> Value:
     return Symbol(key, born=call.arguments[0].born)
 
 
-def _partial(run: Run, call: Invocation) -> Value | None:
+def _partial(run: Run, call: Invocation) -> Value:
     function, *arguments = call.arguments
-    if not isinstance(function, Function):
-        return None
-    return replace(function, preset=Invocation(function, arguments, call.keywords))
+    preset = Invocation(function, arguments, call.keywords)
+    return replace(function, preset=preset) if isinstance(function, Function) else Partial(preset)
+
+
+def _setattr(run: Run, call: Invocation) -> Value | None:
+    match call.arguments:
+        case [owner, Constant(value=str()) as name, value]:
+            storage.store(run, owner, name, value)
+            return NONE
+    return None
 
 
 def _super(run: Run, call: Invocation) -> Value | None:
@@ -318,6 +328,7 @@ _FUNCTIONS: dict[str, Callable[[Run, Invocation], Value | None]] = {
     "builtins.max": _extreme,
     "builtins.sum": _sum,
     "builtins.getattr": _getattr,
+    "builtins.setattr": _setattr,
     "builtins.hasattr": _inspection,
     "builtins.isinstance": _inspection,
     "builtins.callable": _inspection,

@@ -56,6 +56,10 @@ class _WindowSpellings(dict[nodes.Statement, dict[Quantity, str]]):
     """Those in reach of each backward, which are slow to find."""
 
 
+class _StepHooks(dict[tuple[Symbol, str], list[Function]]):
+    """By optimizer, and by the method that registered them."""
+
+
 def interpret(run: Run, call: Invocation) -> Value | None:
     name, receiver = call.name, call.receiver
     if name in ("backward", "manual_backward"):
@@ -73,7 +77,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         run.emit_unknown(May.CLEAR)
     if not receiver:
         return None
-    run.has_gradient_hooks |= name in _HOOKS
+    if name in _HOOKS:
+        return _register(run, receiver, call)
     if name == "zero_grad":
         return _clear(run, receiver, call)
     if name in _SCALER_METHODS and roles.is_scaler(run, receiver):
@@ -147,7 +152,9 @@ def update(
     if is_wrapper or not optimizer:
         run.emit_unknown(May.SCALE if optimizer else May.ANYTHING)
     if optimizer:
+        _run_hooks(run, symbol, "register_step_pre_hook")
         run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
+        _run_hooks(run, symbol, "register_step_post_hook")
     if is_wrapper or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR)
 
@@ -178,6 +185,20 @@ def _backward(run: Run, call: Invocation) -> Value:
     if loss and (weights not in (None, NONE) or "inputs" in call.keywords):
         loss = losses.tensor([loss], *losses.UNREADABLE.terms)
     return backward(run, loss, run.spelling(0 if is_function else -1))
+
+
+def _register(run: Run, owner: Symbol, call: Invocation) -> Value:
+    hook = call.argument(0, "hook")
+    if isinstance(hook, Function) and "_step_" in call.name:
+        run.state(_StepHooks).setdefault((owner, call.name), []).append(hook)
+    else:
+        run.has_gradient_hooks = True
+    return run.unknown()
+
+
+def _run_hooks(run: Run, optimizer: Symbol, kind: str) -> None:
+    for hook in run.state(_StepHooks).get((optimizer, kind), ()):
+        run.invoke(Invocation(hook, [optimizer, run.unknown(), run.unknown()], {}))
 
 
 def _numbers_in_reach(run: Run) -> dict[Quantity, str]:

@@ -6,11 +6,13 @@ or a call's name shows: clearing by hand, clipping helpers and weight averages.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Final
 
 from accumlint.program import idioms, names, nodes
+from accumlint.program.call_graph import CallGraph
+from accumlint.program.flow import Flow
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.relevance import statements_behind
 
@@ -49,9 +51,14 @@ _BY_NAME = {
     "next": Effect.ITERATE,
     "cycle": Effect.CYCLE,
     "detach": Effect.STEER,
+    "setattr": Effect.STORE,
 }
 _BY_ATTRIBUTE = {
     "grad": Effect.GRADIENT,
+    "register_step_pre_hook": Effect.STORE,
+    "register_step_post_hook": Effect.STORE,
+    "register_hook": Effect.STORE,
+    "register_post_accumulate_grad_hook": Effect.STORE,
     "grad_req": Effect.STEER | Effect.STORE,
     "no_sync": Effect.SYNC,
     "no_backward_sync": Effect.SYNC,
@@ -80,15 +87,15 @@ class Effects:
         self.functions = [s for s in self.statements if isinstance(s, Def)]
         bodies = {id(block): block for block, _ in modules.values()}
         self.foreign = {statement: None for block in bodies.values() for statement in walk(block)}
-        self._all = [*self.statements, *self.foreign]
+        self.foreign.update(dict.fromkeys(_lambdas_in(self.foreign)))
+        self._all = [*self.statements, *_lambdas_in(self.statements), *self.foreign]
         self.increments = [s for s in self._all if idioms.is_increment(s)]
         self.counters = {last_name(s.targets[0]) for s in self.increments}
         imports = [p for s in self._all if isinstance(s, nodes.Import) for p in s.bindings.items()]
-        self._imported = {name: path.rpartition(".")[2] for name, path in imports}
         self.packages = {path.partition(".")[0] for _, path in imports}
         self.uses = self._index_uses()
-        self._definitions = self._index_definitions()
-        self.callees = {s: list(self._callees(s)) for s in self._all}
+        self.graph = CallGraph(self._all, self.foreign)
+        self.callees = self.graph.callees
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
         calls = [e for s in self._all for e in s.expressions if isinstance(e, nodes.Call)]
         self.named_clips = set(filter(idioms.clips_by_name, calls))
@@ -104,6 +111,15 @@ class Effects:
         self._total = {s: total & ~Effect.OPEN_STEP for s, total in self._total.items()}
         self._propagate()
         self._after.clear()
+
+    @cached_property
+    def summing_forwards(self) -> list[Def]:
+        """The project's models and criteria that return a sum. An unread one may be among them."""
+        return [s for s in self._all if isinstance(s, Def) and idioms.sums_its_loss(s)]
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.statements)
 
     @cached_property
     def needed(self) -> set[Statement]:
@@ -160,37 +176,6 @@ class Effects:
                     uses[last_name(expression)].add("()")
         return dict(uses)
 
-    def _index_definitions(self) -> dict[tuple[bool, str], list[Def]]:
-        """Functions by whether they are methods, and by each name that may call them."""
-        index: dict[tuple[bool, str], list[Def]] = defaultdict(list)
-        callable_classes: dict[str, list[Def]] = defaultdict(list)
-        for function in (s for s in self._all if isinstance(s, Def)):
-            owner = function.parent
-            index[isinstance(owner, nodes.ClassDef), function.name].append(function)
-            if not isinstance(owner, nodes.ClassDef):
-                if function in self.foreign:  # also called as `module.function()`
-                    index[True, function.name].append(function)
-            elif function.name == "__init__":
-                index[False, owner.name].append(function)
-            elif function.name in ("__call__", "forward"):
-                callable_classes[owner.name].append(function)
-        for statement in self._all:
-            if isinstance(statement, nodes.Assign):
-                for function in callable_classes.get(last_name(statement.value), ()):
-                    target = statement.targets[0]
-                    index[isinstance(target, nodes.Attribute), last_name(target)].append(function)
-        return dict(index)
-
-    def _name_of(self, call: nodes.Call) -> tuple[bool, str]:
-        name = last_name(call)
-        is_method = isinstance(call.callee, nodes.Attribute)
-        return is_method, name if is_method else self._imported.get(name, name)
-
-    def _callees(self, statement: Statement) -> Iterator[Def]:
-        for call in statement.expressions:
-            if isinstance(call, nodes.Call) and not _is_library_method(call):
-                yield from self._definitions.get(self._name_of(call), ())
-
     def _direct(self, statement: Statement) -> int:
         if idioms.is_none_test_of_gradient(statement):
             return 0
@@ -201,7 +186,8 @@ class Effects:
         effect = 0
         for expression in statement.expressions:
             if isinstance(expression, nodes.Call):
-                effect |= self._of_call_site(expression)
+                for call in (expression, *self.graph.bound_methods(expression)):
+                    effect |= self._of_call_site(call)
             elif isinstance(expression, nodes.Attribute):
                 effect |= _BY_ATTRIBUTE.get(expression.name, 0)
         is_local = all(isinstance(target, nodes.Name) for target in statement.targets)
@@ -214,7 +200,7 @@ class Effects:
     def _of_call_site(self, call: nodes.Call) -> int:
         if role := self.role_of(call):
             return _BY_ROLE[role]
-        is_method, name = self._name_of(call)
+        is_method, name = self.graph.name_of(call)
         receiver = idioms.receiver_name(call)
         if call in self.average_updates:
             return Effect.SCHEDULE
@@ -227,7 +213,7 @@ class Effects:
             return _STEPS
         if name in _BY_NAME:
             return _BY_NAME[name]
-        if (is_method, name) in self._definitions:
+        if self.graph.defines(call):
             return 0
         if idioms.calls_a_loss_scaler(call):
             return Effect.BACKWARD | _STEPS
@@ -282,14 +268,12 @@ class Effects:
         return bool(governed & Effect.TRAINING)
 
 
+def _lambdas_in(statements: Iterable[Statement]) -> list[Statement]:
+    """The `return` that each lambda stands for."""
+    expressions = (e for statement in statements for e in statement.expressions)
+    return [e.function.body[0] for e in expressions if isinstance(e, nodes.Lambda)]
+
+
 def _makes_a_scheduler(statement: nodes.Assign) -> bool:
     is_wrapper = names.optimizer(last_name(statement.targets[0]))
     return names.scheduler_class(last_name(statement.value)) and not is_wrapper
-
-
-def _is_library_method(call: nodes.Call) -> bool:
-    """`model.train()` is not the file's own `train`, nor `optimizer.step()` its `step`."""
-    name, receiver = last_name(call), idioms.receiver_name(call)
-    if name in ("train", "eval"):
-        return names.model(receiver)
-    return name == "step" and (names.optimizer(receiver) or names.scheduler(receiver))

@@ -34,12 +34,19 @@ def is_none_test_of_gradient(statement: Statement) -> bool:
 
 
 def cleared_by_hand(statement: Statement) -> Expression | None:
-    """The parameter in `p.grad = None`, `p.grad.zero_()` or `p.grad.data.zero_()`."""
+    """The parameter in `p.grad = None`, also through `setattr`, or in `p.grad.zero_()`."""
     match statement:
         case nodes.Assign(destinations=[gradient], value=nodes.Literal(value=None)):
             return _parameter_of(gradient)
         case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
             return _parameter_of(gradient)
+        case nodes.Evaluate(
+            value=nodes.Call(
+                callee=nodes.Name(name="setattr"),
+                arguments=[parameter, nodes.Literal(value="grad"), nodes.Literal(value=None)],
+            )
+        ):
+            return parameter
     return None
 
 
@@ -109,3 +116,21 @@ def clips_by_name(call: nodes.Call) -> bool:
 def calls_a_loss_scaler(call: nodes.Call) -> bool:
     """Whether the call reads as timm's `loss_scaler(loss, optimizer, ...)`."""
     return names.scaler(last_name(call)) and len(call.arguments) >= 2
+
+
+def sees_the_update(statement: Statement) -> bool:
+    """Whether the statement names something that a step changes."""
+    tests = (names.model, names.optimizer, names.scheduler, names.scaler)
+    return any(test(name) for name in nodes.mentioned_names(statement) for test in tests)
+
+
+def sums_its_loss(method: Statement) -> bool:
+    """Whether it is a `forward` that asks for a summed loss, or returns a sum of everything."""
+    if not (isinstance(method, nodes.Def) and method.name in ("forward", "__call__")):
+        return False
+    inner = list(nodes.walk([method]))
+    asks = any(getattr(e, "value", None) == "sum" for s in inner for e in s.expressions)
+    results = (s.value for s in inner if isinstance(s, nodes.Return))
+    sums = (call for call in results if isinstance(call, nodes.Call) and call.last_name == "sum")
+    is_total = any(receiver_name(c) != "torch" and not (c.arguments or c.keywords) for c in sums)
+    return is_total or (asks and any("reduction" in s.code for s in inner if not s.blocks))

@@ -111,18 +111,16 @@ def _compound(node: cst.CSTNode, expression: ExpressionLowering) -> nodes.Statem
 
 def _function(node: cst.FunctionDef, expression: ExpressionLowering) -> nodes.Def:
     body = lower_block(node.body.body)
-    decorators = [
-        (get_full_name_for_node(item.decorator) or "").rpartition(".")[2]
-        for item in node.decorators
-    ]
+    decorations = [expression(item.decorator) for item in node.decorators]
     yields = any(
-        type(part.cst) is cst.Yield
+        isinstance(part, nodes.Yield)
         for statement in nodes.walk(body)
         for part in statement.expressions
         if statement.function is None  # not yet adopted, so no nested function holds it
     )
     parameters = expression.parameters(node.params)
-    return nodes.Def(node, node.name.value, parameters, decorators, body, yields)
+    decorators = [decoration.last_name for decoration in decorations]
+    return nodes.Def(node, node.name.value, parameters, decorators, body, yields, decorations)
 
 
 def _match(node: cst.Match, expression: ExpressionLowering) -> nodes.Statement:

@@ -204,4 +204,4 @@ class ExpressionLowering:
 
     def _yield(self, node: cst.Yield) -> nodes.Expression:
         value = node.value.item if isinstance(node.value, cst.From) else node.value
-        return nodes.Other(node, [self(value)] if value else [])
+        return nodes.Yield(node, [self(value)] if value else [])

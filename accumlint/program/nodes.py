@@ -150,6 +150,10 @@ class Other(Expression):
     parts: list[Expression]
 
 
+class Yield(Other):
+    pass
+
+
 @dataclass(eq=False, repr=False)
 class Statement(Node):
     """`expressions` lists every expression of the statement itself, at any depth."""
@@ -326,11 +330,14 @@ class Parameter:
 
 @dataclass(eq=False, repr=False)
 class Def(Statement):
+    """`decorators` has the last name of each of the `decorations`, outermost first."""
+
     name: str
     parameters: list[Parameter]
     decorators: list[str]
     body: list[Statement]
     is_generator: bool
+    decorations: list[Expression] = field(default_factory=list)
 
     @property
     def blocks(self) -> list[list[Statement]]:

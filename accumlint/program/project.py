@@ -140,6 +140,10 @@ def _mattering(statement: Statement) -> Iterator[nodes.Expression]:
         inside = {name for s in walk(statement.body) for name in nodes.mentioned_names(s)}
         if inside & {"backward", "zero_grad", "step"}:
             yield from statement.bases
+    if isinstance(statement, nodes.Def) and statement.decorations:
+        inside = {name for s in walk(statement.body) for name in nodes.mentioned_names(s)}
+        if inside & {"backward", "zero_grad", "step"}:
+            yield from (getattr(each, "callee", each) for each in statement.decorations)
     results = nodes.assigned_names(statement)
     for call in statement.expressions:
         if not isinstance(call, nodes.Call):

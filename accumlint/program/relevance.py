@@ -4,12 +4,10 @@ It goes by names alone, whatever their scope, and so errs on the side of too man
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from accumlint.program import idioms, nodes
+from accumlint.program import flow, nodes
 from accumlint.program.nodes import Def, Statement
-
-_MUTATORS = {"append", "extend", "add", "update", "clear", "pop", "insert", "setattr"}
 
 
 def statements_behind(
@@ -24,7 +22,8 @@ def statements_behind(
     callers: dict[Statement, list[Statement]] = defaultdict(list)
     exits: dict[Statement | None, list[Statement]] = defaultdict(list)
     for statement, functions in callees.items():
-        for name in _written_by(statement):
+        declared = statement.names if isinstance(statement, nodes.Outer) else ()
+        for name in (*map(flow.last_part, flow.mutated(statement)), *declared):
             writers[name].append(statement)
         for function in functions:
             callers[function].append(statement)
@@ -47,15 +46,6 @@ def statements_behind(
         if statement.function and _outlives_its_call(statement):
             pending += callers.pop(statement.function, ())
     return needed
-
-
-def _written_by(statement: Statement) -> Iterator[str]:
-    yield from nodes.assigned_names(statement)
-    yield from statement.names if isinstance(statement, nodes.Outer) else ()
-    if isinstance(statement, nodes.Evaluate) and isinstance(statement.value, nodes.Call):
-        method = nodes.last_name(statement.value)
-        if method in _MUTATORS or method.endswith("_"):
-            yield idioms.receiver_name(statement.value)
 
 
 def _outlives_its_call(statement: Statement) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -33,8 +33,8 @@ class Exploration:
     def explore(self) -> None:
         self._settle(self._turn_each_flag)
 
-    def rerun(self, effects: Effects, variants: list[Variant]) -> Exploration:
-        """The same entry point in an edited source, replayed with these variants' flags."""
+    def rerun(self, effects: Effects, settings: Sequence[Mapping[str, bool]]) -> Exploration:
+        """The same entry point in an edited source, replayed with each of these sets of flags."""
         index = self.effects.functions.index(self.entry) if self.entry else None
         entry = None if index is None else effects.functions[index]
         # Most edits keep the plan, which saves the replays that would find it again.
@@ -42,7 +42,7 @@ class Exploration:
         candidates = (s for s in (None, *effects.statements) if not s or isinstance(s, nodes.Loop))
         plan = Plan(dict(self._plan.sizes), {s for s in candidates if _description(s) in loops})
         again = Exploration(effects, entry, self.with_short_tails, _plan=plan)
-        again._settle(lambda: [again.under(variant.flags) for variant in variants])
+        again._settle(lambda: [again.under(flags) for flags in settings])
         return again
 
     def under(self, flags: Mapping[str, bool]) -> Variant | None:

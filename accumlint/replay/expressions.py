@@ -229,4 +229,5 @@ _EVALUATORS: dict[type[nodes.Expression], Callable[[Run, Any], Value]] = {
     nodes.Lambda: lambda run, expression: Function(expression.function, run.frame),
     nodes.Walrus: _walrus,
     nodes.Other: lambda run, expression: _opaque(run, expression.parts),
+    nodes.Yield: lambda run, expression: _opaque(run, expression.parts),
 }

@@ -20,6 +20,7 @@ from accumlint.symbolic.values import (
     Instance,
     Invocation,
     Mode,
+    Partial,
     Symbol,
     Value,
 )
@@ -51,6 +52,8 @@ class Interpreter(Run):
 
     def invoke(self, call: Invocation) -> Value:
         callee = call.callee
+        if isinstance(callee, Partial):
+            return self.invoke(callee.completed(call))
         if result := configured.interpret(self, call) or averages.interpret(self, call):
             return result
         if isinstance(callee, Class):
@@ -135,7 +138,10 @@ class Interpreter(Run):
             case nodes.Outer():
                 self.frame.outer_names.update(statement.names)
             case nodes.Def() if "setter" not in statement.decorators:
-                variables[statement.name] = Function(statement, self.frame)
+                function: Value = Function(statement, self.frame)
+                if not isinstance(statement.parent, nodes.ClassDef):
+                    function = functions.decorated(self, statement, function)
+                variables[statement.name] = function
             case nodes.ClassDef():
                 variables[statement.name] = self._class(statement)
 
@@ -149,6 +155,10 @@ class Interpreter(Run):
         for name, member in defined.members.items():
             if isinstance(member, Function) and member.definition.parent is statement:
                 defined.members[name] = Function(member.definition, outer, defined)
+        for method in (s for s in statement.body if isinstance(s, nodes.Def)):
+            if method.name in defined.members and method.decorations:
+                plain = defined.members[method.name]
+                defined.members[method.name] = functions.decorated(self, method, plain)
         return defined
 
     def _with(self, statement: nodes.With) -> None:

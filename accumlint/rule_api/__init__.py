@@ -1,6 +1,6 @@
 """What a rule may import from the engine, besides the events of `accumlint.events`."""
 
-from accumlint.edits import guards, hoisting, relocation, rewriting
+from accumlint.edits import guards, hoisting, pacing, relocation, rewriting
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import names, nodes
@@ -43,6 +43,7 @@ __all__ = [
     "names",
     "nodes",
     "pace_label",
+    "pacing",
     "quoted",
     "relocation",
     "rewriting",

@@ -53,7 +53,8 @@ class Fault:
     """A fault in one timeline, at `event`.
 
     Another replay refutes it if that runs `event` and `step` in the same way without the fault,
-    unless it `stands_alone`: a fault of a fresh run is not refuted by a resumed one.
+    unless it `stands_alone`: a fault of a fresh run is not refuted by a resumed one. Faults of
+    one rule with the same `cause`, such as a guard over two steps, are one finding.
     """
 
     severity: Severity
@@ -66,6 +67,7 @@ class Fault:
     evidence: Evidence | None = None
     repairs: Callable[[Workbench], Iterable[Repair]] | None = None
     stands_alone: bool = False
+    cause: Node | None = None
 
 
 def quoted(event: Event) -> str:

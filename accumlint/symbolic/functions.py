@@ -2,7 +2,7 @@
 
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
-from accumlint.symbolic import storage
+from accumlint.symbolic import reach, storage
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
@@ -17,11 +17,14 @@ from accumlint.symbolic.values import (
     Symbol,
     Value,
 )
+from accumlint.timeline.events import May
 
 _DEEPEST_CALL = 12
 _DECORATORS = {
     **dict.fromkeys(("no_grad", "inference_mode"), Mode.NO_GRAD),
-    **dict.fromkeys(("staticmethod", "classmethod", "property", "autocast", "main"), Mode.PLAIN),
+    **dict.fromkeys(
+        ("staticmethod", "classmethod", "property", "autocast", "main", "wraps"), Mode.PLAIN
+    ),
 }
 
 
@@ -41,10 +44,22 @@ def can_follow(run: Run, function: Function) -> bool:
     return effects & (Effect.STEP | Effect.OPEN_STEP) != Effect.STEP
 
 
+def decorated(run: Run, definition: nodes.Def, function: Value) -> Value:
+    """The function inside those of its decorators that bear on training."""
+    for decoration in reversed(definition.decorations):
+        if decoration in run.effects.graph.wrappers:
+            wrapper = run.invoke(Invocation(run.evaluate(decoration), [function], {}))
+            function = wrapper if isinstance(wrapper, Function) else function
+    return function
+
+
 def follow(run: Run, function: Function, call: Invocation) -> Value:
     is_idle = not run.effects.of_call(function.definition) and not _may_be_handed_work(call)
-    if is_idle and call.node and run.is_discarded:
+    # Within a loop even such a function may hand the model to code that cannot be read.
+    if is_idle and call.node and run.is_discarded and not run.passes:
         return NONE
+    if run.passes and _has_unread_decorator(run, function):
+        run.emit_unknown(May.CLEAR)
     return enter(run, function, _bind(run, function, call))
 
 
@@ -130,6 +145,20 @@ def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
         annotate(value, parameter.annotation)
         variables[parameter.name] = storage.labelled(run, parameter.name, value)
     return variables
+
+
+def _has_unread_decorator(run: Run, function: Function) -> bool:
+    """Whether a function that trains is wrapped by the project's own code, out of sight."""
+    definition = function.definition
+    if not (definition.decorations and run.effects.of_call(definition) & Effect.TRAINING):
+        return False
+    outer, run.frame = run.frame, function.frame
+    makers = [run.evaluate(getattr(each, "callee", each)) for each in definition.decorations]
+    run.frame = outer
+    return any(
+        isinstance(maker, Symbol) and maker.name not in _DECORATORS and not reach.is_library(maker)
+        for maker in makers
+    )
 
 
 def _may_be_handed_work(call: Invocation) -> bool:

@@ -41,10 +41,20 @@ def named(run: Run, name: str, value: Value) -> Value:
     if not (isinstance(value, Number) and value.quantity and value.quantity.is_literal):
         return value
     default = value.quantity.coefficient
-    if default == 0 or name in run.effects.counters:
+    if default == 0 or name in run.effects.counters or (default == 1 and _is_fallback(run, name)):
         return value
     origin = Origin(f"{name}={default:g}", default)
     return Number(None if default == 1 else default, Quantity.of(origin))
+
+
+def _is_fallback(run: Run, name: str) -> bool:
+    """Whether a test chooses the value, as in `n = args.n if accumulates else 1`."""
+    statement = run.statement if run.path else None
+    if not isinstance(statement, nodes.Assign) or name not in nodes.assigned_names(statement):
+        return False
+    arms = statement.parent.blocks if isinstance(statement.parent, nodes.If) else []
+    is_chosen = sum(any(name in nodes.assigned_names(s) for s in arm) for arm in arms) == 2
+    return is_chosen or isinstance(statement.value, nodes.Conditional)
 
 
 def calculate(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:

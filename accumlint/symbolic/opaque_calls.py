@@ -3,11 +3,9 @@
 from dataclasses import replace
 
 from accumlint.program import names
-from accumlint.program.effects import Effect
-from accumlint.symbolic import losses, roles
+from accumlint.symbolic import losses, reach, roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
-    Function,
     Instance,
     Invocation,
     Mode,
@@ -16,19 +14,14 @@ from accumlint.symbolic.values import (
     Value,
     symbols_in,
 )
-from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, May, Reduction, Term
-
-_INERT_PACKAGES = (
-    *("builtins.", "torch.", "math.", "numpy.", "os.", "time.", "logging.", "tqdm.", "gc."),
-    *("contextlib.", "sys.", "mxnet."),
-)
+from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, Reduction, Term
 
 
 def call(run: Run, invocation: Invocation) -> Symbol:
     _note_totals(run, invocation)
     if not run.passes:
         return result_of(run, invocation)
-    run.emit_unknown(_risk(run, invocation))
+    run.emit_unknown(reach.risk(run, invocation))
     receiver = invocation.receiver
     draws = invocation.name == "sample" and receiver is not None and receiver.is_named(names.tasks)
     if draws or names.fetch(invocation.name):
@@ -57,72 +50,10 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
 def _note_totals(run: Run, invocation: Invocation) -> None:
     """A total of losses that is handed on may be backpropagated there."""
     totals: list[Value] = [s for s in symbols_in(invocation.inputs) if s.graph and s.graph.totals]
-    if not totals or invocation.path.startswith(_INERT_PACKAGES):
+    if not totals or reach.is_library(invocation.callee):
         return
-    if not (any(map(names.harmless, _names_in(invocation))) or names.reporting(invocation.name)):
+    if not (reach.sounds_harmless(invocation) or names.reporting(invocation.name)):
         run.emit(Derivative(run.here(), losses.merged(totals, ())))
-
-
-def _names_in(invocation: Invocation) -> list[str]:
-    owner = invocation.receiver or invocation.callee
-    return [invocation.name, *(owner.names if isinstance(owner, Symbol) else ())]
-
-
-def _risk(run: Run, invocation: Invocation) -> May:
-    for function in (invocation.callee, *invocation.inputs):
-        effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
-        if effects & (Effect.TRAINING | Effect.GRADIENT):
-            return May.ANYTHING
-    name, receiver = invocation.name, invocation.receiver
-    if invocation.path.startswith("torch.") or (name == "grad" and not receiver):
-        return May(0)
-    if names.gradient(name):
-        if names.clearing(name):
-            return May.ANYTHING
-        if names.penalty(name):
-            return May(0)
-        if names.measuring(name):
-            return May.GLANCE | May.MEASURE
-        return May.READ | May.SCALE | (May(0) if names.handling(name) else May.CLEAR)
-    spelled = _names_in(invocation)
-    if invocation.path.startswith(_INERT_PACKAGES) or any(map(names.harmless, spelled)):
-        return May(0)
-    if run.is_discarded and any(map(names.callback, spelled)):
-        return May.ANYTHING
-    given = list(symbols_in(invocation.inputs))
-    if receiver and not _is_model_call(run, invocation):
-        given.append(receiver)
-    if any(_holds_optimizer(run, symbol, in_fields=run.is_discarded) for symbol in given):
-        return May.ANYTHING
-    if not run.is_discarded:
-        return May(0)
-    if any(roles.is_model(run, s) or roles.parameters_in([s]) for s in given):
-        return May.READ | May.SCALE | May.CLEAR
-    # An object such as an adversarial attack keeps the model that it works on out of sight.
-    return May.GLANCE
-
-
-def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:
-    if roles.optimizer_of(run, symbol):
-        return True
-    if roles.scheduler_of(run, symbol):
-        return False
-    if isinstance(symbol, Instance):
-        return in_fields or any(roles.optimizers_in(run, list(symbol.attributes.values())))
-    maker = symbol.made_by
-    if maker is None or (names.harmless(maker.name) and not maker.name[:1].isupper()):
-        return False
-    return any(roles.optimizers_in(run, maker.inputs))
-
-
-def _is_model_call(run: Run, invocation: Invocation) -> bool:
-    """Whether the callee is itself a model or a criterion, as in `self.net(x)`."""
-    callee = invocation.callee
-    if not isinstance(callee, Symbol) or callee.path:
-        return False
-    if isinstance(callee.parent, Instance) and names.method(callee.name):
-        return False  # inherited, as in `self.compute_loss(batch)`
-    return roles.is_model(run, callee) or callee.is_named(names.loss_function)
 
 
 def _graph(run: Run, invocation: Invocation) -> Loss | None:
@@ -145,14 +76,15 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     if not (running or models or is_criterion or has_graph):
         return None
 
-    is_inherited = isinstance(receiver, Instance) and not _is_model_call(run, invocation)
+    is_inherited = isinstance(receiver, Instance) and not reach.is_model_call(run, invocation)
     is_plain = (
         (running or is_criterion) and not is_inherited and not any(map(losses.is_loss, given))
     )
     # A Hugging Face model that is given the window's token count divides by that.
     is_plain = is_plain and "num_items_in_batch" not in invocation.keywords
+    is_mean = is_plain and not _may_be_summing(run, invocation)
     graph = losses.merged(
-        invocation.inputs, [Term(Reduction.OUTPUT if is_plain else Reduction.HIDDEN)]
+        invocation.inputs, [Term(Reduction.OUTPUT if is_mean else Reduction.HIDDEN)]
     )
     settings = {
         value.key
@@ -178,6 +110,14 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         sources=frozenset([object()]),
         is_finished=is_criterion,
     )
+
+
+def _may_be_summing(run: Run, invocation: Invocation) -> bool:
+    for method in run.effects.summing_forwards:
+        required = sum(not (p.default or p.star) for p in method.parameters) - 1
+        if required <= len(invocation.inputs) < len(method.parameters):
+            return True
+    return False
 
 
 def _forward(run: Run, model: Symbol, *, is_called: bool) -> Forward:

@@ -196,7 +196,8 @@ def _streams(dataset: Value | None) -> bool:
 def _loader_made_by(maker: Invocation) -> Loader:
     size = maker.argument(1, "batch_size") if maker.name.endswith("DataLoader") else None
     quantity = quantity_of(size) if size else None
-    return Loader(_is_unshuffled(maker), _is_memoryless(maker), quantity)
+    is_certain = maker.name.endswith("DataLoader")
+    return Loader(_is_unshuffled(maker), _is_memoryless(maker), quantity, is_certain)
 
 
 def _is_unshuffled(maker: Invocation) -> bool:

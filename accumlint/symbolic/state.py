@@ -23,6 +23,8 @@ LARGEST_REAL_WINDOW = 6
 WINDOWS_PER_EPOCH = 3  # two whole windows remain when a guard is off by one
 # The flag that replays every window with a length of 1, for code that branches on `n > 1`.
 NO_ACCUMULATION = "<no accumulation>"
+# The same for a window whose length is a literal too, with which fixes are proved.
+EVERY_WINDOW_SINGLE = "<every window single>"
 # The flag that leaves a short window at the end of each epoch, for code that flushes it.
 SHORT_TAIL = "<short tail>"
 
@@ -183,7 +185,7 @@ class Run(ABC):
         if window is None or window not in self.plan.sizes:
             return None
         single = self.flags.get(NO_ACCUMULATION) and not window.is_literal
-        return 1 if single else self.plan.sizes[window]
+        return 1 if single or self.flags.get(EVERY_WINDOW_SINGLE) else self.plan.sizes[window]
 
     def begin_pass(self, loop: LoopRun, index: int) -> None:
         self._serial += 1

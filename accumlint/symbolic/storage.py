@@ -52,6 +52,8 @@ def attribute(run: Run, owner: Value, name: str) -> Value:
     if isinstance(owner, Class):
         member = owner.find(name)
         return _bound(run, member, owner) if member else Symbol(f"{owner.key}.{name}", name=name)
+    if isinstance(owner, Function) and name in owner.attributes:
+        return owner.attributes[name]
     if not isinstance(owner, Symbol):
         return Method(owner, name)
     if name in owner.attributes:
@@ -105,9 +107,9 @@ def assign(run: Run, target: nodes.Expression, value: Value) -> None:
         case nodes.Starred():
             assign(run, target.value, run.unknown())
         case nodes.Attribute():
-            _store(run, run.evaluate(target.owner), Constant(target.name), value)
+            store(run, run.evaluate(target.owner), Constant(target.name), value)
         case nodes.Subscript():
-            _store(run, run.evaluate(target.owner), run.evaluate(target.index), value)
+            store(run, run.evaluate(target.owner), run.evaluate(target.index), value)
 
 
 def labelled(run: Run, name: str, value: Value) -> Value:
@@ -119,7 +121,7 @@ def labelled(run: Run, name: str, value: Value) -> Value:
     return named(run, name, value)
 
 
-def _store(run: Run, owner: Value, index: Value, value: Value) -> None:
+def store(run: Run, owner: Value, index: Value, value: Value) -> None:
     name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
     if name:
         value = labelled(run, name, value)
@@ -127,6 +129,8 @@ def _store(run: Run, owner: Value, index: Value, value: Value) -> None:
         roles.note_change(run, owner)
         run.note_store(owner, name, value)
         owner.attributes[name or f"[{index.key}]"] = value
+    elif isinstance(owner, Function) and name:
+        owner.attributes[name] = value
     elif isinstance(owner, Class) and name:
         owner.members[name] = value
     elif isinstance(owner, DictValue):

@@ -189,10 +189,27 @@ class Function(Value):
     owner: Class | None = None
     receiver: Value | None = None
     preset: Invocation | None = None  # the arguments of `functools.partial`
+    attributes: dict[str, Value] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         return self.definition.name
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Value):
+    """A `functools.partial` of something other than a function in sight."""
+
+    preset: Invocation
+
+    @property
+    def key(self) -> str:
+        return self.preset.callee.key
+
+    def completed(self, call: Invocation) -> Invocation:
+        preset = self.preset
+        arguments, keywords = preset.arguments + call.arguments, preset.keywords | call.keywords
+        return replace(call, callee=preset.callee, arguments=arguments, keywords=keywords)
 
 
 @dataclass(frozen=True, eq=False)

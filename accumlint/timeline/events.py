@@ -84,6 +84,7 @@ class Fetch(Event):
 
     iterators: tuple[NewIterator, ...] = ()
     is_last: bool = False
+    is_under_no_grad: bool = False
 
 
 @dataclass(eq=False)
@@ -96,6 +97,7 @@ class CachedLoader(Event):
     """`itertools.cycle` of a loader, which `operand` spells, or of an iterator over one."""
 
     operand: Expression | None = None
+    loader: Loader | None = None
 
 
 @dataclass(eq=False)

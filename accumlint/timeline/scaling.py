@@ -80,7 +80,9 @@ def _may_be_divided(backward: Backward, update: Update) -> bool:
     length, loss = update.quantity or Quantity(), backward.loss
     share = 1 / (length.default or update.length)
     for term in loss.terms:
-        divisors = (origin.key for origin, power in term.factor.powers if power < 0)
+        # In `loss * rows / batch_size`, the two may happen to be equal in this replay.
+        shares = [s.factor for s in term.scalings if s.factor != Quantity() / length]
+        divisors = (o.key for f in (term.factor, *shares) for o, power in f.powers if power < 0)
         has_divisor = term.reduction in MEANS and any("math.pi" not in key for key in divisors)
         is_share = term.factor not in _UNITS and term.factor.default == share
         if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or has_divisor or is_share:

@@ -26,6 +26,10 @@ class Parameters:
     def overlaps(self, other: Parameters) -> bool:
         return self.holds_any(other) or other.holds_any(self)
 
+    def holds_all(self, other: Parameters) -> bool:
+        each = (Parameters(frozenset([key])) for key in other.modules)
+        return bool(other) and all(map(self.holds_any, each))
+
     def holds_any(self, other: Parameters) -> bool:
         """Whether one of the other's modules is, or is part of, one of these."""
         prefixes = tuple(key + joint for key in self.members for joint in ".[")
@@ -66,8 +70,12 @@ class Scheduler:
 
 @dataclass(frozen=True, eq=False)
 class Loader:
-    """A new iterator over one that `is_memoryless` gives what the last one would have given."""
+    """A new iterator over one that `is_memoryless` gives what the last one would have given.
+
+    One that `is_certain` was seen to be made as a `DataLoader`, and so can be gone through again.
+    """
 
     is_unshuffled: bool = False
     is_memoryless: bool = False
     batch_size: Quantity | None = None
+    is_certain: bool = False

@@ -72,9 +72,9 @@ class Training:
             )
             is_apart = is_rival or _are_disjoint(target.parameters, optimizer.parameters)
             return Certainty.NO if is_apart else Certainty.MAYBE
-        if target.holds_any(optimizer.parameters) or self._is_the_one_model(target, optimizer):
+        if target.holds_all(optimizer.parameters) or self._is_the_one_model(target, optimizer):
             return Certainty.YES
-        if optimizer.parameters.holds_any(target):
+        if optimizer.parameters.overlaps(target):
             return Certainty.MAYBE  # a part, which is cleared to freeze it
         is_anothers = any(target.overlaps(other.parameters) for other in self.optimizers)
         return Certainty.NO if is_anothers and optimizer.parameters else Certainty.MAYBE
@@ -87,13 +87,17 @@ class Training:
                 break
             if isinstance(event, Backward) and self.reaches(event, optimizer):
                 given.append(event)
+                if event.overwrites:
+                    break
         return given[::-1]
 
     def serves(self, event: Event, optimizer: Optimizer) -> bool:
         """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
         match event:
             case Clear():
-                return self.clears(event, optimizer) is Certainty.YES
+                target = event.target
+                is_part = isinstance(target, Parameters) and target.holds_any(optimizer.parameters)
+                return is_part or self.clears(event, optimizer) is Certainty.YES
             case Clip(target=Parameters() as parameters):
                 return not _are_disjoint(parameters, optimizer.parameters)
             case Clip(target=owner) | Unscale(optimizer=owner):
@@ -146,7 +150,7 @@ class Training:
         if len(self.optimizers) > 1 or optimizer.parameters or optimizer.algorithm:
             return False
         models = {key for backward in self._backwards for key in backward.loss.models.modules}
-        return bool(models) and all(module.holds_any(Parameters(frozenset([m]))) for m in models)
+        return module.holds_all(Parameters(frozenset(models)))
 
     def _find_takers(self) -> dict[Backward, set[Optimizer]]:
         """The optimizers that step right after each backward, within its micro-batch."""

@@ -7,16 +7,20 @@ from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import Key
+from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
 from accumlint.rule_api.faults import Repair
+from accumlint.symbolic.state import EVERY_WINDOW_SINGLE, NO_ACCUMULATION
 from accumlint.text.source import Source
 from accumlint.timeline.events import (
     AverageUpdate,
     Backward,
+    Clear,
     Clip,
     Event,
     Fetch,
+    MissedStep,
     ScalerUpdate,
     SchedulerStep,
     Step,
@@ -27,11 +31,12 @@ from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
 
 _ONCE_PER_UPDATE = (Clip, Unscale, ScalerUpdate, SchedulerStep, AverageUpdate)
+_ABOUT_A_WINDOW = (Backward, Clear, Step, MissedStep, *_ONCE_PER_UPDATE)
 _COMMENT = re.compile(r"#[^\r\n]*")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepInput:
     """What one step is given. Backwards are known by their number within the timeline."""
 
     lost: frozenset[int]
@@ -40,7 +45,7 @@ class Outcome:
     effective_clips: int
     clips_before_unscaling: int
 
-    def is_no_worse_than(self, before: "Outcome", recounted: tuple[type[Event], ...]) -> bool:
+    def is_no_worse_than(self, before: "StepInput", recounted: tuple[type[Event], ...]) -> bool:
         changed = (self.calls - before.calls) + (before.calls - self.calls)
         least_clips = (
             min(before.effective_clips, 1) if Clip in recounted else before.effective_clips
@@ -54,10 +59,9 @@ class Outcome:
         )
 
 
-def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
+def is_mended(change: Change, key: Key, repair: Repair) -> bool:
     """The fault is gone, no other has come, and no update of any replay is the worse for it."""
-    if loses_a_comment(before.program.source, after.program.source):
-        return False
+    before, after = change.before, change.after
     kept = {statement.cst for statement in after.effects.statements}
     edited = {s for s in before.effects.statements if s.cst not in kept and not s.blocks}
     for exploration in before.explorations:
@@ -67,7 +71,7 @@ def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
         # The replay with the fault comes first and alone, as most bad fixes already fail there.
         variants = _distinct(sorted(variants, key=lambda v: key not in before.judge.faults_in(v)))
         for some in filter(None, (variants[:1], variants[1:])):
-            again = exploration.rerun(after.effects, some)
+            again = exploration.rerun(after.effects, [variant.flags for variant in some])
             for variant in some:
                 twin = again.under(variant.flags)
                 if not (twin and _trains_as_promised(variant.timeline, twin.timeline, repair)):
@@ -77,7 +81,44 @@ def holds(before: Analysis, after: Analysis, key: Key, repair: Repair) -> bool:
                 )
                 if _excess_faults(after, again, twin, allowed) - set(repair.leads_to):
                     return False
+                change.replays.append((variant.timeline, twin.timeline))
     return True
+
+
+def obstacles_without_accumulation(change: Change, key: Key) -> Iterator[Obstacle]:
+    """Where the loop is right with windows of one micro-batch, it must train just as before."""
+    before = change.before
+    pairs = ((found, variant) for found in before.explorations for variant in found.variants)
+    exploration, variant = next(pair for pair in pairs if key in before.judge.faults_in(pair[1]))
+    if not variant.timeline.sizes or not isinstance(before.faults[key].event, _ABOUT_A_WINDOW):
+        return
+    single = [{**variant.flags, NO_ACCUMULATION: True, EVERY_WINDOW_SINGLE: True}]
+    old = exploration.rerun(before.effects, single).under(single[0])
+    if not old or not _steps_on_each_batch(old.timeline):
+        return
+    if any(node is key[1] or code == key[0] for code, node in before.judge.faults_in(old)):
+        return
+    new = exploration.rerun(change.after.effects, single).under(single[0])
+    if not new or _updates(old.timeline) != _updates(new.timeline):
+        yield Obstacle("that would change training even without accumulation")
+
+
+def _steps_on_each_batch(timeline: Timeline) -> bool:
+    windows = training_in(timeline).windows
+    trained = {backward.at.micro_batch for backward in only(Backward, timeline.events)}
+    return {w.step.at.micro_batch for w in windows} == trained and all(
+        len(window.micro_batches) == 1 for window in windows
+    )
+
+
+def _updates(timeline: Timeline) -> list[object]:
+    """For each step: its gradients, whether they are clipped, and how far the schedule is."""
+    updates: list[object] = []
+    for window, outcome in zip(training_in(timeline).windows, _outcomes(timeline), strict=True):
+        earlier = timeline.events[: timeline.events.index(window.step)]
+        counts = [len(only(kind, earlier)) for kind in (Backward, SchedulerStep)]
+        updates.append((outcome.lost, outcome.foreign, bool(outcome.effective_clips), counts))
+    return updates
 
 
 def _distinct(variants: list[Variant]) -> list[Variant]:
@@ -124,7 +165,7 @@ def _skeleton(timeline: Timeline) -> list[type[Event]]:
     return [type(event) for event in timeline.events if isinstance(event, Fetch | Backward | Step)]
 
 
-def _outcomes(timeline: Timeline) -> Iterator[Outcome]:
+def _outcomes(timeline: Timeline) -> Iterator[StepInput]:
     training = training_in(timeline)
     number = {backward: index for index, backward in enumerate(only(Backward, timeline.events))}
     helpers = [event for event in timeline.events if isinstance(event, _ONCE_PER_UPDATE)]
@@ -135,7 +176,7 @@ def _outcomes(timeline: Timeline) -> Iterator[Outcome]:
         calls = {(type(e), e.at.site) for e in helpers if e.at.micro_batch in stretch}
         ready = events[events.index(window.backwards[-1]) :] if window.backwards else ()
         unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
-        yield Outcome(
+        yield StepInput(
             lost=own - applied,
             foreign=applied - own,
             calls=Counter(kind for kind, _ in calls),

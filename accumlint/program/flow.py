@@ -1,12 +1,17 @@
-"""Where the file's values come from: variables, their definitions, and the calls between."""
+"""Reads and writes: where the file's values come from, and who uses them.
 
+A variable is known by its text, such as `loss`, `self.step` or `stats['norm']`.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from accumlint.program import nodes
-from accumlint.program.effects import Effects
 from accumlint.program.nodes import Call, Def, Expression, Statement
+
+_MUTATORS = {"append", "extend", "add", "update", "clear", "pop", "insert", "setattr"}
 
 
 class Use(NamedTuple):
@@ -17,10 +22,11 @@ class Use(NamedTuple):
 class Flow:
     """Only a plain assignment to a local name hides earlier ones. Any other may reach any use."""
 
-    def __init__(self, effects: Effects) -> None:
-        self.statements = effects.statements
+    def __init__(self, statements: list[Statement]) -> None:
+        self.statements = statements
+        self.order = {statement: index for index, statement in enumerate(statements)}
         self._functions: dict[tuple[bool, str], list[Def]] = defaultdict(list)
-        for function in effects.functions:
+        for function in (s for s in statements if isinstance(s, Def)):
             is_method = isinstance(function.parent, nodes.ClassDef)
             self._functions[is_method, function.name].append(function)
         self._writers: dict[str, list[Statement]] = defaultdict(list)
@@ -96,6 +102,44 @@ class Flow:
             for expression in statement.expressions
             if variable(expression) == key and expression not in statement.targets
         ]
+
+    def writers(self, key: str, beside: Statement) -> list[Statement]:
+        """Where the variable that a statement names is set."""
+        found = self._writers.get(key, [])
+        if not key.isidentifier():
+            return found
+        return [s for s in found if _home(s, key) is self.scope_of(key, beside)]
+
+    def scope_of(self, name: str, beside: Statement) -> Def | None:
+        """The function whose variable a statement means by a name, or None for a global."""
+        scope = _home(beside, name)
+        while scope and not (
+            any(parameter.name == name for parameter in scope.parameters)
+            or any(_home(s, name) is scope for s in self._writers.get(name, ()))
+        ):
+            scope = scope.function
+        return scope
+
+    def is_bound(self, name: str, use: Statement) -> bool:
+        """Whether a parameter, a definition or an earlier assignment gives the name a value."""
+        scope = self.scope_of(name, use)
+        if scope and any(parameter.name == name for parameter in scope.parameters):
+            return True
+        writers = self.writers(name, use)
+        if writers:
+            is_outer = scope is not use.function
+            return is_outer or any(self.order[writer] < self.order[use] for writer in writers)
+        return any(
+            name in getattr(s, "bindings", ()) or name == getattr(s, "name", None)
+            for s in self.statements
+        )
+
+    def between(self, first: Statement, second: Statement) -> list[Statement]:
+        """The statements that stand between two others in the text."""
+        if first not in self.order or second not in self.order:
+            return []
+        start, end = sorted((self.order[first], self.order[second]))
+        return self.statements[start + 1 : end]
 
     def _namesakes(self, call: Call) -> list[Def]:
         is_method = isinstance(call.callee, nodes.Attribute)
@@ -185,6 +229,21 @@ def changed(statement: Statement) -> set[str]:
         case nodes.Evaluate(value=Call(callee=nodes.Attribute(owner=owner))):
             return set(stored_in(owner)) - {"", "self"}
     return written(statement)
+
+
+def mutated(statement: Statement) -> set[str]:
+    """What is `written`, and the container or tensor that the statement changes in place."""
+    method = nodes.last_name(statement.value) if isinstance(statement, nodes.Evaluate) else ""
+    return changed(statement) if method in _MUTATORS or method.endswith("_") else written(statement)
+
+
+def last_part(key: str) -> str:
+    """`step` for `step`, `self.step` and `state['step']`."""
+    return key if key.isidentifier() else "".join(re.findall(r"[^\W\d]\w*", key)[-1:])
+
+
+def yields(statement: Statement) -> bool:
+    return any(isinstance(expression, nodes.Yield) for expression in statement.expressions)
 
 
 def addend(statement: Statement) -> Expression | None:

@@ -1,0 +1,87 @@
+"""A clear that a fix places must not take `.grad` from code that reads it later."""
+
+from collections.abc import Generator, Iterator
+
+from accumlint.checker.analysis import Analysis
+from accumlint.checker.proofs.change import Change, Obstacle
+from accumlint.program import flow, nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.nodes import Statement
+from accumlint.timeline.events import May, Unknown, only
+
+# The statements that run, and then whether control may go on past them without a backward.
+_Scan = Generator[Statement, None, bool]
+
+
+def obstacles(change: Change) -> Iterator[Obstacle]:
+    before, after = change.before.effects, change.after.effects
+    taken = [s for s in (*change.moved, *change.removed) if _is_clear(before, s)]
+    without_gradients = {s for clear in taken for s in _until_backward(before, clear)}
+    readers = _handed_the_gradients(change.before)
+    for clear in (s for s in change.placed if _is_clear(after, s)):
+        for statement in _until_backward(after, clear):
+            old = change.origins.get(statement, statement)
+            reads = old in readers or after.own(statement) & Effect.GRADIENT
+            if reads and old not in without_gradients:
+                yield Obstacle(f"{change.line(statement)} reads the gradients after the step")
+
+
+def are_read_after(analysis: Analysis, step: Statement) -> bool:
+    readers, effects = _handed_the_gradients(analysis), analysis.effects
+    later = _until_backward(effects, step)
+    return any(s in readers or effects.own(s) & Effect.GRADIENT for s in later)
+
+
+def _handed_the_gradients(analysis: Analysis) -> set[Statement]:
+    unread = (event for timeline in analysis.timelines for event in only(Unknown, timeline.events))
+    return {event.at.statement for event in unread if event.may & (May.READ | May.MEASURE)}
+
+
+def _is_clear(effects: Effects, statement: Statement) -> bool:
+    return not statement.blocks and bool(effects.of([statement]) & Effect.CLEAR)
+
+
+def _until_backward(effects: Effects, start: Statement) -> Iterator[Statement]:
+    """All that may run after a statement before the next backward, in callers and helpers too."""
+    entered: set[Statement] = set()
+    pending, left = [start], {start}
+
+    def scan(block: list[Statement]) -> _Scan:
+        for statement in block:
+            if isinstance(statement, nodes.Def | nodes.ClassDef):
+                continue
+            if effects.own(statement) & Effect.BACKWARD:
+                return False
+            yield statement
+            if flow.yields(statement) and statement.function:
+                for consumer in effects.graph.callers(statement.function):
+                    yield from resume(consumer)
+            bodies = [f.body for f in effects.callees[statement] if f not in entered]
+            entered.update(effects.callees[statement])
+            for inner in (*bodies, *statement.blocks):
+                yield from scan(inner)
+            is_optional = isinstance(statement, nodes.If) and not all(
+                effects.of(arm) & Effect.BACKWARD for arm in statement.blocks
+            )
+            if effects.of([statement]) & Effect.BACKWARD and not is_optional:
+                return False
+        return True
+
+    def resume(caller: Statement) -> Iterator[Statement]:
+        if caller not in left:
+            left.add(caller)
+            pending.append(caller)
+            for block in caller.blocks:
+                yield from scan(block)
+
+    for statement in pending:  # grows on the way out of blocks and functions
+        if not (yield from scan(statement.following())) or not (parent := statement.parent):
+            continue
+        if isinstance(parent, nodes.Def):
+            for caller in effects.graph.callers(parent):
+                yield from resume(caller)
+            continue
+        if isinstance(parent, nodes.Loop | nodes.Try):
+            for block in parent.blocks[isinstance(parent, nodes.Try) :]:
+                yield from scan(block)
+        pending.append(parent)

@@ -1,0 +1,155 @@
+"""When a guard comes to open on other micro-batches, so does everything else under it."""
+
+from collections.abc import Iterator
+
+from accumlint.checker.proofs.change import Change, Obstacle
+from accumlint.edits.guards import counter_of
+from accumlint.program import flow, idioms, names, nodes
+from accumlint.program.flow import Flow, Use
+from accumlint.program.nodes import Statement
+from accumlint.timeline.event_context import Guard
+from accumlint.timeline.events import Step, only
+from accumlint.timeline.timeline import Timeline
+
+
+def obstacles(change: Change) -> Iterator[Obstacle]:
+    for before, after in change.replays:
+        old, new = _stepping(before), _stepping(after)
+        if set(old) <= set(new):
+            continue
+        guards = {g.test: g for step in only(Step, before.events) for g in step.at.guards}
+        for guard in guards.values():
+            holders = {guard.path[-1], *change.rewritten}
+            governed = {s for holder in holders for s in _governed_by(holder, change)}
+            yield from _stalled_tests(change, guard, governed)
+            if not new or new[0] > old[0]:
+                yield from _early_readers(change, guard, governed)
+
+
+def _stepping(timeline: Timeline) -> list[int]:
+    return [step.at.micro_batch for step in only(Step, timeline.events)]
+
+
+def _governed_by(holder: Statement, change: Change) -> list[Statement]:
+    if not isinstance(holder, nodes.If):
+        return []
+    exits = isinstance(holder.then[-1], nodes.JUMPS) and not any(
+        holder in step.at.path for step in change.old_events(Step)
+    )
+    block = [*holder.then, *holder.otherwise, *(holder.following() if exits else ())]
+    return change.before.effects.flow.within(block)
+
+
+def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> Iterator[Obstacle]:
+    """Under `(i + 1) % 4 == 0`, the test `i % 100 == 0` would never again be true."""
+    values = change.before.effects.flow
+    counters = _Counters(values, guard, governed)
+    for statement in (s for s in values.statements if s in governed and s in change.kept):
+        remaining = {expression.code for expression in change.kept[statement].expressions}
+        for expression in (e for e in statement.expressions if e.code in remaining):
+            parts = (Use(statement, part) for part in flow.children(expression))
+            if _is_exact_test(expression) and any(map(counters.counts, parts)):
+                yield Obstacle(f"the test on {change.line(statement)} would no longer be met")
+            elif _may_test(change, statement, expression) and any(map(counters.counts, parts)):
+                reason = f"the call on {change.line(statement)} may test the counter too"
+                yield Obstacle(reason, is_fatal=False)
+
+
+def _is_exact_test(expression: nodes.Expression) -> bool:
+    if not isinstance(expression, nodes.Binary):
+        return False
+    if expression.operator == "%":
+        return not isinstance(getattr(expression.left, "value", None), str)
+    is_remainder = getattr(expression.left, "operator", "") == "%"
+    return expression.operator in ("==", "!=", "in") and not is_remainder
+
+
+def _may_test(change: Change, statement: Statement, call: nodes.Expression) -> bool:
+    """Whether it is a call, made for its effect, that was not read and does more than report."""
+    if not isinstance(call, nodes.Call):
+        return False
+    is_whole = statement.blocks or getattr(statement, "value", None) is call
+    spelled = nodes.dotted_name(call.callee).split(".")
+    reports = any(map(names.harmless, spelled)) or names.reporting(call.last_name)
+    is_read = change.before.effects.flow.helper_of(call)
+    return bool(is_whole) and not (reports or is_read or isinstance(statement, nodes.Assign))
+
+
+class _Counters:
+    """The numbers that advance on every micro-batch."""
+
+    def __init__(self, values: Flow, guard: Guard, governed: set[Statement]) -> None:
+        self._values, self._governed = values, governed
+        self._own, self._loop = flow.variable(counter_of(guard)), guard.period.loop.statement
+        self._pass = set(values.within([self._loop])) if self._loop else set(values.statements)
+
+    def counts(self, use: Use, seen: frozenset[Use] = frozenset()) -> bool:
+        statement, expression = use
+        key = flow.variable(expression)
+        if use in seen:
+            return False
+        if type(expression) is nodes.Binary and expression.operator in "+-*":
+            sides = (Use(statement, side) for side in flow.children(expression))
+            return any(self.counts(side, seen | {use}) for side in sides)
+        if not key or key == self._own:
+            return bool(key)
+        for found in self._values.definitions(use):
+            if found.statement is self._loop:
+                if key == _index_of(found.statement):
+                    return True
+            elif idioms.is_increment(found.statement):
+                if found.statement in self._pass - self._governed and _adds_a_count(
+                    found.statement
+                ):
+                    return True
+            elif self.counts(found, seen | {use}):
+                return True
+        return False
+
+
+def _index_of(loop: Statement) -> str:
+    numbered = nodes.mentioned_names(loop) & {"enumerate", "range", "trange", "count"}
+    return next(iter(flow.stored_in(loop.targets[0])), "") if numbered and loop.targets else ""
+
+
+def _adds_a_count(increment: Statement) -> bool:
+    return not any(map(names.loss, nodes.mentioned_names(increment)))
+
+
+def _early_readers(change: Change, guard: Guard, governed: set[Statement]) -> Iterator[Obstacle]:
+    """The guard opened on the first pass, and the rest of the loop may rely on what it left."""
+    values, loop = change.before.effects.flow, guard.period.loop.statement
+    outside = (set(values.within([loop])) if loop else set(values.statements)) - governed
+    for writer in (s for s in values.statements if s in governed):
+        for key in sorted(flow.mutated(writer) - {""}):
+            others = [s for s in values.writers(key, writer) if s not in governed]
+            if outside.intersection(others):
+                continue
+            is_filled = key not in flow.written(writer)
+            is_empty = all(map(_sets_nothing, others)) and bool(others or not is_filled)
+            for use in (use for use in values.readers(key, writer) if use.statement in outside):
+                if key in flow.mutated(use.statement):
+                    continue
+                reason = f"{change.line(use.statement)} needs `{key}` from the first batch on"
+                if is_empty or _is_operand(use, ("/", "//"), side="right"):
+                    yield Obstacle(reason)
+                elif _is_operand(use, ("%",), side="left"):
+                    yield Obstacle(reason, is_fatal=False)
+
+
+def _sets_nothing(statement: Statement) -> bool:
+    match statement:
+        case nodes.Assign(
+            value=nodes.Literal(value=None)
+            | nodes.Display(items=[])
+            | nodes.DictDisplay(entries=[])
+            | nodes.Call(callee=nodes.Name(name="list" | "dict" | "deque"), arguments=[])
+        ):
+            return True
+    return False
+
+
+def _is_operand(use: Use, operators: tuple[str, ...], *, side: str) -> bool:
+    parent = flow.parent_of(use)
+    is_operation = isinstance(parent, nodes.Binary) and parent.operator in operators
+    return is_operation and getattr(parent, side) is use.expression

@@ -1,0 +1,91 @@
+"""A method such as `.detach()` is added only to a value that is a tensor on every path."""
+
+from collections.abc import Iterator
+
+from accumlint.checker.proofs.change import Change, Obstacle
+from accumlint.checker.proofs.conditions import local_premises
+from accumlint.program import flow, names, nodes
+from accumlint.program.effects import Effect, Effects
+from accumlint.program.flow import Use
+
+_PLAIN_NUMBERS = {"float", "int", "item", "len"}
+
+
+def obstacles(change: Change) -> Iterator[Obstacle]:
+    for old in change.rewritten:
+        new, had = change.kept[old], nodes.mentioned_names(old)
+        for call in flow.calls(new):
+            if not isinstance(call.callee, nodes.Attribute) or call.last_name in had:
+                continue
+            owner = call.callee.owner
+            if not any(e.code.strip("()") == owner.code.strip("()") for e in old.expressions):
+                continue
+            verdict = _is_tensor(change.after.effects, Use(new, owner), frozenset())
+            if not verdict:
+                reason = f"`{owner.code}` may be a plain number"
+                yield Obstacle(reason, is_fatal=verdict is False)
+
+
+def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
+    """True on every path, False if some path in sight gives a number, and otherwise None."""
+    statement, value = use
+    if use in seen:
+        return True
+
+    def each(uses: list[Use]) -> list[bool | None]:
+        return [_is_tensor(effects, other, seen | {use}) for other in uses]
+
+    match value:
+        case nodes.Literal():
+            return False
+        case nodes.Unary():
+            return each([Use(statement, value.operand)])[0]
+        case nodes.Binary() if not isinstance(value, nodes.Logical):
+            sides = each([Use(statement, value.left), Use(statement, value.right)])
+            return True if True in sides else False if False in sides else None
+        case nodes.Conditional():
+            return _on_all(each([Use(statement, value.then), Use(statement, value.otherwise)]))
+    if flow.variable(value) and _is_used_as_tensor(effects, use):
+        return True
+    if definitions := effects.flow.definitions(use):
+        # `x += y` leaves a tensor one, and may never run.
+        plain = [d for d in definitions if not isinstance(d.statement, nodes.AugmentedAssign)]
+        return _on_all(each(plain)) if plain else None
+    return _is_tensor_call(value) if isinstance(value, nodes.Call) else None
+
+
+def _on_all(verdicts: list[bool | None]) -> bool | None:
+    return False if False in verdicts else None if None in verdicts else True
+
+
+def _is_tensor_call(call: nodes.Call) -> bool | None:
+    name, root = call.last_name, nodes.dotted_name(call.callee).partition(".")[0]
+    if name in _PLAIN_NUMBERS:
+        return False
+    is_reduction = isinstance(call.callee, nodes.Attribute) and name in ("mean", "sum")
+    return True if root in ("torch", "F") or is_reduction or names.loss_function(name) else None
+
+
+def _is_used_as_tensor(effects: Effects, use: Use) -> bool:
+    """Whether the same value always has a method called on it, or is backpropagated."""
+    values = effects.flow
+    definitions, premises = set(values.definitions(use)), local_premises(use.statement)
+    others = [
+        other
+        for other in values.readers(flow.variable(use.expression), use.statement)
+        if other.statement is not use.statement and set(values.definitions(other)) >= definitions
+        if _proves_a_tensor(effects, other)
+    ]
+    extras = [local_premises(other.statement) - premises for other in others]
+    # The two arms of `if scaler:` each call backward on it.
+    alone = {premise for extra in extras if len(extra) == 1 for premise in extra}
+    return set() in extras or any(p._replace(holds=not p.holds) in alone for p in alone)
+
+
+def _proves_a_tensor(effects: Effects, use: Use) -> bool:
+    parent = flow.parent_of(use)
+    if isinstance(parent, nodes.Attribute):
+        return True
+    is_divided = isinstance(parent, nodes.Binary) and parent.operator == "/"
+    is_whole = isinstance(parent, nodes.Call) or is_divided
+    return is_whole and bool(effects.own(use.statement) & Effect.BACKWARD)

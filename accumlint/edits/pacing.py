@@ -1,0 +1,98 @@
+"""The ways to make a call run once per update, each with its title, the most natural first."""
+
+from collections.abc import Iterator, Sequence
+
+from accumlint.edits import relocation, rewriting
+from accumlint.edits.guards import counter_of
+from accumlint.edits.workbench import Edits, Workbench
+from accumlint.program import flow, nodes
+from accumlint.timeline.event_context import Guard
+from accumlint.timeline.events import Clip, Event
+from accumlint.timeline.windows import Update
+
+Candidate = tuple[str, Edits]
+
+
+def with_the_step(
+    bench: Workbench, calls: Sequence[Event], update: Update, subject: str, *, after: bool
+) -> Iterator[Candidate]:
+    """Move calls beside the step, or else repeat its guard where they stand."""
+    with bench.attempt():
+        for edits in relocation.beside_the_step(bench, calls, after=after):
+            yield f"Move {subject} {'after' if after else 'before'} the step", edits
+    with bench.attempt():
+        if update.accumulates and (test := closing_test(update)):
+            yield f"Put {subject} under `if {test}:`", relocation.under_test(bench, calls, test)
+
+
+def measuring_in_place(bench: Workbench, clip: Clip) -> Iterator[Candidate]:
+    """Clip before the step, and leave a call without a limit to give the norm that is logged."""
+    call, statement = clip.at.node, clip.at.statement
+    if not (isinstance(call, nodes.Call) and call.last_name == "clip_grad_norm_") or clip.unscales:
+        return
+    limit = dict(call.keywords).get("max_norm") or next(iter(call.arguments[1:]), None)
+    is_used = statement.targets or call is not getattr(statement, "value", None)
+    if limit and is_used:
+        measuring = rewriting.replace(bench, limit, 'float("inf")')
+        for edits in relocation.copy_before_the_step(bench, clip):
+            yield "Clip before the step, and only measure the norm here", (*measuring, *edits)
+
+
+def clear_at_the_start(
+    bench: Workbench, update: Update, lines: list[str], old: Event | None
+) -> Iterator[Candidate]:
+    """Clear as a window opens, which leaves `.grad` to whoever reads it after the step."""
+    backward = update.windows[-1].backwards[0].at
+    opening = next((s for s in backward.path if s not in update.step.at.path), backward.statement)
+    if update.guard:
+        opening = next((s for s in backward.path if s not in update.guard.path), opening)
+    step, title = bench.layout.indent_step(opening), "Clear the gradients as each window opens"
+    is_early = old and any(s in old.at.statement.following() for s in backward.path)
+    for test in _opening_tests(update.guard) if update.guard else [""]:
+        with bench.attempt():
+            if old and is_early and test:
+                yield title, relocation.under_test(bench, [old], test)
+            elif old and not test:
+                yield title, relocation.move(bench, old, opening, after=False)
+            elif test:
+                removal = relocation.delete(bench, old) if old else ()
+                guarded = [f"if {test}:", *(step + line for line in lines)]
+                yield title, (*removal, bench.layout.insert_before(opening, guarded))
+
+
+def closing_test(update: Update) -> str:
+    """Code that is true on a window's last micro-batch, or "" if none can be repeated."""
+    if guard := update.guard:
+        holder, test = guard.path[-1], guard.test
+        if guard.condition or not isinstance(test, nodes.Expression):
+            return guard.condition
+        is_inside = isinstance(holder, nodes.If) and any(
+            s in holder.then for s in update.step.at.path
+        )
+        if not _is_repeatable(test):
+            return ""
+        return test.code if is_inside else rewriting.opposite(test)
+    loop = update.loop.statement if update.loop else None
+    if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name) and update.spelling:
+        return f"{loop.target.name} == {update.spelling} - 1" if loop.target.name != "_" else ""
+    return ""
+
+
+def _is_repeatable(test: nodes.Expression) -> bool:
+    parts = list(flow.parts(test))
+    calls = (part for part in parts if isinstance(part, nodes.Call))
+    return all(c.last_name == "len" for c in calls) and nodes.Walrus not in map(type, parts)
+
+
+def _opening_tests(guard: Guard) -> list[str]:
+    """The replay tells which is right. After a flush, only the loop's index starts a window."""
+    operation, counter, loop = guard.period.operation, counter_of(guard), guard.period.loop
+    if not (operation and counter and guard.period.exact):
+        return []
+    is_index = loop.statement and counter.last_name in nodes.assigned_names(loop.statement)
+    if not guard.period.is_remainder:
+        return [f"{counter.code} == {start}" for start in (0, 1)]
+    if not (is_index or isinstance(guard.test, nodes.Comparison | nodes.Unary)):
+        return []
+    shifted = (rewriting.shifted(operation.left, shift) for shift in (-1, 0))
+    return [f"{count} % {operation.right.code} == 0" for count in shifted]

@@ -1,0 +1,115 @@
+"""What an unread call may do to gradients.
+
+It can touch them only if it can reach the model, its parameters or the optimizer: through an
+argument, its receiver, or what either of them was built from.
+"""
+
+import sys
+
+from accumlint.program import names
+from accumlint.program.effects import Effect
+from accumlint.symbolic import roles
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Function, Instance, Invocation, Symbol, Value, symbols_in
+from accumlint.timeline.events import May
+
+# Whatever these are given, they leave gradients alone, but for the calls that a framework knows.
+_INERT_PACKAGES = {"torch", "numpy", "tqdm", "mxnet", *sys.stdlib_module_names}
+_DEEPEST_HOLDER = 2
+
+
+def risk(run: Run, call: Invocation) -> May:
+    for function in (call.callee, *call.inputs):
+        effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
+        if effects & (Effect.TRAINING | Effect.GRADIENT):
+            return May.ANYTHING
+    if any(map(_is_training_method, call.inputs)):
+        return May.ANYTHING
+    name, receiver = call.name, call.receiver
+    if call.path.startswith("torch.") or (name == "grad" and not receiver):
+        return May(0)
+    if names.gradient(name):
+        return _risk_by_name(name)
+    if is_library(call.callee) or sounds_harmless(call):
+        return May(0)
+    if run.is_discarded and any(map(names.callback, _names_in(call))):
+        return May.ANYTHING
+    arguments = list(symbols_in(call.inputs))
+    is_forward = is_model_call(run, call)
+    given = [*arguments, receiver] if receiver and not is_forward else arguments
+    if any(_holds_optimizer(run, symbol, in_fields=run.is_discarded) for symbol in given):
+        return May.ANYTHING
+    if run.is_discarded and any(_is_weights(run, symbol) for symbol in given):
+        return May.READ | May.SCALE | May.CLEAR
+    if not is_forward and isinstance(call.callee, Symbol) and call.callee.made_by:
+        given.append(call.callee)
+    clears = May.CLEAR if any(_holds_weights(run, symbol) for symbol in given) else May(0)
+    # An object such as an adversarial attack may keep its model out of sight.
+    return clears | May.GLANCE if run.is_discarded else clears
+
+
+def is_library(callee: Value) -> bool:
+    return isinstance(callee, Symbol) and callee.path.partition(".")[0] in _INERT_PACKAGES
+
+
+def sounds_harmless(call: Invocation) -> bool:
+    return any(map(names.harmless, _names_in(call)))
+
+
+def is_model_call(run: Run, call: Invocation) -> bool:
+    """Whether the callee is itself a model or a criterion, as in `self.net(x)`."""
+    callee = call.callee
+    if not isinstance(callee, Symbol) or callee.path:
+        return False
+    if isinstance(callee.parent, Instance) and names.method(callee.name):
+        return False  # inherited, as in `self.compute_loss(batch)`
+    return roles.is_model(run, callee) or callee.is_named(names.loss_function)
+
+
+def _risk_by_name(name: str) -> May:
+    if names.clearing(name):
+        return May.ANYTHING
+    if names.penalty(name):
+        return May(0)
+    if names.measuring(name):
+        return May.GLANCE | May.MEASURE
+    return May.READ | May.SCALE | (May(0) if names.handling(name) else May.CLEAR)
+
+
+def _names_in(call: Invocation) -> list[str]:
+    owner = call.receiver or call.callee
+    return [call.name, *(owner.names if isinstance(owner, Symbol) else ())]
+
+
+def _is_training_method(value: Value) -> bool:
+    """As in `run_hooks(optimizer.zero_grad)`."""
+    return isinstance(value, Symbol) and value.name == "zero_grad" and value.parent is not None
+
+
+def _is_weights(run: Run, symbol: Symbol) -> bool:
+    return roles.is_model(run, symbol) or bool(roles.parameters_in([symbol]))
+
+
+def _holds_weights(run: Run, symbol: Symbol, depth: int = _DEEPEST_HOLDER) -> bool:
+    """Whether it is a model, or an object built around one, as `Engine(model)` is."""
+    if symbol.graph or symbol.born:
+        return False
+    if _is_weights(run, symbol):
+        return True
+    maker = symbol.made_by
+    parts = list(symbol.attributes.values()) if isinstance(symbol, Instance) else []
+    parts += maker.inputs if maker and not is_library(maker.callee) else ()
+    return depth > 0 and any(_holds_weights(run, part, depth - 1) for part in symbols_in(parts))
+
+
+def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:
+    if roles.optimizer_of(run, symbol):
+        return True
+    if roles.scheduler_of(run, symbol):
+        return False
+    if isinstance(symbol, Instance):
+        return in_fields or any(roles.optimizers_in(run, list(symbol.attributes.values())))
+    maker = symbol.made_by
+    if maker is None or (names.harmless(maker.name) and not maker.name[:1].isupper()):
+        return False
+    return any(roles.optimizers_in(run, maker.inputs))
