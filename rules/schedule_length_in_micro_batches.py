@@ -181,20 +181,22 @@ def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator
         yield Repair(title=title, grade=Grade.UNSAFE, edits=dropped, goal=goal)
     # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
     for n in spellings if lengths or not (dropped or scheduler.raises_past_its_end) else ():
-        rounded = _rounded_up(bench, source, [*lengths] or [count], rewriting.operand(n))
+        rounded = _rounded_up(bench, [*lengths] or [count], rewriting.operand(n))
         yield Repair(title=title, grade=Grade.UNSAFE, edits=dropped + rounded, goal=goal)
 
 
-def _rounded_up(
-    bench: Workbench, source: nodes.Statement, counts: list[nodes.Expression], n: str
-) -> Edits:
-    codes = [f"({count.code} + {n} - 1) // {n}" for count in counts]
-    if len(codes) > 1 and len(set(codes)) == 1:
-        name = bench.fresh_name("updates_per_epoch")
-        naming = bench.layout.insert_before(source, [f"{name} = {codes[0]}"])
-        return naming, *(edit for count in counts for edit in rewriting.replace(bench, count, name))
-    pairs = zip(counts, codes, strict=True)
-    return tuple(edit for pair in pairs for edit in rewriting.replace_grouped(bench, *pair))
+def _rounded_up(bench: Workbench, counts: list[nodes.Expression], n: str) -> Edits:
+    edits: Edits = ()
+    for code in dict.fromkeys(count.code for count in counts):
+        equal = [count for count in counts if count.code == code]
+        name = "updates_per_epoch" if code.startswith("len(") else "total_updates"
+        rounded = f"({code} + {n} - 1) // {n}"
+        if len(equal) == len(counts):
+            return rewriting.replace_or_name(bench, equal, rounded, name)
+        edits += tuple(
+            e for count in equal for e in rewriting.replace_grouped(bench, count, rounded)
+        )
+    return edits
 
 
 def _source_of(
@@ -217,7 +219,7 @@ def _source_of(
     ):
         return sources[0], sources[0].value
     if warm_ups or sum(e.code == length.code for e in constructor.expressions) > 1:
-        raise Unfixable  # a warm-up made from the same count would keep the old unit
+        raise Unfixable("a warm-up made from the same count would keep the old unit")
     return constructor, length
 
 

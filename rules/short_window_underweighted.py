@@ -111,5 +111,6 @@ def _repairs(guard: Guard, division: Scaling, bench: Workbench) -> Iterator[Repa
     ):
         n = rewriting.operand(division.operand.code)
         done = f"{rewriting.shifted(period.operation.left, -1)} // {n} * {n}"
-        edits = rewriting.replace(bench, division.operand, f"min({n}, {loop.length_code} - {done})")
+        size = f"min({n}, {loop.length_code} - {done})"
+        edits = rewriting.replace_or_name(bench, [division.operand], size, "window_size")
         yield Repair(title="Divide by the window's true length", grade=Grade.UNSAFE, edits=edits)

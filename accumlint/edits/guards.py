@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from accumlint.edits import relocation, rewriting
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
+from accumlint.program.effects import Effect
 from accumlint.timeline.event_context import Guard
 from accumlint.timeline.events import Backward, Event, Step, only
 from accumlint.timeline.timeline import Timeline
@@ -126,9 +127,22 @@ def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFi
 def _count_batches(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
     """Lightning's `global_step` counts updates, and its step is handed the batch's index."""
     counter, function = counter_of(guard), holder.function
-    for parameter in function.parameters if function and counter else ():
-        if counter and names.position(parameter.name):
-            yield f"Test `{parameter.name}`", rewriting.replace(bench, counter, parameter.name)
+    if not (counter and function):
+        return
+    # The guards of other optimizers test the same counter, and must stay in step with this one.
+    tests = (s for s in nodes.walk(function.body) if isinstance(s, nodes.If))
+    pacing = [s for s in tests if s is holder or bench.effects.of([s]) & Effect.TRAINING]
+    operations = (e for s in pacing for e in s.expressions if _is_same(e, guard.period.operation))
+    counters = [part for e in operations for part in flow.parts(e) if part.code == counter.code]
+    for parameter in (p for p in function.parameters if names.position(p.name)):
+        edits = (
+            edit for part in counters for edit in rewriting.replace(bench, part, parameter.name)
+        )
+        yield f"Test `{parameter.name}` in the guard", tuple(edits)
+
+
+def _is_same(expression: nodes.Expression, operation: nodes.Binary | None) -> bool:
+    return type(expression) is type(operation) and expression.code == getattr(operation, "code", "")
 
 
 def _remove(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:

@@ -6,6 +6,8 @@ from accumlint.program import nodes
 from accumlint.text.findings import Edit, Span
 
 _ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, nodes.Call, nodes.Literal)
+_EVALUATED_LATER = (nodes.Lambda, nodes.Comprehension, nodes.Conditional, nodes.Logical)
+_LONGEST_LINE = 100
 
 
 def replace(bench: Workbench, node: nodes.Node, code: str) -> Edits:
@@ -64,6 +66,22 @@ def replace_grouped(bench: Workbench, expression: nodes.Expression, code: str) -
     is_operand = parent is not None and not isinstance(parent, nodes.Logical | nodes.Comparison)
     needs_group = (is_owner or is_operand) and not expression.parentheses
     return replace(bench, expression, f"({code})" if needs_group else code)
+
+
+def replace_or_name(
+    bench: Workbench, expressions: list[nodes.Expression], code: str, name: str
+) -> Edits:
+    """Replace equal expressions by an operation, which gets a variable if that reads better."""
+    statement = bench.statement_of(expressions[0])
+    source = bench.layout.source
+    line = source.line(source.position(bench.layout.span(expressions[0]).start)[0])
+    is_short = len(line) + len(code) - len(expressions[0].code) <= _LONGEST_LINE
+    is_lazy = any(isinstance(e, _EVALUATED_LATER) for e in statement.expressions)
+    if is_lazy or statement.blocks or (len(expressions) == 1 and is_short):
+        return tuple(edit for e in expressions for edit in replace_grouped(bench, e, code))
+    name = bench.fresh_name(name)
+    naming = bench.layout.insert_before(statement, [f"{name} = {code}"])
+    return naming, *(edit for e in expressions for edit in replace(bench, e, name))
 
 
 def replace_with_parentheses(bench: Workbench, expression: nodes.Expression, atom: str) -> Edits:

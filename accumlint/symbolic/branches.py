@@ -70,7 +70,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     ]
     if by_its_period(truth) is None:
         guards = guards if periods else []
-    elif periods and skipped.onward & ~taken.onward & Effect.STEP:
+    elif periods and (skipped.onward & ~taken.onward | skipped.own & ~taken.own) & Effect.STEP:
         run.emit(MissedStep(run.here(statement.test), guards[0]))
         run.accounted.update(
             nodes.walk([*skipped.block, *(statement.following() if jumps else ())])
