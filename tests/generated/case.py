@@ -1,79 +1,121 @@
 """One generated loop, and what PyTorch and the linter make of it. Each part is made on demand."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import replace
 from functools import cached_property
 
-from accumlint.checker.analysis import Analysis
-from accumlint.checker.judging import own_statement
-from accumlint.checker.linter import fix_source, inspect_source
-from accumlint.config.catalogue import rules
-from accumlint.config.context import Context
 from accumlint.runtime.comparison import compare
-from accumlint.runtime.reference import train_reference
-from accumlint.text.findings import Report, Severity
-from accumlint.text.source import Source
+from accumlint.text.findings import Severity
 
-from .loops import source_of
-from .quantities import recipe_of
-from .training import CPU, run
+from . import linting
+from .loops import files_of
+from .modules import MAIN
+from .quantities import large_batch, micro_batch, reference_of
+from .training import run
 
-CONTEXT = Context(frozenset(rule.code for rule in rules() if rule.default))
 # These say that memory is wasted, and nothing about what is trained.
 _MEMORY_CODES = ("ACC601", "ACC602")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """`findings` has each one's code, severity, and the number of its statement."""
-
-    findings: list
-    analysis: Analysis
+SAFE, UNSAFE = "--fix", "--fix --unsafe-fixes"
 
 
 class Case:
-    def __init__(self, design, text=None, reference=None):
-        self.design, self.text = design, text or source_of(design)
-        self._reference = reference or train_reference(recipe_of(design), CPU)
+    def __init__(self, design, files=None):
+        self.design, self.files = design, files or files_of(design)
+
+    def __str__(self):
+        return "\n".join(f"# {name}\n{text}" for name, text in self.files.items())
+
+    @property
+    def text(self):
+        return self.files[MAIN]
 
     def rewritten(self, text):
-        return Case(self.design, text, self._reference)
+        """With another main file."""
+        return Case(self.design, self.files | {MAIN: text})
+
+    @cached_property
+    def run(self):
+        return run(self.files)
 
     @cached_property
     def differences(self):
         """How its training differs from the large-batch reference."""
-        return compare(run(self.text), self._reference).differences
+        return compare(self.run.history, reference_of(self.design)).differences
 
     @cached_property
     def reading(self):
-        """Stops short of a report, which would prove each fix once more than is needed here."""
-        reading = inspect_source(Source(self.text), CONTEXT, _read)
-        assert not isinstance(reading, Report), reading.findings[0].message
-        return reading
+        return linting.read(self.files)
+
+    @cached_property
+    def fixing(self):
+        return linting.fix(self.files, unsafe=True)
+
+    @cached_property
+    def findings(self):
+        """Each one's code and severity. The fixer's report has them if it changed nothing."""
+        return self._read_findings() if self.fixing.applied else self.fixing.remaining
 
     @property
     def alarms(self):
         """The codes of its errors and warnings about training."""
-        serious = {code for code, severity, _ in self.reading.findings if severity > Severity.NOTE}
-        return sorted(serious.difference(_MEMORY_CODES))
+        return _alarms(self.findings)
 
     @property
     def is_flagged(self):
-        """A wrong scale is only seen once each micro-batch has a backward, as ACC601 asks."""
-        return bool(self.alarms) or any(code == "ACC601" for code, _, _ in self.reading.findings)
+        """The first finding that the fixer took often settles this without a reading."""
+        is_known = "findings" in vars(self)
+        return (not is_known and _flag(self.fixing.applied[:1])) or _flag(self.findings)
 
     @cached_property
     def fixed(self):
-        """The loop after `--fix --unsafe-fixes`. It is this very case if nothing changed."""
-        if not self.reading.findings:
+        """The loop after each command, by its options. It is this very case if nothing changed."""
+        fully = self._after(self.fixing)
+        # The fixer takes the first fix that it may, so if all were safe, `--fix` takes the same.
+        if self.fixing.is_safe:
+            return {SAFE: fully, UNSAFE: fully}
+        return {SAFE: self._after(linting.fix(self.files, unsafe=False)), UNSAFE: fully}
+
+    @property
+    def changed(self):
+        """The distinct loops that fixing makes of this one, each after the options that do so."""
+        versions = {}
+        for options, version in self.fixed.items():
+            if version is not self:
+                versions.setdefault(version, options)
+        return [(options, version) for version, options in versions.items()]
+
+    @cached_property
+    def with_length_one(self):
+        """The same text with N set to 1 and whole batches, or None where N is not a setting."""
+        design = self.design
+        if design.guard == "none" or design.length_from == "literal":
+            return None
+        name = design.length_name
+        setting = rf'(?i)(\b{name}(?: = |=|": )|def get_{name}\(\):\s+return ){design.window}\b'
+        size = rf"(?<![\w.]){micro_batch(design)}(?![\w.])"
+        files = {
+            file: re.sub(size, str(large_batch(design)), re.sub(setting, r"\g<1>1", text))
+            for file, text in self.files.items()
+        }
+        return Case(replace(design, length="1"), files)
+
+    def _after(self, fixing):
+        if fixing.files == self.files:
             return self
-        text = fix_source(Source(self.text), CONTEXT, unsafe=True).source.text
-        return self if text == self.text else self.rewritten(text)
+        case = Case(self.design, fixing.files)
+        # Of two files, the second one's report is older than the first one's fix.
+        case.findings = fixing.remaining if len(fixing.files) == 1 else case._read_findings()
+        return case
+
+    def _read_findings(self):
+        return [(code, severity) for code, severity, *_ in self.reading.findings]
 
 
-def _read(analysis):
-    statements = list(analysis.effects.statements)
-    findings = [
-        (code, fault.severity, statements.index(own_statement(analysis.effects, fault.event)))
-        for (code, _), fault in analysis.faults.items()
-    ]
-    return Reading(sorted(findings), analysis)
+def _alarms(findings):
+    serious = {code for code, severity in findings if severity > Severity.NOTE}
+    return sorted(serious.difference(_MEMORY_CODES))
+
+
+def _flag(findings):
+    """A wrong scale is only seen once each micro-batch has a backward, as ACC601 asks."""
+    return bool(_alarms(findings)) or any(code == "ACC601" for code, _ in findings)

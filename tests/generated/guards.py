@@ -87,6 +87,8 @@ def _spelled(design, n):
         case "samples":
             none, budget = ["$seen = 0"], f"{n} * {micro_batch(design)}"
             return _at_least("$seen", budget, "$seen == 0", none, ["$seen += len(x)"], none)
+        case "paced_by_closure" | "paced_by_attribute":
+            return _remainder(design, index, count, n)  # of which only `opens` is written
     raise ValueError(design.guard)
 
 

@@ -1,22 +1,29 @@
 """From a design to its source: the loops and guards around the statements."""
 
+from .callers import called
+from .decorators import write_pacing, write_pass_through
 from .guards import guard_of
 from .quantities import micro_batch
 from .script import Script, under
 from .statements import write_length, write_statements
+from .wrappers import wrapped
 
 
-def source_of(design):
+def files_of(design):
+    """Each file's text, by its name."""
     script = Script(design)
+    write_pass_through(design, script)
     n = write_length(design, script)
+    write_pacing(design, script, n)
     write_statements(design, script, n)
     loop = (_inner_loop if design.has_inner_loop else _flat_loop)(design, script, n)
     if design.has_epochs:
         epoch = [*script.at["epoch_start"], *loop, *script.at["epoch_end"]]
         epoch = script.as_helper("run_epoch", epoch) if design.epoch_helper == "yes" else epoch
-        loop = under("for epoch in range($epochs)", epoch)
+        loop = under("for epoch in range($epochs)", epoch + script.at["after_epoch"])
+    loop = called(design, script, loop + script.at["after_loop"])
     average = "$ema.module" if design.average == "torch" else "$ema"
-    return script.text(loop, None if design.average_at == "nowhere" else average)
+    return script.files(loop, None if design.average_at == "nowhere" else average)
 
 
 def _micro_batch(design, script):
@@ -25,11 +32,12 @@ def _micro_batch(design, script):
     if design.protection == "out_of_memory":
         skip = ["$model.zero_grad()", "continue"]
         work = under("try", work) + under("except torch.OutOfMemoryError", skip)
-    return at["top"] + work + at["after_backward"]
+    return at["top"] + wrapped(design, "micro_batch", work) + at["after_backward"]
 
 
 def _update(design, script):
     update = script.at["before_step"] + script.at["step"] + script.at["after_step"]
+    update = wrapped(design, "update", update)
     return script.as_helper("apply_update", update) if design.update_helper == "yes" else update
 
 
@@ -78,7 +86,9 @@ def _guarded_body(design, script, n):
     opening = under(f"if {guard.opens}", opening) if opening else []
     update = script.at["held"] + update + guard.reset
     test = guard.before_test
-    match design.guard_style:
+    match "decorator" if design.is_paced else design.guard_style:
+        case "decorator":
+            test = update
         case "if":
             test = test + under(f"if {guard.closes}", update)
         case "flag":
@@ -88,12 +98,13 @@ def _guarded_body(design, script, n):
         case "continue":
             test = test + under(f"if {guard.waits}", ["continue"]) + update
         case "else":
-            test = test + under(f"if {guard.waits}", ['print(".")']) + under("else", update)
+            test = test + under(f"if {guard.waits}", ['print("waiting")']) + under("else", update)
         case "predicate":
             call = script.call_of("should_update", [f"return {guard.closes}"])
             test = test + under(f"if {call}", update)
         case "handed":
             test = under("if do_update", update)
+    test = wrapped(design, "guard", test)
     body = opening + _micro_batch(design, script) + test + script.at["end"] + guard.after_test
     handed = [*guard.before_test, f"do_update = {guard.closes}"]
     return (handed if design.guard_style == "handed" else []) + _batch_body(design, script, body)
@@ -148,7 +159,7 @@ def _fetch(design, script):
             return take
         case "generator":
             forever = under("while True", ["yield from loader"])
-            script.definitions += [*under("def forever(loader)", forever), ""]
+            script.define("forever", under("def forever(loader)", forever))
             script.put("setup", ["$batches = forever($loader)"])
             return take
     script.put("setup", restart)

@@ -6,41 +6,45 @@ from call_order import replayed_order
 
 from accumlint.symbolic.state import WINDOW
 
+from .case import UNSAFE
 from .disguise import disguised
-from .loops import source_of
+from .harms import HARMS, fix_raises
+from .loops import files_of
 from .training import opening_calls
-
-# No slip raises these, so they come from a careless fix or from the generator itself.
-_BROKEN_CODE = ("NameError", "UnboundLocalError", "SyntaxError", "ImportError")
 
 
 def false_alarm(case):
-    if case.design.tail == "flush" and case.differences:
-        return None  # a fault may remain in the flush, which this run's whole windows never reach
-    for when, version in (("", case), (" once fixed", case.fixed)):
-        if version.alarms and not version.differences:
-            return f"{' '.join(version.alarms)}{when}, but it trains like the reference"
+    if not case.differences and case.alarms:
+        return f"{' '.join(case.alarms)}, but it trains like the reference"
+    return None
+
+
+def false_alarm_once_fixed(case):
+    for options, fixed in case.changed:
+        if detail := false_alarm(fixed):
+            return f"after `{options}`, {detail}"
     return None
 
 
 def missed_fault(case):
-    assert not _is_broken(case), case.differences
-    if case.differences and not case.is_flagged:
-        return f"no finding, but it differs: {', '.join(case.differences)}"
-    return None
+    assert not case.run.is_broken, (
+        f"the generator wrote a loop that raises {case.run.history.error}"
+    )
+    return _unflagged(case)
 
 
-def unsound_fix(case):
-    fixed = case.fixed
-    if fixed is case or not fixed.differences:
-        return None
-    if _is_broken(fixed) or not case.differences or not fixed.is_flagged:
-        return f"once fixed it differs: {', '.join(fixed.differences)}"
+def missed_once_fixed(case):
+    """A fault that was missed beside another, or that the fix hid."""
+    for options, fixed in case.changed:
+        if case.differences and not fix_raises(case) and (detail := _unflagged(fixed)):
+            return f"after `{options}`, {detail}"
     return None
 
 
 def unstable_fix(case):
-    return None if case.fixed.fixed is case.fixed else "a second run of the fixer changes it again"
+    fixed = case.fixed[UNSAFE]
+    is_stable = fixed is case or not (fixed.findings and fixed.fixing.applied)
+    return None if is_stable else "a second run of the fixer changes it again"
 
 
 def wrong_order(case):
@@ -49,10 +53,15 @@ def wrong_order(case):
     is_once = design.backward == "once" or design.guard_slip == "holds_backward"
     if is_once and (design.has_inner_loop or design.has_short_tail):
         return None  # with one backward to a window, the replay's loops have other lengths
+    if "hook" in (design.clear_via, design.step_via) or design.wrapper == "fallback":
+        return None  # a hook's calls are recorded before its step, and a replay takes no handler
     replays = [replayed_order(timeline, analysis.program) for timeline in analysis.timelines]
     replays = [_observable(replay, case) for replay in replays]
-    stand_in = source_of(replace(case.design, length=str(WINDOW)))
-    for calls in map(opening_calls, dict.fromkeys([case.text, stand_in])):
+    stand_in = files_of(replace(design, length=str(WINDOW)))
+    candidates = [case.files] if stand_in == case.files else [stand_in, case.files]
+    if design.length_from == "literal":
+        candidates.reverse()  # the likelier one first, to spare a run
+    for calls in map(opening_calls, candidates):
         calls = _observable(calls, case)
         if design.has_inner_loop and design.step_at != "step":
             # A loop that steps on each pass is no window, and is replayed for two passes.
@@ -67,14 +76,20 @@ def changed_by_disguise(case):
     return None if before == after else f"{_listed(before)} became {_listed(after)}"
 
 
-PROPERTIES = (
-    false_alarm,
-    missed_fault,
-    unsound_fix,
-    unstable_fix,
-    wrong_order,
-    changed_by_disguise,
-)
+# The first two groups are the promise that the linter makes.
+GROUPS = {
+    "false alarms": (false_alarm, false_alarm_once_fixed),
+    "harmful fixes": HARMS,
+    "missed faults": (missed_fault, missed_once_fixed),
+    "the rest": (unstable_fix, wrong_order, changed_by_disguise),
+}
+PROPERTIES = tuple(check for checks in GROUPS.values() for check in checks)
+
+
+def _unflagged(case):
+    if case.differences and not case.is_flagged:
+        return f"no finding, but it differs: {', '.join(case.differences)}"
+    return None
 
 
 def _up_to_second_backward(calls):
@@ -94,10 +109,6 @@ def _observable(calls, case):
     return seen
 
 
-def _is_broken(case):
-    return any(difference.startswith(_BROKEN_CODE) for difference in case.differences)
-
-
 def _listed(findings):
-    listed = (f"{code} {severity} at statement {number}" for code, severity, number in findings)
+    listed = ("{} {} in {} at statement {}".format(*finding) for finding in findings)
     return ", ".join(listed) or "no finding"

@@ -2,7 +2,10 @@
 
 import math
 
+import torch
+
 from accumlint.runtime.recipe import Average, BatchPlan, Recipe, optimizer_recipe
+from accumlint.runtime.reference import train_reference
 from accumlint.runtime.task import SAMPLES
 
 EPOCHS = 2
@@ -12,6 +15,8 @@ RATE = 0.1
 DECAY = 0.9
 # Small enough to bite at every update, so that a misplaced clip cannot go unseen.
 CLIP_LIMIT = 0.05
+# Never reached, because the reference does not clamp. What is checked is when the clamp runs.
+WEIGHT_LIMIT = 100.0
 OPTIMIZERS = {
     "sgd": [("SGD", "", {})],
     "momentum": [("SGD", "", {"momentum": 0.9})],
@@ -25,6 +30,7 @@ _SHAPES = {
     "lambda": lambda done, total: 1 - done / total,
     "exponential": lambda done, total: DECAY**done,
 }
+_references = {}
 
 
 def large_batch(design):
@@ -35,7 +41,18 @@ def micro_batch(design):
     return large_batch(design) // design.window
 
 
-def recipe_of(design):
+def reference_of(design):
+    """The history of the large-batch training. Designs that mean the same share one."""
+    recipe = _recipe_of(design)
+    rates = tuple(map(recipe.optimizers[0].rate, range(UPDATES)))
+    clip = design.clip_at != "nowhere" and design.clip.replace("if_set", "norm")
+    key = (recipe.batches, recipe.average, design.optimizer, clip, rates)
+    if key not in _references:
+        _references[key] = train_reference(recipe, torch.device("cpu"))
+    return _references[key]
+
+
+def _recipe_of(design):
     """What the loop is meant to do."""
     limit = {"max_value" if design.clip == "value" else "max_norm": CLIP_LIMIT}
     clipping = {} if design.clip_at == "nowhere" else limit

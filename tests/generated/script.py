@@ -7,8 +7,18 @@ an attribute in a class and an argument of a helper function.
 import re
 from collections import defaultdict
 
-_LOOP_VARIABLES = ("epoch", "i", "x", "y", "loss", "scaled", "do_update")
+from .modules import as_files
+
+_LOOP_VARIABLES = ("epoch", "i", "x", "y", "loss", "scaled", "do_update", "global_step")
+# A `continue` in one of these belongs to a loop that the helper holds too.
+_WHOLE_LOOPS = ("run_epoch", "run_training")
+_LEAVES = ("compute_loss", "should_update", "apply_update")
 _INPUTS = "model, dataset, device"
+# A file gets only those that it uses.
+_USUAL_IMPORTS = (
+    *("import contextlib", "import functools", "import torch"),
+    *("from torch.utils.data import DataLoader", "from types import SimpleNamespace"),
+)
 
 
 def under(header, block):
@@ -16,18 +26,36 @@ def under(header, block):
 
 
 class Script:
-    """`at` has the lines for each place in the loop, such as `before_step`."""
+    """`at` has the lines for each place in the loop, such as `before_step`.
+
+    `decorators` has those of a helper by its name, and under "*" those of every helper.
+    """
 
     def __init__(self, design):
         self._design = design
         self.at = defaultdict(list)
-        self.imports = {"import torch", "from torch.utils.data import DataLoader"}
-        self.definitions = []
+        self.imports = set(_USUAL_IMPORTS)
+        self.decorators = defaultdict(list)
+        self._definitions = {}
+        self._tools = set()
         self._inner_definitions = []
 
     def put(self, places, block):
         for place in places.split("+"):
             self.at[place] += block
+
+    def define(self, name, block, *, is_tool=True):
+        """Add a definition to the module. A tool is one that a second file may hold."""
+        self._definitions[name] = [line.replace("$", "") for line in block]
+        if is_tool:
+            self._tools.add(name)
+
+    def define_closure(self, block):
+        self._inner_definitions += [*block, ""]
+
+    def generator_of(self, name, block):
+        """Make a helper of a block that yields, and give the expression that calls it."""
+        return self._define(name, block, _changed(block))
 
     def call_of(self, name, block):
         """Make a helper of a block that ends in `return`, and give the expression that calls it."""
@@ -35,15 +63,15 @@ class Script:
 
     def as_helper(self, name, block):
         """Make a helper of a block, and give the block that calls it."""
-        changed = list(dict.fromkeys(_assigned(r"\$\w+", block)))
+        changed = _changed(block)
         is_returned = changed and self._kind == "functions"
         results = ", ".join(changed) if is_returned else ""
-        if name != "run_epoch":
+        if name not in _WHOLE_LOOPS:
             block = [re.sub(r"continue$", f"return {results}".strip(), line) for line in block]
         call = self._define(name, [*block, f"return {results}"] if results else block, changed)
         return [f"{results} = {call}" if results else call]
 
-    def text(self, loop, result):
+    def files(self, loop, result):
         ending = [f"return {result}"] if result else []
         setup, inner = self.at["setup"], self._inner_definitions
         if self._design.home == "class":
@@ -57,8 +85,14 @@ class Script:
         else:
             self.imports.add(f"from task import {_INPUTS}{', save' if result else ''}")
             main = [*setup, "", *inner, *loop, *([f"save({result})"] if result else [])]
-        imports = sorted(self.imports, key=lambda line: (line.startswith("from"), line))
-        return "\n".join([*imports, "", *self.definitions, *main, ""]).replace("$", "")
+        moved = {"nothing": (), "tools": self._tools, "helpers": {*self._tools, *_LEAVES}}
+        return as_files(
+            self.imports,
+            self._definitions,
+            [line.replace("$", "") for line in main],
+            moved[self._design.imported],
+            self._design.import_style,
+        )
 
     @property
     def _kind(self):
@@ -68,15 +102,26 @@ class Script:
         text, own = "\n".join(block), _assigned(r"(?<!\$)\b\w+", block)
         handed = [v for v in _LOOP_VARIABLES if re.search(rf"\b{v}\b", text) and v not in own]
         if self._kind == "functions":
-            handed = [*dict.fromkeys(re.findall(r"\$\w+", text)), *handed]
+            handed = [*variables_in(block), *handed]
         elif self._kind == "closures" and changed:
             keyword = "global" if self._design.home == "script" else "nonlocal"
             block = [f"{keyword} {', '.join(changed)}", *block]
         receiver = ["self"] if self._kind == "methods" else []
-        definition = [*under(f"def {name}({', '.join(receiver + handed)})", block), ""]
-        home = self.definitions if self._kind == "functions" else self._inner_definitions
-        home.extend(definition)
+        definition = [f"@{decorator}" for decorator in self.decorators["*"] + self.decorators[name]]
+        definition += under(f"def {name}({', '.join(receiver + handed)})", block)
+        if self._kind == "functions":
+            self.define(name, definition, is_tool=False)
+        else:
+            self.define_closure(definition)
         return f"{'.'.join([*receiver, name])}({', '.join(handed)})"
+
+
+def variables_in(block):
+    return list(dict.fromkeys(re.findall(r"\$\w+", "\n".join(block))))
+
+
+def _changed(block):
+    return list(dict.fromkeys(_assigned(r"\$\w+", block)))
 
 
 def _assigned(pattern, block):

@@ -1,6 +1,8 @@
 """What a loop does: each function writes one concern's lines into the places of a script."""
 
+from . import bystanders
 from .guards import grouped, positions
+from .indirection import put_clear, stepping
 from .quantities import (
     CLIP_LIMIT,
     DECAY,
@@ -12,6 +14,8 @@ from .quantities import (
     micro_batch,
 )
 from .script import under
+from .terms import with_term
+from .wrappers import wrapped
 
 
 def write_length(design, script):
@@ -29,7 +33,7 @@ def write_length(design, script):
             )
             script.put("setup", [*sizes, f"${name} = $total_batch // $device_batch"])
         case "constant":
-            script.definitions += [f"{name.upper()} = {value}", ""]
+            script.define(name.upper(), [f"{name.upper()} = {value}"], is_tool=False)
             return name.upper()
         case "attribute":
             script.imports.add("from argparse import Namespace")
@@ -39,7 +43,8 @@ def write_length(design, script):
             script.put("setup", [f'$config = {{"{name}": {value}}}'])
             return f'$config["{name}"]'
         case "call":
-            script.definitions += [*under(f"def get_{name}()", [f"return {value}"]), ""]
+            getter = under(f"def get_{name}()", [f"return {value}"])
+            script.define(f"get_{name}", getter, is_tool=False)
             return f"get_{name}()"
     return f"${name}"
 
@@ -50,10 +55,11 @@ def write_statements(design, script, n):
     _forward_and_backward(design, script, n)
     _unscale_and_clip(design, script)
     _step(design, script)
+    bystanders.write_followers(design, script)
     _schedule(design, script, n)
     _clear(design, script)
     _average(design, script)
-    _log(design, script)
+    bystanders.write_others(design, script, n, next(iter(_optimizers(design))))
     _validate(design, script)
 
 
@@ -102,8 +108,8 @@ def _loss(design, script):
         term = loss.replace("$model(x)", "logits")
         steps, loss = ["logits = $model(x)"], f"(0.375 * {term} + 0.625 * {term})"
     if design.loss_helper == "yes":
-        return [], script.call_of("compute_loss", [*steps, f"return {loss}"])
-    return steps, loss
+        steps, loss = [], script.call_of("compute_loss", [*steps, f"return {loss}"])
+    return with_term(design, script, steps, loss)
 
 
 def _forward_and_backward(design, script, n):
@@ -153,14 +159,15 @@ def _backward(design, loss):
         call = "torch.autograd.backward({})" if design.backward == "function" else "{}.backward()"
         return [call.format(tensor)]
 
-    return _with_scaler(design, of(f"$scaler.scale({loss})"), of(grouped(loss)))
+    block = _with_scaler(design, of(f"$scaler.scale({loss})"), of(grouped(loss)))
+    return wrapped(design, "backward", block)
 
 
 def _unscale_and_clip(design, script):
     unscale = _with_scaler(design, [f"$scaler.unscale_({o})" for o in _optimizers(design)], [])
     function = f"torch.nn.utils.clip_grad_{'value' if design.clip == 'value' else 'norm'}_"
     limit = "$max_grad_norm" if design.clip == "if_set" else CLIP_LIMIT
-    kept = "grad_norm = " if design.clip == "kept_norm" else ""
+    kept = "" if design.norm_kept == "no" else f"{bystanders.kept_norm(design)} = "
     clip = [f"{kept}{function}({m}.parameters(), {limit})" for m in _optimizers(design).values()]
     if design.scaler_slip == "early_unscale":
         script.put("after_backward", unscale)
@@ -171,7 +178,7 @@ def _unscale_and_clip(design, script):
     if design.clip == "if_set":
         script.put("setup", [f"$max_grad_norm = {CLIP_LIMIT}"])
         clip = under("if $max_grad_norm > 0", clip)
-    script.put(design.clip_at, clip)
+    script.put(design.clip_at, wrapped(design, "clip", clip))
 
 
 def _step(design, script):
@@ -179,7 +186,8 @@ def _step(design, script):
     plain = [f"{optimizer}.step()" for optimizer in _optimizers(design)]
     is_apart = design.scaler_slip == "early_update"
     update = ["$scaler.update()"]
-    script.put(design.step_at, _with_scaler(design, scaled if is_apart else scaled + update, plain))
+    step = _with_scaler(design, scaled if is_apart else scaled + update, plain)
+    script.put(design.step_at, stepping(design, script, step))
     if is_apart:
         script.put("end", _with_scaler(design, update, []))
 
@@ -222,7 +230,7 @@ def _clear(design, script):
         "first_only": [f"{optimizers[0]}.zero_grad()"],
         "uncalled": [f"{optimizer}.zero_grad" for optimizer in optimizers],
     }
-    script.put(design.clear_at, clear[design.clear])
+    put_clear(design, script, clear[design.clear], optimizers)
 
 
 def _average(design, script):
@@ -237,28 +245,9 @@ def _average(design, script):
         made, update = "copy.deepcopy($model)", "update_ema($ema, $model)"
         blend = [f"old.data.mul_({DECAY}).add_(new.data, alpha=1 - {DECAY})"]
         pairs = under("for old, new in zip(ema.parameters(), model.parameters())", blend)
-        script.definitions += [*under("def update_ema(ema, model)", pairs), ""]
+        script.define("update_ema", under("def update_ema(ema, model)", pairs))
     script.put("setup", [f"$ema = {made}"])
     script.put(design.average_at, [update])
-
-
-def _log(design, script):
-    if design.logging == "per_update":
-        script.put("setup", ["$updates = 0"])
-        script.put(
-            "after_step", ["$updates += 1", *under("if $updates % 2 == 0", ["print($updates)"])]
-        )
-    elif design.logging == "periodic":
-        script.put("setup", ["$logged = 0"])
-        report = under("if $logged % 5 == 0", ["print(loss.item())"])
-        script.put("after_backward", ["$logged += 1", *report])
-    elif design.logging == "live_list":
-        script.put("setup", ["$history = []"])
-        script.put("after_backward", ["$history.append(loss)"])
-    elif design.logging != "no":
-        script.put("setup", ["$running = 0.0"])
-        value = "loss" if design.logging == "live_total" else "loss.item()"
-        script.put("after_backward", [f"$running += {value}"])
 
 
 def _validate(design, script):
@@ -267,7 +256,7 @@ def _validate(design, script):
     # With a generator of its own, this loader leaves the other's shuffle alone.
     loader = "DataLoader($dataset, batch_size=48, generator=torch.Generator())"
     script.put("setup", [f"$val_loader = {loader}"])
-    score = ["print(($model(inputs).argmax(1) == labels).sum().item())"]
+    score = ['print("correct", ($model(inputs).argmax(1) == labels).sum().item())']
     scoring = under("with torch.no_grad()", under("for inputs, labels in $val_loader", score))
     script.put("epoch_start", ["$model.train()"])
     script.put("epoch_end", ["$model.eval()", *scoring])

@@ -1,15 +1,14 @@
-"""Many loops at once: drawing them, judging them, and sorting their disagreements by cause."""
+"""Judging a design on every property, and shrinking a disagreement to its cause."""
 
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hypothesis import HealthCheck, Phase, given, seed, settings
-
 from .case import Case
-from .design import Design, designs, settled
-from .loops import source_of
-from .properties import PROPERTIES, missed_fault, unsound_fix
+from .design import Design
+from .drawing import settled
+from .exemptions import KNOWN_CLASSES
+from .properties import PROPERTIES, missed_fault, missed_once_fixed
 
 _CRASH = "could not be judged:"
 
@@ -21,69 +20,70 @@ class Disagreement:
     detail: str = field(compare=False)
 
     @property
+    def is_crash(self):
+        return self.detail.startswith(_CRASH)
+
+    @property
     def kind(self):
-        return self.check.__name__.replace("_", " ")
+        return "crash" if self.is_crash else kind_of(self.check)
+
+    @property
+    def known_class(self):
+        """The name of the class that expects this disagreement, if one does."""
+        expecting = (c for c in KNOWN_CLASSES if self.check in c.checks and c.applies(self.design))
+        return None if self.is_crash else next((known.name for known in expecting), None)
 
     @property
     def suspects(self):
         """A fault that was missed also leaves the loop wrong once its other faults are fixed."""
-        return (missed_fault, unsound_fix) if self.check is unsound_fix else (self.check,)
+        return (missed_fault, self.check) if self.check is missed_once_fixed else (self.check,)
 
     def explains(self, other):
         is_part = self.design.departures.items() <= other.design.departures.items()
         return is_part and self.check in other.suspects
 
     def __str__(self):
-        return f"{self.kind}: {self.detail}\n{self.design}\n\n{source_of(self.design)}"
+        return f"{self.kind}: {self.detail}"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`codes` are those of the loop's findings. `mended` says that fixes made it match."""
+    """`matches` is None if a crash left it open.
 
-    matches: bool = False
-    mended: bool = False
+    `codes` are those of the findings that were fixed or left.
+    `mended_by` has the options after which a faulty loop matches and has no alarm left.
+    `fixed` has the files after each command that changed a disagreeing loop.
+    `known` names the classes whose expected disagreements were set apart.
+    """
+
+    disagreements: tuple
+    matches: bool | None = None
+    mended_by: tuple = ()
     codes: frozenset = frozenset()
-    disagreements: tuple = ()
+    known: frozenset = frozenset()
+    fixed: dict = field(default_factory=dict)
 
 
-def distinct_designs(count, number):
-    """The first `count` designs that Hypothesis draws from a seed, each with another source."""
-    drawn = {}
+def kind_of(check):
+    return check.__name__.replace("_", " ")
 
-    @seed(number)
-    @settings(
-        max_examples=count * 3,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
+
+def verdict_on(design, checks=PROPERTIES):
+    case, found = Case(design), []
+    for disagreement in _disagreements(case, checks):
+        if disagreement.is_crash:
+            return Verdict((*(d for d in found if not d.known_class), disagreement))
+        found.append(disagreement)
+    unexpected = tuple(d for d in found if not d.known_class)
+    mended = (o for o, fixed in case.fixed.items() if not (fixed.differences or fixed.alarms))
+    return Verdict(
+        unexpected,
+        matches=not case.differences,
+        mended_by=tuple(mended) if case.differences else (),
+        codes=frozenset(code for code, _ in case.fixing.applied + case.fixing.remaining),
+        known=frozenset(d.known_class for d in found if d.known_class),
+        fixed={options: fixed.files for options, fixed in case.changed if unexpected},
     )
-    @given(designs())
-    def draw(design):
-        drawn.setdefault(source_of(design), design)
-        if len(drawn) == count:
-            raise _Enough
-
-    try:
-        draw()
-    except _Enough:
-        return list(drawn.values())
-    raise ValueError(f"there are not {count} distinct designs")
-
-
-class _Enough(BaseException):
-    """Not an `Exception`, which Hypothesis would take for a failure and replay."""
-
-
-def verdict_on(design):
-    case = Case(design)
-    disagreements = tuple(_disagreements(case, PROPERTIES))
-    if any(found.detail.startswith(_CRASH) for found in disagreements):
-        return Verdict(disagreements=disagreements[:1])
-    mended = bool(case.differences) and not case.fixed.differences
-    codes = frozenset(code for code, _, _ in case.reading.findings)
-    return Verdict(not case.differences, mended, codes, disagreements)
 
 
 def shrunk(found):
@@ -92,8 +92,10 @@ def shrunk(found):
         names = list(found.design.departures)
         for start in range(0, len(names), size):
             simpler = settled(found.design.without(*names[start : start + size]))
-            if simpler != found.design:
-                found = next(_disagreements(Case(simpler), found.suspects), found)
+            if len(simpler.departures) < len(found.design.departures):
+                again = _disagreements(Case(simpler), found.suspects)
+                alike = (d for d in again if d.is_crash == found.is_crash and not d.known_class)
+                found = next(alike, found)
     return found
 
 
