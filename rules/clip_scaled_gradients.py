@@ -79,6 +79,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 related=((backward.at.node, "the loss is scaled here"),),
                 evidence=evidence(timeline, update, clip),
                 repairs=partial(_repairs, training, clip, update.windows[-1]),
+                cause=update.step.at.node,
             )
 
 
@@ -104,6 +105,9 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
     if not (step.scaler and step.spelling and around) or is_shared:
         return
     place = next((s for s in around if isinstance(s, nodes.Loop)), around[-1])
+    clipping = [s for s in around[0].siblings if bench.effects.of([s]) & Effect.CLIP]
+    if len(clipping) > 1:  # each may have a condition of its own, and one call serves them all
+        place = clipping[0]
     if relocation.exits_between(bench, place, step.at.statement):
         raise Unfixable(
             "a batch can be skipped before the step, and the next `unscale_` would raise"

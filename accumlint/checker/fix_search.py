@@ -22,6 +22,8 @@ from accumlint.timeline.events import CachedLoader, Fetch, Keep
 
 # Set under test, so that a bug in building a fix is seen and does not only cost that fix.
 STRICT = "ACCUMLINT_STRICT"
+_DISPROVED = "no single edit was found after which the loop replays correctly"
+_ARMS = "another arm or optimizer has the same fault, and no fix"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def _fix_all_arms(
     before: Analysis, key: Key, reported: Callable[[Analysis], list[Key]]
 ) -> FixResult:
     group, whole = _group_of(before.faults[key]), _fix_one(before, key)
-    for _ in companions(before, key, reported(before))[1:]:
+    keys = companions(before, key, reported(before))
+    for _ in keys[1:]:
         if not (whole.fix and whole.after):
             break
         faults = whole.after.faults
@@ -62,14 +65,27 @@ def _fix_all_arms(
             k for k in reported(whole.after) if k[0] == key[0] and _group_of(faults[k]) == group
         )
         if not (other := next(left, None)):
-            break
+            return FixResult(obstacle=_ARMS) if _lingers(whole.after, keys, group) else whole
         part = _fix_one(whole.after, other)
         if not (part.fix and part.after):
-            return FixResult(obstacle="another arm or optimizer has the same fault, and no fix")
+            return FixResult(obstacle=_ARMS)
         edits = split_lines.edits_between(before.program.source, part.after.program.source)
         fix = replace(whole.fix, safe=whole.fix.safe and part.fix.safe, edits=edits)
         whole = FixResult(fix, part.after, whole.obstacle)
     return whole
+
+
+def _lingers(after: Analysis, keys: list[Key], group: object) -> bool:
+    """Whether one of the faults is only refuted by the arm that was fixed, and is not gone."""
+    calls = {(code, node.code) for code, node in keys}
+    variants = (variant for found in after.explorations for variant in found.variants)
+    return any(
+        (code, node.code) in calls
+        and _group_of(fault) == group
+        and (code, node) not in after.faults
+        for variant in variants
+        for (code, node), fault in after.judge.faults_in(variant).items()
+    )
 
 
 def _group_of(fault: Fault) -> tuple[object, ...] | None:
@@ -105,15 +121,17 @@ def _fix_one(before: Analysis, key: Key) -> FixResult:
 
 def _first_proved(before: Analysis, key: Key) -> FixResult:
     """The first candidate with nothing in its way, or else the first that is merely unsafe."""
-    best = FixResult()
+    best, was_tried = FixResult(), False
     bench = Workbench(Layout(before.program), before.effects, before.timelines)
     for repair in _candidates(bench, before.faults[key]):
-        result = _tried(before, key, repair)
+        result, was_tried = _tried(before, key, repair), True
         if result.fix and not result.obstacle:
             return result
         if not best.fix and (result.fix or not best.obstacle):
             best = result
-    return best if best.fix or best.obstacle else FixResult(obstacle="".join(bench.refusals[:1]))
+    if best.fix or best.obstacle:
+        return best
+    return FixResult(obstacle=next(iter(bench.refusals), _DISPROVED if was_tried else ""))
 
 
 def _tried(before: Analysis, key: Key, repair: Repair) -> FixResult:

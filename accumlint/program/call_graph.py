@@ -38,6 +38,10 @@ class CallGraph:
     def defines(self, call: Call) -> bool:
         return self.name_of(call) in self._definitions
 
+    def namesakes(self, call: Call) -> list[Def]:
+        """The project's functions that a call on an unknown object may mean."""
+        return [] if _is_library_method(call) else self._definitions.get(self.name_of(call), [])
+
     def callers(self, function: Def) -> list[Statement]:
         return [statement for statement, called in self.callees.items() if function in called]
 
@@ -109,9 +113,11 @@ class CallGraph:
                         self._passed[callee, parameter.name] += given[argument]
 
     def _callees(self, statement: Statement) -> Iterator[Def]:
-        for call in flow.calls(statement):
-            if not _is_library_method(call):
-                yield from self._definitions.get(self.name_of(call), ())
+        is_definition = (
+            isinstance(statement, nodes.Assign) and type(statement.value) is nodes.Lambda
+        )
+        for call in () if is_definition else flow.calls(statement):
+            yield from self.namesakes(call)
             scope = statement.function if self._passed else None
             while scope and isinstance(call.callee, nodes.Name):
                 yield from self._passed.get((scope, call.callee.name), ())

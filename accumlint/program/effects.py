@@ -92,6 +92,7 @@ class Effects:
         self.increments = [s for s in self._all if idioms.is_increment(s)]
         self.counters = {last_name(s.targets[0]) for s in self.increments}
         imports = [p for s in self._all if isinstance(s, nodes.Import) for p in s.bindings.items()]
+        self.imports = dict(imports)
         self.packages = {path.partition(".")[0] for _, path in imports}
         self.uses = self._index_uses()
         self.graph = CallGraph(self._all, self.foreign)
@@ -183,6 +184,8 @@ class Effects:
             return Effect.CLEAR
         if idioms.clamped_by_hand(statement):
             return Effect.CLIP
+        if isinstance(statement, nodes.Assign) and isinstance(statement.value, nodes.Lambda):
+            return Effect.STORE  # its body acts where it is called
         effect = 0
         for expression in statement.expressions:
             if isinstance(expression, nodes.Call):

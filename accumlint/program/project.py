@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.nodes import Statement, last_name, walk
 from accumlint.program.parsed import PARSE_ERRORS, ParseError, require_safe_size
 from accumlint.program.sections import Section, sections_of
@@ -37,12 +37,7 @@ class _ImportedFile:
 
     def definition(self, name: str) -> nodes.Def | nodes.ClassDef | None:
         """Adds the definition to `body`, with the others of its file that it may use."""
-        pending = [section for section in self._sections if section.name == name]
-        for section in pending:
-            if section not in self._parsed:
-                self._parsed.add(section)
-                words = set(re.findall(r"\w+", section.text))
-                pending += (other for other in self._sections if other.name in words)
+        self._parsed.update(_with_helpers(self._sections, name))
         self.body[:] = self._statements()
         defined = (s for s in reversed(self.body) if isinstance(s, nodes.Def | nodes.ClassDef))
         return next((statement for statement in defined if statement.name == name), None)
@@ -63,8 +58,18 @@ class Project:
         self.modules: Modules = {}
         self.consulted: dict[Path, None] = {}
         self._files: dict[Path, _ImportedFile] = {}
-        if path:
-            self._follow(body, Path(os.path.realpath(path)))
+        self._bindings = _bindings(body)
+        self._path = Path(os.path.realpath(path)) if path else None
+        if self._path:
+            self._follow(body, self._path)
+
+    def mentions_gradients(self, call: nodes.Call) -> bool | None:
+        """Whether an imported function, or a helper in its file, has `.grad`. None if not found."""
+        dotted = _imported_as(call.callee, self._bindings)
+        module_path, name = _split(dotted)
+        path = self._find(module_path, self._path) if dotted and self._path else None
+        sections = _with_helpers(_read(path), name) if path else []
+        return any(re.search(r"\.grad\b", part.text) for part in sections) if sections else None
 
     def _follow(self, body: list[Statement], path: Path) -> None:
         pending = [(body, body, path, 0)]
@@ -83,9 +88,7 @@ class Project:
     def _definition(
         self, dotted: str, importer: Path, reexports: int = 2
     ) -> tuple[_ImportedFile, nodes.Def | nodes.ClassDef] | None:
-        module_path, _, name = dotted.rpartition(".")
-        if dotted.startswith(".") and not module_path.strip("."):
-            module_path += "."  # `from . import name`
+        module_path, name = _split(dotted)
         path = self._find(module_path, importer)
         if not path:
             return None
@@ -125,14 +128,52 @@ class Project:
             return False
 
 
+def _split(dotted: str) -> tuple[str, str]:
+    module_path, _, name = dotted.rpartition(".")
+    is_sibling = dotted.startswith(".") and not module_path.strip(".")  # `from . import name`
+    return module_path + "." * is_sibling, name
+
+
+def _with_helpers(sections: list[Section], name: str) -> list[Section]:
+    """The definitions of a name, and the others of their file that they may use."""
+    found = [section for section in sections if section.name == name]
+    for section in found:  # grows with each helper
+        words = set(re.findall(r"\w+", section.text))
+        found += [other for other in sections if other.name in words and other not in found]
+    return found
+
+
 def _wanted(module: list[Statement], users: list[Statement]) -> Iterator[str]:
     """The dotted paths of the imported functions and classes whose bodies matter to `users`."""
-    bindings = _bindings(module)
-    for statement in walk(users):
-        for expression in _mattering(statement):
-            root, dot, rest = nodes.dotted_name(expression).partition(".")
-            if root in bindings:
-                yield bindings[root] + dot + rest
+    bindings, statements = _bindings(module), list(walk(users))
+    # The calls that are only given a model come last, as the number of files is limited.
+    matters = (expression for statement in statements for expression in _mattering(statement))
+    for expression in (*matters, *_given_a_model(statements)):
+        if dotted := _imported_as(expression, bindings):
+            yield dotted
+
+
+def _imported_as(expression: nodes.Expression, bindings: dict[str, str]) -> str:
+    root, dot, rest = nodes.dotted_name(expression).partition(".")
+    return bindings[root] + dot + rest if root in bindings else ""
+
+
+def _given_a_model(statements: list[Statement]) -> Iterator[nodes.Expression]:
+    """What a training loop hands a model to, and the classes that are built around one."""
+    attributes = [e for s in statements for e in s.expressions if isinstance(e, nodes.Attribute)]
+    models = {last_name(e.owner) for e in attributes if e.name == "parameters"}
+    training = (s for s in statements if "backward" in nodes.mentioned_names(s))
+    loops = {statement.innermost_loop for statement in training} - {None}
+    for statement in statements if loops else ():
+        for call in flow.calls(statement):
+            is_in_training = not loops.isdisjoint(statement.ancestors())
+            if not (is_in_training or call.last_name[:1].isupper()) or names.harmless(
+                call.last_name
+            ):
+                continue
+            given = (last_name(value) for value in flow.inputs(call) if flow.variable(value))
+            if any(name in models or names.model(name) for name in given):
+                yield call.callee
 
 
 def _mattering(statement: Statement) -> Iterator[nodes.Expression]:

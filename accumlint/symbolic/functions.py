@@ -104,6 +104,7 @@ def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
 
 def unknown_argument(function: nodes.Def, parameter: nodes.Parameter) -> Symbol:
     symbol = Symbol(f"{function.name}:{parameter.name}", name=parameter.name)
+    symbol.is_argument = True
     annotate(symbol, parameter.annotation)
     return symbol
 

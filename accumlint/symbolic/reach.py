@@ -26,6 +26,9 @@ def risk(run: Run, call: Invocation) -> May:
     if any(map(_is_training_method, call.inputs)):
         return May.ANYTHING
     name, receiver = call.name, call.receiver
+    namesakes = run.effects.graph.namesakes(call.node) if call.node and not call.path else ()
+    if any(run.effects.of_call(function) & Effect.TRAINING for function in namesakes):
+        return May.ANYTHING if not is_model_call(run, call) else May.CLEAR
     if call.path.startswith("torch.") or (name == "grad" and not receiver):
         return May(0)
     if names.gradient(name):
@@ -41,9 +44,14 @@ def risk(run: Run, call: Invocation) -> May:
         return May.ANYTHING
     if run.is_discarded and any(_is_weights(run, symbol) for symbol in given):
         return May.READ | May.SCALE | May.CLEAR
-    if not is_forward and isinstance(call.callee, Symbol) and call.callee.made_by:
+    if receiver and _is_forward_method(run, receiver, call):
+        given = arguments
+    elif not is_forward and isinstance(call.callee, Symbol) and call.callee.made_by:
         given.append(call.callee)
-    clears = May.CLEAR if any(_holds_weights(run, symbol) for symbol in given) else May(0)
+    may_reach = any(_holds_weights(run, symbol) for symbol in given) or _may_hold_anything(
+        run, call
+    )
+    clears = May.CLEAR if may_reach else May(0)
     # An object such as an adversarial attack may keep its model out of sight.
     return clears | May.GLANCE if run.is_discarded else clears
 
@@ -64,6 +72,11 @@ def is_model_call(run: Run, call: Invocation) -> bool:
     if isinstance(callee.parent, Instance) and names.method(callee.name):
         return False  # inherited, as in `self.compute_loss(batch)`
     return roles.is_model(run, callee) or callee.is_named(names.loss_function)
+
+
+def _is_forward_method(run: Run, receiver: Symbol, call: Invocation) -> bool:
+    """`model.encode(x)` is one, whereas `model.train_step(x)` may do anything."""
+    return not (run.is_discarded or names.method(call.name)) and roles.is_model(run, receiver)
 
 
 def _risk_by_name(name: str) -> May:
@@ -92,14 +105,27 @@ def _is_weights(run: Run, symbol: Symbol) -> bool:
 
 def _holds_weights(run: Run, symbol: Symbol, depth: int = _DEEPEST_HOLDER) -> bool:
     """Whether it is a model, or an object built around one, as `Engine(model)` is."""
-    if symbol.graph or symbol.born:
+    maker = symbol.made_by
+    is_data = symbol.born and not (maker and maker.name[:1].isupper())
+    if symbol.graph or is_data:
         return False
     if _is_weights(run, symbol):
         return True
-    maker = symbol.made_by
     parts = list(symbol.attributes.values()) if isinstance(symbol, Instance) else []
     parts += maker.inputs if maker and not is_library(maker.callee) else ()
     return depth > 0 and any(_holds_weights(run, part, depth - 1) for part in symbols_in(parts))
+
+
+def _may_hold_anything(run: Run, call: Invocation) -> bool:
+    """Whether it is `tidy()` or `helper.tidy()`, on something that an unseen caller handed in.
+
+    A call without arguments that is made for its effect must act on what it was built around.
+    """
+    owner = call.receiver or call.callee
+    if call.inputs or not (run.is_discarded and isinstance(owner, Symbol)):
+        return False
+    root = list(owner.lineage())[-1]
+    return root.is_argument and not (owner.born or names.reporting(call.name))
 
 
 def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:

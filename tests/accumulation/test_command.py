@@ -243,6 +243,10 @@ def test_no_advice_is_given_without_cause():
 REFUSALS = {
     "no training loop was found": "print('hello')\n",
     "the loop already accumulates": ACCUMULATING,
+    "the code that takes each `yield`": loop_of(FORWARD, UPDATE, "yield loss.item()"),
+    "takes its batch in its test": loop_of(
+        "x, y = batch", FORWARD, UPDATE, header="while batch := next(loader, None):"
+    ),
     "mend ACC303 first": loop_of(
         FORWARD,
         "scaler.scale(loss).backward()",

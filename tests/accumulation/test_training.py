@@ -51,6 +51,22 @@ LOOPS_OVER_BATCHES = {
                 loss.backward()
                 optimizer.step()
         """,
+    "gradients are read after the loop": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+        assert all(p.grad.any() for p in model.parameters())
+        """,
+    "a loop over the optimizers": """
+        loader = DataLoader(dataset, batch_size=batch_size)
+        for x, y in loader:
+            F.cross_entropy(model(x), y).backward()
+            for each in (optimizer,):
+                each.step()
+                each.zero_grad()
+        """,
     "shuffled, and numbered from one": """
         loader = DataLoader(dataset, batch_size=batch_size, shuffle=True)
         for epoch in range(2):

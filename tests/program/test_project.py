@@ -42,6 +42,15 @@ test_imports = cases(
                 return F.cross_entropy(logits, labels)
             """,
         },
+        unsafe="""
+        from losses import token_loss
+
+        for i, (x, y) in enumerate(loader):
+            (token_loss(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "a helper steps and clears",
@@ -80,6 +89,14 @@ test_imports = cases(
                 optimizer.step()
             """,
         },
+        safe="""
+        from lab import update
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            update(optimizer)
+        """,
     ),
     Case(
         "a fault in a helper stands at the call that leads there",
@@ -158,6 +175,16 @@ test_imports = cases(
                 return Accelerator(gradient_accumulation_steps=accum)
             """,
         },
+        unsafe="""
+        from factories import make_accelerator
+
+        accelerator = make_accelerator(accum)
+        for i, (x, y) in enumerate(loader):
+            accelerator.backward(criterion(model(x), y))
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "a base class steps without clearing",
@@ -177,6 +204,16 @@ test_imports = cases(
                     self.optimizer.step()
             """,
         },
+        safe="""
+        from base import Base
+
+        class Trainer(Base):
+            def fit(self):
+                for x, y in self.loader:
+                    self.optimizer.zero_grad()
+                    criterion(self.model(x), y).backward()
+                    self.update()
+        """,
     ),
 )
 
@@ -221,5 +258,14 @@ test_roles = cases(
                 optimizer.zero_grad()
         """,
         roles={"runner.limit": "clip"},
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            other_runner.limit()
+            if (i + 1) % accum == 0:
+                self.runner.limit()
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
 )

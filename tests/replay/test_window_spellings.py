@@ -12,7 +12,7 @@ from rules.harness import Case, cases
 def undivided(case):
     code = re.sub(r"\(loss / .*\)\.backward\(\)", "loss.backward()  # warning: ACC201", case.code)
     assert code != case.code
-    return replace(case, code=code)
+    return replace(case, code=code, unsafe=case.code)
 
 
 test_correct = cases(

@@ -23,7 +23,8 @@ A marker ends the line on which the finding starts, and may list several finding
 `# error: ACC101, warning: ACC201`. Markers are removed before the snippet is linted. Any finding
 without one fails, so a snippet without markers must lint clean.
 
-Each fix that is offered must parse, clear its finding, bring in no other and keep all comments, and
+A case with a finding states its fix, or `no_fix`. Each fix that is offered
+must parse, clear its finding, bring in no other and keep all comments, and
 a second round of fixing must change nothing. A snippet with a finding must pass the byte filter.
 '''
 
@@ -64,6 +65,8 @@ class Case:
     no_fix: bool = False
     # A part of one finding's message.
     says: str = ""
+    # A part of one finding's help, which says what stands in the way of a safe fix.
+    obstacle: str = ""
     # Whether a loop is listed as not understood. Silence proves little about such a loop.
     unread: bool = False
     # Opt-in rules to run beside the default ones.
@@ -110,6 +113,8 @@ def check(case, context):
     messages = "\n".join(f"{finding.code}: {finding.message}" for finding in report.findings)
     assert found == case.expected, messages
     assert case.says in messages
+    assert case.obstacle in "\n".join(finding.help for finding in report.findings)
+    assert not found or case.safe or case.unsafe or case.no_fix, "state the fix, or `no_fix`"
     assert bool(report.unread) == case.unread, report.unread
     if found:
         assert passes_filter(source.encode(), case.roles), "the byte filter hides this finding"
@@ -124,8 +129,8 @@ def check(case, context):
         assert not any(finding.fix.safe for finding in fixable), "the fix is graded safe"
     if case.unsafe:
         assert _fixed(source, context, unsafe=True) == _block(case.unsafe)
-    elif fixable and not case.safe:
-        _fixed(source, context, unsafe=True)
+    elif case.safe:
+        assert _fixed(source, context, unsafe=True) == _block(case.safe), "state the unsafe fix"
 
 
 def _check_one_fix(source, context, report, finding):

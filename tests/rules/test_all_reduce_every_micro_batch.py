@@ -80,6 +80,21 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        unsafe="""
+        from torch.nn.parallel import DistributedDataParallel
+
+        model = DistributedDataParallel(model)
+        for i, (x, y) in enumerate(loader):
+            model.require_backward_grad_sync = not ((i + 1) % accum)
+            loss = criterion(model(x), y) / accum
+            if (i + 1) % accum:
+                with model.no_sync():
+                    loss.backward()
+            else:
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     select=("ACC604",),
 )

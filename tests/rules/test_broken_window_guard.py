@@ -285,6 +285,13 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0 or i + 1 == len(loader):
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "a guard on the count of updates, which a checkpoint may restore",
@@ -304,6 +311,7 @@ test_faults = cases(
                         optimizer.zero_grad()
                     self.updates += int(should_step)
         """,
+        no_fix=True,
     ),
     Case(
         "a bare remainder beside a flush",
@@ -336,7 +344,7 @@ test_faults_without_a_fix = cases(
                     scaler.step(optimizer)
                     scaler.update()
                 else:
-                    loss.backward()  # error: ACC105
+                    loss.backward()
                     optimizer.step()
                 optimizer.zero_grad()
         """,

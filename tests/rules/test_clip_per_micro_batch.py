@@ -66,6 +66,24 @@ test_near_misses = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "there are several passes only where each gradient is collected",
+        """
+        if args.private:
+            passes = args.samples
+        else:
+            passes = 1
+        for step in range(steps):
+            for _ in range(passes):
+                x, y = next(batches)
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                clip_grad_norm_(model.parameters(), 1.0)
+                if args.private:
+                    optimizer.collect_grads()
+            optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -213,6 +231,14 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                utils.clip_gradients(model, 3.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "an optional second pass that clears does not excuse the clip",
@@ -226,6 +252,19 @@ test_faults = cases(
                 optimizer.zero_grad()
                 (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if args.adversarial:
+                for p in model.parameters():
+                    p.data.add_(args.radius * p.grad)
+                optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
                 optimizer.step()
                 optimizer.zero_grad()
         """,
@@ -243,6 +282,17 @@ test_faults = cases(
                     optimizer.step()
                     optimizer.zero_grad()
         """,
+        safe="""
+        from torch import nn
+
+        class Learner(nn.Module):
+            def optimize(self, loss, optimizer, do_update):
+                (loss / self.accumulation_steps).backward()
+                if do_update:
+                    nn.utils.clip_grad_norm_(self.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
     ),
     Case(
         "a hook without arguments after backward does not close the window",
@@ -253,6 +303,17 @@ test_faults = cases(
                     accelerator.backward(criterion(model(x), y))
                     offloader.after_backward()
                     accelerator.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        safe="""
+        def train(accelerator, model, loader, optimizer, offloader):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(criterion(model(x), y))
+                    offloader.after_backward()
+                    if accelerator.sync_gradients:
+                        accelerator.clip_grad_norm_(model.parameters(), 1.0)
                     optimizer.step()
                     optimizer.zero_grad()
         """,
@@ -293,6 +354,15 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad.data.clamp_(-1, 1)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
 )
 
@@ -310,7 +380,18 @@ test_faults_without_a_fix = cases(
                 optimizer.zero_grad()
             print(norm)
         """,
-        no_fix=True,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), float("inf"))
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+            print(norm)
+        """,
     ),
     Case(
         "an f-string reads the norm",
@@ -325,7 +406,18 @@ test_faults_without_a_fix = cases(
                 optimizer.zero_grad()
             print(f"{norm:.3f}")
         """,
-        no_fix=True,
+        safe="""
+        from torch.nn.utils import clip_grad_norm_
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), float("inf"))
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+            print(f"{norm:.3f}")
+        """,
     ),
     Case(
         "a method logs the norm on each micro-batch",
@@ -340,6 +432,17 @@ test_faults_without_a_fix = cases(
                         self.optimizer.step()
                         self.optimizer.zero_grad()
         """,
-        no_fix=True,
+        safe="""
+        class Trainer(BaseTrainer):
+            def fit(self):
+                for i, (x, y) in enumerate(self.loader):
+                    (criterion(self.model(x), y) / self.accum).backward()
+                    self.grad_norm = clip_grad_norm_(self.model.parameters(), float("inf"))
+                    self.log_stats()
+                    if (i + 1) % self.accum == 0:
+                        clip_grad_norm_(self.model.parameters(), 1)
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
+        """,
     ),
 )

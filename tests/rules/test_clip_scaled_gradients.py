@@ -205,6 +205,32 @@ test_faults = cases(
             scaler.update()
         """,
     ),
+    Case(
+        "two optional clips are one fault, and share one unscale",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if args.clip_body:
+                clip_grad_norm_(model.body.parameters(), 1.0)  # error: ACC303
+            if args.clip_head:
+                clip_grad_norm_(model.head.parameters(), 0.1)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            if args.clip_body:
+                clip_grad_norm_(model.body.parameters(), 1.0)
+            if args.clip_head:
+                clip_grad_norm_(model.head.parameters(), 0.1)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
 )
 
 test_faults_without_a_fix = cases(

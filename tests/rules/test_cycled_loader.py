@@ -42,10 +42,18 @@ test_faults = cases(
             criterion(model(x), y).backward()
             optimizer.step()
         """,
-        safe="""
-        from itertools import chain, repeat
+        unsafe="""
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
 
-        batches = chain.from_iterable(repeat(loader))
+
+        batches = repeat_epochs(loader)
         for step in range(steps):
             x, y = next(batches)
             optimizer.zero_grad()
@@ -64,6 +72,39 @@ test_faults = cases(
             criterion(model(x), y).backward()
             optimizer.step()
         """,
+        no_fix=True,
+    ),
+    Case(
+        "a DataLoader in sight, beside another import",
+        """
+        from itertools import count, cycle
+
+        batches = cycle(DataLoader(dataset, shuffle=True))  # warning: ACC502
+        for step in count():
+            optimizer.zero_grad()
+            model(next(batches)).backward()
+            optimizer.step()
+        """,
+        safe="""
+        from itertools import count
+
+
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
+
+
+        batches = repeat_epochs(DataLoader(dataset, shuffle=True))
+        for step in count():
+            optimizer.zero_grad()
+            model(next(batches)).backward()
+            optimizer.step()
+        """,
     ),
 )
 
@@ -78,6 +119,24 @@ test_faults_without_a_fix = cases(
             criterion(model(repeat(x, "b -> b 2")), y).backward()
             optimizer.step()
         """,
-        no_fix=True,
+        unsafe="""
+        from einops import repeat
+
+
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
+
+
+        for (x, y), u in zip(repeat_epochs(labeled_loader), unlabeled_loader):
+            optimizer.zero_grad()
+            criterion(model(repeat(x, "b -> b 2")), y).backward()
+            optimizer.step()
+        """,
     ),
 )

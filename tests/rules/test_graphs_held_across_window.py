@@ -92,6 +92,23 @@ test_near_misses = cases(
                 features = []
         """,
     ),
+    Case(
+        "a last term needs every micro-batch's output",
+        """
+        import torch
+
+        for step in range(steps):
+            total, outputs = 0, []
+            for _ in range(accum):
+                x, y = next(batches)
+                outputs.append(model(x))
+                total += criterion(outputs[-1], y)
+            total += contrastive_loss(torch.cat(outputs))
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -154,6 +171,13 @@ test_faults = cases(
                 optimizer.zero_grad()
                 total = 0
         """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "summed in an inner loop, with a criterion of unknown origin",
@@ -165,6 +189,14 @@ test_faults = cases(
                 x, y = next(batches)
                 total = total + criterion(model(x), y) / accum  # warning: ACC601
             total.backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        for step in range(steps):
+            optimizer.zero_grad()
+            for _ in range(accum):
+                x, y = next(batches)
+                (criterion(model(x), y) / accum).backward()
             optimizer.step()
         """,
     ),

@@ -207,12 +207,32 @@ test_faults = cases(
             _, batch = next(enumerate(loader))  # warning: ACC501
             model(batch)
         """,
+        safe="""
+        batches = enumerate(loader)
+        for step in range(steps):
+            try:
+                _, batch = next(batches)
+            except StopIteration:
+                batches = enumerate(loader)
+                _, batch = next(batches)
+            model(batch)
+        """,
     ),
     Case(
         "through special methods",
         """
         for step in range(steps):
             model(loader.__iter__().__next__())  # warning: ACC501
+        """,
+        safe="""
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                batch = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                batch = next(batches)
+            model(batch)
         """,
     ),
     Case(
@@ -223,6 +243,7 @@ test_faults = cases(
                 break
             model(batch)
         """,
+        no_fix=True,
     ),
     Case(
         "the iterator's usual name is taken",
@@ -338,6 +359,18 @@ test_faults_without_a_fix = cases(
             if step in milestones:
                 dataset.resolution *= 2
             x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a fixed probe beside training",
+        """
+        for x, y in loader:
+            with torch.no_grad():
+                print(model(next(iter(val_loader))))  # note: ACC501
             optimizer.zero_grad()
             criterion(model(x), y).backward()
             optimizer.step()

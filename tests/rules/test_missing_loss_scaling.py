@@ -299,6 +299,32 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "the file's own model returns a sum",
+        """
+        class Tagger(nn.Module):
+            def forward(self, words, tags):
+                return -self.crf(self.encode(words), tags).sum()
+
+        def train(model, optimizer):
+            for i, (x, y) in enumerate(loader):
+                model(x, y).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a slice's share of a batch that may be the whole",
+        """
+        size = args.slice if args.slice > 0 else args.batch
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), size):
+                (criterion(model(x[at : at + size]), y[at : at + size]) * size / args.batch).backward()
+            optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -388,6 +414,20 @@ test_faults = cases(
 
         train(squared_error)
         """,
+        unsafe="""
+        def squared_error(model, x, y):
+            error = (model(x) - y).square().mean()
+            return error
+
+        def train(measure):
+            for i, (x, y) in enumerate(loader):
+                (measure(model, x, y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+        train(squared_error)
+        """,
     ),
     Case(
         "N is set to 1 for now",
@@ -395,6 +435,14 @@ test_faults = cases(
         accum = 1
         for i, (x, y) in enumerate(loader):
             criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        accum = 1
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()
@@ -412,6 +460,16 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        unsafe="""
+        import torch
+
+        optimizer = torch.optim.AdamW(optimizer_grouped_parameters, eps=args.adam_epsilon)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "the terms have literal weights",
@@ -425,12 +483,32 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            out = model(x)
+            ((0.05 * F.mse_loss(out, y) + 0.7 * F.l1_loss(out, y)) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "an optional call on the model refutes nothing",
         """
         for i, (x, y) in enumerate(loader):
             criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if args.average:
+                loss_weight = model.refresh()
+                model.shadow()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()
@@ -451,6 +529,15 @@ test_faults = cases(
                 optimizer.zero_grad()
         """,
         says="weight decay",
+        unsafe="""
+        import torch
+        optimizer = torch.optim.Adam(model.parameters(), weight_decay=0.01)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "another method raises the counter of a per-batch method",
@@ -471,6 +558,23 @@ test_faults = cases(
             def end_iteration(self):
                 self.iteration += 1
         """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        class Trainer:
+            def __init__(self, model, optimizer, accum):
+                self.model, self.optimizer, self.accum = model, optimizer, accum
+                self.iteration = 0
+
+            def train_step(self, x, y):
+                (F.cross_entropy(self.model(x), y) / self.accum).backward()
+                if (self.iteration + 1) % self.accum == 0:
+                    self.optimizer.step()
+                    self.optimizer.zero_grad()
+
+            def end_iteration(self):
+                self.iteration += 1
+        """,
     ),
     Case(
         "a detector's losses are summed",
@@ -479,6 +583,15 @@ test_faults = cases(
             loss_dict = model(x, y)
             loss = sum(part for part in loss_dict.values())
             loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            loss_dict = model(x, y)
+            loss = sum(part for part in loss_dict.values())
+            (loss / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()
@@ -494,6 +607,14 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            loss = alpha * F.mse_loss(model(x), y) + (1 - alpha) * criterion(model(x), y)
+            (loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "per-sample weights, then a mean",
@@ -504,6 +625,17 @@ test_faults = cases(
             each = F.mse_loss(model(x), y, reduction="none").mean(dim=[1, 2, 3])
             loss = (each * snr_weights).mean()
             loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            each = F.mse_loss(model(x), y, reduction="none").mean(dim=[1, 2, 3])
+            loss = (each * snr_weights).mean()
+            (loss / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()

@@ -433,6 +433,15 @@ test_faults = cases(
             (criterion(model(x), y) + penalty).backward()  # error: ACC102
             optimizer.step()
         """,
+        safe="""
+        from torch import autograd
+
+        for x, y in loader:
+            penalty = autograd.grad(model(x).sum(), x, create_graph=True)[0].norm()
+            optimizer.zero_grad()
+            (criterion(model(x), y) + penalty).backward()
+            optimizer.step()
+        """,
     ),
     Case(
         "the clear goes into the arm that lacks one",
@@ -478,6 +487,30 @@ test_faults = cases(
                 loss = criterion(model(x), y)
                 if model.is_tuned:
                     loss.backward()  # error: ACC102
+                    optimizer.step()
+
+        def main():
+            model = build_model()
+            for epoch in range(epochs):
+                is_tuned, total = False, 0.0
+                for name in scores:
+                    total += scores[name]
+                if total > 0.5:
+                    is_tuned = True
+                model.is_tuned = is_tuned
+                tune(model, loader)
+
+        main()
+        """,
+        safe="""
+        import torch
+        def tune(model, loader):
+            optimizer = torch.optim.AdamW(model.parameters())
+            for x, y in loader:
+                loss = criterion(model(x), y)
+                if model.is_tuned:
+                    optimizer.zero_grad()
+                    loss.backward()
                     optimizer.step()
 
         def main():

@@ -174,6 +174,15 @@ test_faults = cases(
             optimizer.step()
             total += loss * len(x)  # note: ACC602
         """,
+        safe="""
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            total += (loss * len(x)).detach()
+        """,
     ),
     Case(
         "a list in validation, with a criterion of unknown origin",
@@ -187,6 +196,16 @@ test_faults = cases(
             for x, y in val_loader:
                 history.append(criterion(model(x), y))  # warning: ACC602
         """,
+        safe="""
+        history = []
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in val_loader:
+                history.append(criterion(model(x), y).detach())
+        """,
     ),
     Case(
         "the total is reset when it is logged",
@@ -195,6 +214,17 @@ test_faults = cases(
         for step, batch in enumerate(loader):
             output = model(**batch)
             total += output.loss  # note: ACC602
+            output.loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if step % log_every == 0:
+                total = train_loss = 0
+        """,
+        safe="""
+        total = 0
+        for step, batch in enumerate(loader):
+            output = model(**batch)
+            total += output.loss.detach()
             output.loss.backward()
             optimizer.step()
             optimizer.zero_grad()

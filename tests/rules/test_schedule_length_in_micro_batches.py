@@ -109,6 +109,17 @@ test_faults = cases(
                 optimizer.zero_grad()
                 scheduler.step()  # warning: ACC403
         """,
+        unsafe="""
+        from torch.optim.lr_scheduler import CosineAnnealingLR
+
+        scheduler = CosineAnnealingLR(optimizer, T_max=(max_steps + accum - 1) // accum)
+        for i in range(max_steps):
+            (criterion(model(get_batch())) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
     ),
     Case(
         "two schedulers of the same length are each fixed",
@@ -275,6 +286,18 @@ test_faults = cases(
                 if (i + 1) % CFG.accum == 0:
                     optimizer.step()
                     scheduler.step()  # warning: ACC403
+                    optimizer.zero_grad()
+        """,
+        unsafe="""
+        loader = DataLoader(dataset, batch_size=CFG.batch_size, shuffle=True)
+        steps = int(((len(dataset) + CFG.accum - 1) // CFG.accum) / CFG.batch_size * CFG.epochs)
+        scheduler = get_cosine_schedule_with_warmup(optimizer, 0, steps)
+        for epoch in range(CFG.epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / CFG.accum).backward()
+                if (i + 1) % CFG.accum == 0:
+                    optimizer.step()
+                    scheduler.step()
                     optimizer.zero_grad()
         """,
     ),

@@ -180,6 +180,13 @@ test_faults = cases(
                 optimizer.step()  # error: ACC103
             optimizer.zero_grad()
         """,
+        safe="""
+        for step in range(steps):
+            for _ in range(accum):
+                (criterion(model(next(batches))) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
     ),
     Case(
         "the step and the clear are both inside the loop over micro-batches",
@@ -190,6 +197,14 @@ test_faults = cases(
                 (loss / accumulation_steps).backward()
                 optimizer.step()  # error: ACC103
                 optimizer.zero_grad()
+        """,
+        safe="""
+        for step in range(num_steps):
+            for _ in range(accumulation_steps):
+                loss = model(next(batches))
+                (loss / accumulation_steps).backward()
+            optimizer.step()
+            optimizer.zero_grad()
         """,
     ),
 )

@@ -9,5 +9,6 @@ test_faults = cases(
         for x, y in loader:
             loss.backward(]  # error: ACC001
         """,
+        no_fix=True,
     ),
 )

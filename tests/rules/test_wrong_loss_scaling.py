@@ -173,5 +173,15 @@ test_faults = cases(
             engine.backward(loss)
             engine.step()
         """,
+        unsafe="""
+        import deepspeed
+
+        engine, optimizer, _, _ = deepspeed.initialize(args=args, model=model)
+        accum = engine.gradient_accumulation_steps()
+        for x, y in loader:
+            loss = criterion(engine(x), y)
+            engine.backward(loss)
+            engine.step()
+        """,
     ),
 )

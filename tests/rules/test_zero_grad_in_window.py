@@ -401,6 +401,19 @@ test_near_misses = cases(
                 model.zero_grad()
         """,
     ),
+    Case(
+        "one of the optimizer's two modules is frozen by a clear",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(head(body(x)), y).backward()
+            body.zero_grad()
+            optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -506,6 +519,14 @@ test_faults = cases(
                 optimizer.step()
                 writer.add_histogram("head", model.head.weight.grad, i)
         """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                writer.add_histogram("head", model.head.weight.grad, i)
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "the clear also runs when the step is skipped",
@@ -565,6 +586,14 @@ test_faults = cases(
             if (i + 1) % accum == 0:
                 optimizer.step()
         """,
+        safe="""
+        optimizer = build_optimizer(model, config.optimizer)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "a gradient norm is printed now and then",
@@ -576,6 +605,15 @@ test_faults = cases(
                 print(model.fc.weight.grad.norm())
             if (i + 1) % accum == 0:
                 optimizer.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % 100 == 0:
+                print(model.fc.weight.grad.norm())
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
         """,
     ),
     Case(
@@ -632,6 +670,31 @@ test_faults = cases(
                     scheduler.step()
         """,
     ),
+    Case(
+        "a clear of one module is no duplicate of the optimizer's",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(head(body(x)), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                body.zero_grad()
+        """,
+        safe="""
+        import torch
+
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(head(body(x)), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                body.zero_grad()
+        """,
+    ),
 )
 
 test_faults_without_a_fix = cases(
@@ -681,7 +744,17 @@ test_faults_without_a_fix = cases(
             if (i + 1) % accum == 0 and torch.isfinite(loss):
                 optimizer.step()
         """,
-        no_fix=True,
+        safe="""
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            (loss / accum).backward()
+            if (i + 1) % accum == 0 and torch.isfinite(loss):
+                optimizer.step()
+        """,
     ),
     Case(
         "the clear also removes the gradients of another loop",
@@ -697,7 +770,19 @@ test_faults_without_a_fix = cases(
                 criterion(model(x), y).backward()
                 saliency.append(x.grad)
         """,
-        no_fix=True,
+        safe="""
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                if i % accum == 0:
+                    optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+            for x, y in val_loader:
+                x.requires_grad_()
+                criterion(model(x), y).backward()
+                saliency.append(x.grad)
+        """,
     ),
     Case(
         "a fault in a helper stands at the call that leads there",

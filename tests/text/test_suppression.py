@@ -67,12 +67,24 @@ test_not_suppressed = cases(
             criterion(model(x), y).backward()  # noqa  # error: ACC102
             optimizer.step()
         """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()  # noqa
+            optimizer.step()
+        """,
     ),
     Case(
         "the words stand in a string",
         """
         for x, y in loader:
             criterion(model(x), y, "# accumlint: ignore").backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y, "# accumlint: ignore").backward()
             optimizer.step()
         """,
     ),
@@ -84,6 +96,12 @@ test_not_suppressed = cases(
             optimizer.step()
         """,
         says="suppresses no ACC101 finding",
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()  # noqa: ACC101
+            optimizer.step()
+        """,
     ),
     Case(
         "the comment stands on the line above",
@@ -91,6 +109,13 @@ test_not_suppressed = cases(
         for x, y in loader:
             # accumlint: ignore[ACC102]  # warning: ACC002
             criterion(model(x), y).backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            # accumlint: ignore[ACC102]
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
             optimizer.step()
         """,
     ),
@@ -114,6 +139,7 @@ test_not_suppressed = cases(
         """
         print("done")  # noqa: ACC101  # warning: ACC002
         """,
+        no_fix=True,
     ),
     select=("ACC002",),
 )

@@ -54,7 +54,8 @@ def _overtaken(change: Change, step: Statement, new: Statement) -> Iterator[Obst
     watching = {statement for event in events for statement in event.at.path}
     guards = {guard.path[-1] for event in change.new_events(Step) for guard in event.at.guards}
     for passed in change.passed_by(step, new):
-        is_update = effects.of([passed]) & (Effect.TRAINING | Effect.GRADIENT)
+        prepares = effects.of([passed]) & Effect.GRADIENT and any(map(passed.is_inside, guards))
+        is_update = prepares or effects.of([passed]) & Effect.TRAINING
         if is_update or passed in guards or new.is_inside(passed):
             continue
         inner = effects.flow.within([passed])

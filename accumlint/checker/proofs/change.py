@@ -61,6 +61,15 @@ class Change:
         """The new statements that stand where nothing like them stood."""
         return [*self.added, *(new for copies in self.moved.values() for new in copies)]
 
+    @property
+    def new_clears(self) -> list[Statement]:
+        """The simple statements that clear where nothing did before."""
+        was, now = self.before.effects, self.after.effects
+        rewritten = (self.kept[s] for s in self.rewritten if not was.of([s]) & Effect.CLEAR)
+        return [
+            s for s in (*self.placed, *rewritten) if not s.blocks and now.of([s]) & Effect.CLEAR
+        ]
+
     def counterparts(self, old: Statement) -> list[Statement]:
         return [self.kept[old]] if old in self.kept else self.moved.get(old, [])
 

@@ -193,7 +193,7 @@ def _skipped_epochs(change: Change, old: Statement, new: Statement) -> Iterator[
 
 def _skipped_clears(change: Change) -> Iterator[Obstacle]:
     """A bad batch that is skipped after its backward relies on a clear before the next one."""
-    placed, taken = set(change.placed), {*change.moved, *change.removed}
+    placed, taken = set(change.new_clears), {*change.moved, *change.removed}
     skips: list[Statement] = []
     for before, after in change.replays:
         if any(taken.intersection(clear.at.path) for clear in only(Clear, before.events)):

@@ -1,12 +1,15 @@
 """A clear that a fix places must not take `.grad` from code that reads it later."""
 
+import builtins
+import sys
 from collections.abc import Generator, Iterator
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.proofs.change import Change, Obstacle
-from accumlint.program import flow, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
+from accumlint.program.project import LIBRARIES
 from accumlint.timeline.events import May, Unknown, only
 
 # The statements that run, and then whether control may go on past them without a backward.
@@ -18,18 +21,52 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
     taken = [s for s in (*change.moved, *change.removed) if _is_clear(before, s)]
     without_gradients = {s for clear in taken for s in _until_backward(before, clear)}
     readers = _handed_the_gradients(change.before)
-    for clear in (s for s in change.placed if _is_clear(after, s)):
+    for clear in change.new_clears:
         for statement in _until_backward(after, clear):
             old = change.origins.get(statement, statement)
-            reads = old in readers or after.own(statement) & Effect.GRADIENT
-            if reads and old not in without_gradients:
-                yield Obstacle(f"{change.line(statement)} reads the gradients after the step")
+            if old in without_gradients or statement in change.added:
+                continue
+            reads = old in readers or _reads(change.after, statement)
+            if reads is not False:
+                reason = (
+                    f"{change.line(statement)} {'reads' if reads else 'may read'} the gradients"
+                )
+                yield Obstacle(f"{reason} after the step", is_fatal=bool(reads))
+
+
+def _reads(analysis: Analysis, statement: Statement) -> bool | None:
+    """Whether the statement itself reads gradients. None if it hands a model to unread code."""
+    effects = analysis.effects
+    if effects.own(statement) & Effect.GRADIENT:
+        return True
+    verdicts = []
+    for call in flow.calls(statement) if not effects.own(statement) & Effect.TRAINING else ():
+        given = (value.last_name for value in flow.inputs(call) if flow.variable(value))
+        if (
+            not any(map(names.model, given))
+            or effects.graph.defines(call)
+            or _is_plain(effects, call)
+        ):
+            continue
+        verdict = analysis.project.mentions_gradients(call)
+        spelled = nodes.dotted_name(call.callee).split(".")
+        verdicts.append(
+            verdict if verdict is not None or not any(map(names.harmless, spelled)) else False
+        )
+    return True if True in verdicts else None if None in verdicts else False
+
+
+def _is_plain(effects: Effects, call: nodes.Call) -> bool:
+    """Whether it is a builtin, or a library's call, none of which reads `.grad` by itself."""
+    root = nodes.dotted_name(call.callee).partition(".")[0]
+    package = effects.imports.get(root, root).partition(".")[0]
+    return package in LIBRARIES or package in sys.stdlib_module_names or hasattr(builtins, root)
 
 
 def are_read_after(analysis: Analysis, step: Statement) -> bool:
     readers, effects = _handed_the_gradients(analysis), analysis.effects
     later = _until_backward(effects, step)
-    return any(s in readers or effects.own(s) & Effect.GRADIENT for s in later)
+    return any(s in readers or _reads(analysis, s) is not False for s in later)
 
 
 def _handed_the_gradients(analysis: Analysis) -> set[Statement]:

@@ -60,7 +60,7 @@ def _on_all(verdicts: list[bool | None]) -> bool | None:
 
 def _is_tensor_call(call: nodes.Call) -> bool | None:
     name, root = call.last_name, nodes.dotted_name(call.callee).partition(".")[0]
-    if name in _PLAIN_NUMBERS:
+    if name in _PLAIN_NUMBERS or call.callee.code == "sum":  # of nothing, it is 0
         return False
     is_reduction = isinstance(call.callee, nodes.Attribute) and name in ("mean", "sum")
     return True if root in ("torch", "F") or is_reduction or names.loss_function(name) else None

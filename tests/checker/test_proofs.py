@@ -1,0 +1,494 @@
+"""What a fix must prove about the code around it, and the other ways that are then tried."""
+
+from rules.harness import Case, cases
+
+test_readers = cases(
+    Case(
+        "a histogram of the gradients after the loop",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        histogram = [p.grad.histc() for p in model.parameters()]
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        histogram = [p.grad.histc() for p in model.parameters()]
+        """,
+    ),
+    Case(
+        "a generator's consumer reads the gradients",
+        """
+        def updates():
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()  # error: ACC102
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    yield i
+
+        for done in updates():
+            print(model.weight.grad.norm())
+        """,
+        safe="""
+        def updates():
+            for i, (x, y) in enumerate(loader):
+                if i % accum == 0:
+                    optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    yield i
+
+        for done in updates():
+            print(model.weight.grad.norm())
+        """,
+    ),
+    Case(
+        "the norm is read under a second guard",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if (i + 1) % accum == 0 and verbose:
+                print(norm)
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                norm = clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+            if (i + 1) % accum == 0 and verbose:
+                print(norm)
+        """,
+    ),
+    Case(
+        "the norm reaches a template through locals",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), max_norm=limit)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            print(template.format(**locals()))
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), max_norm=float("inf"))
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), max_norm=limit)
+                optimizer.step()
+                optimizer.zero_grad()
+            print(template.format(**locals()))
+        """,
+    ),
+    Case(
+        "a logged norm of scaled gradients cannot be measured early",
+        """
+        for i, (x, y) in enumerate(loader):
+            scaler.scale(criterion(model(x), y) / accum).backward()
+            scaler.unscale_(optimizer)  # error: ACC304
+            metrics["norm"] = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                scaler.step(optimizer)
+                scaler.update()
+                optimizer.zero_grad()
+            report(metrics)
+        """,
+        obstacle="line 9 reads `metrics['norm']`",
+        no_fix=True,
+    ),
+    Case(
+        "a term that starts as a number",
+        """
+        total = 0
+        for x, y in loader:
+            penalty = 0.0
+            if args.regularise:
+                penalty = F.l1_loss(model(x), y)
+            optimizer.zero_grad()
+            (F.mse_loss(model(x), y) + penalty).backward()
+            optimizer.step()
+            total += penalty  # note: ACC602
+        """,
+        obstacle="`penalty` may be a plain number",
+        no_fix=True,
+    ),
+    Case(
+        "a term of unknown type",
+        """
+        total = 0
+        for x, y in loader:
+            main_loss, aux_loss = model(x, y)
+            optimizer.zero_grad()
+            (main_loss + aux_loss).backward()
+            optimizer.step()
+            total += aux_loss  # note: ACC602
+        """,
+        obstacle="`aux_loss` may be a plain number",
+        unsafe="""
+        total = 0
+        for x, y in loader:
+            main_loss, aux_loss = model(x, y)
+            optimizer.zero_grad()
+            (main_loss + aux_loss).backward()
+            optimizer.step()
+            total += aux_loss.detach()
+        """,
+    ),
+    Case(
+        "a counter that only the guard reads starts at 0",
+        """
+        count = 1
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            count += 1
+            if count % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+        """,
+        safe="""
+        count = 0
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            count += 1
+            if count % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a counter that is logged keeps its start",
+        """
+        count = 1
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            print(count)
+            count += 1
+            if count % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+        """,
+        safe="""
+        count = 1
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            print(count)
+            count += 1
+            if (count - 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a helper in another file reads the gradients after the loop",
+        """
+        from diagnostics import log_sizes
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()  # error: ACC102
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        log_sizes(model)
+        """,
+        files={
+            "diagnostics.py": """
+            def log_sizes(module):
+                print([p.grad.norm() for p in module.parameters()])
+            """,
+        },
+        safe="""
+        from diagnostics import log_sizes
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        log_sizes(model)
+        """,
+    ),
+    Case(
+        "the duplicate's norm is logged before the other is taken",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            print(norm)
+            if (i + 1) % accum == 0:
+                norm = clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="line 4 reads `norm`",
+        no_fix=True,
+    ),
+)
+
+test_bystanders = cases(
+    Case(
+        "a helper under the guard tests the index",
+        """
+        def maybe_save(position):
+            if position % 100 == 0:
+                torch.save(model, "model.pt")
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                maybe_save(i)
+        """,
+        obstacle="the test on line 2 would no longer be met",
+        no_fix=True,
+    ),
+    Case(
+        "an unread call under the guard is given the index",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                snapshots.consider(i)
+        """,
+        obstacle="may test the counter too",
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                snapshots.consider(i)
+        """,
+    ),
+    Case(
+        "the loop divides by the number of updates",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                updates += 1
+            print(elapsed() / updates)
+        """,
+        obstacle="line 8 needs `updates` from the first batch on",
+        no_fix=True,
+    ),
+    Case(
+        "the weights are normalised after the step",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            model.embedding.weight.data.renorm_(2, 0, 1)
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+            model.embedding.weight.data.renorm_(2, 0, 1)
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "only the line with the fault is split",
+        """
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                loss = criterion(model(x), y); optimizer.zero_grad()  # error: ACC101
+                (loss / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+            if epoch > 2: scheduler.step()
+        """,
+        safe="""
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                loss = criterion(model(x), y)
+                (loss / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+            if epoch > 2: scheduler.step()
+        """,
+    ),
+)
+
+test_conditions = cases(
+    Case(
+        "a caller's test is not copied",
+        """
+        def train(device):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x.to(device)), y) / accum).backward()
+                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+        if args.gpu:
+            train("cuda")
+        else:
+            train("cpu")
+        """,
+        safe="""
+        def train(device):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x.to(device)), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+        if args.gpu:
+            train("cuda")
+        else:
+            train("cpu")
+        """,
+    ),
+    Case(
+        "a scheduler does not take on the step's own test",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                if not args.dry_run:
+                    optimizer.step()
+                optimizer.zero_grad()
+            scheduler.step()  # warning: ACC401
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                if not args.dry_run:
+                    optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a clip stays in its with",
+        """
+        for i, (x, y) in enumerate(loader):
+            with lock:
+                (criterion(model(x), y) / accum).backward()
+                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            with lock:
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    clip_grad_norm_(model.parameters(), 1.0)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a clear does not enter a try that goes on after a failure",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # error: ACC101
+            try:
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+            except RuntimeError:
+                print("out of memory")
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            try:
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+            except RuntimeError:
+                print("out of memory")
+        """,
+    ),
+    Case(
+        "a probe's gradients must not reach the step",
+        """
+        for i, (x, y) in enumerate(loader):
+            penalty(model(x)).backward()
+            print(model.weight.grad.norm())
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / 4).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="would change training even without accumulation",
+        no_fix=True,
+    ),
+)
+
+test_arms = cases(
+    Case(
+        "two steps under one guard are one finding",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(head(body(x)), y) / accum).backward()
+            if i % accum == 0:
+                body_optimizer.step()  # warning: ACC104
+                head_optimizer.step()
+                body_optimizer.zero_grad()
+                head_optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(head(body(x)), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                body_optimizer.step()
+                head_optimizer.step()
+                body_optimizer.zero_grad()
+                head_optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "an arm that could not be judged",
+        """
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            if args.fp16:
+                scaler.scale(loss).backward()
+                rescale_grads(model)
+            else:
+                loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="the other arm, on line 4, could not be judged",
+        no_fix=True,
+    ),
+)
