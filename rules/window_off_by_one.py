@@ -132,7 +132,7 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
         expression
         for expression in bench.statement_of(operation).expressions
         if isinstance(expression, nodes.Comparison) and type(expression.left) is nodes.Binary
-        if expression.left.code.strip("()") == operation.left.code.strip("()")
+        if _bare(expression.left) == _bare(operation.left)
     ]
     for remainders in (twins, [operation]):
         for shift in (1, -1):
@@ -148,6 +148,10 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
             edits += _without_first_test(bench, guard, operation.left) if shift > 0 else ()
             remainder = f"{rewriting.shifted(operation.left, shift)} % {operation.right.code}"
             yield repair(title=f"Test `{remainder}` in the guard", edits=edits)
+
+
+def _bare(count: nodes.Expression) -> str:
+    return count.code.strip("()").replace(" ", "")
 
 
 def _opens_window(bench: Workbench, statement: nodes.Statement, guard: Guard) -> bool:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from accumlint.program.parsed import Program
 
 _COMMENT_OR_NOTHING = re.compile(r"\s*;?\s*(#.*)?")
+_COMMON_STEMS = {"self", "mode", "torc", "args"}
 
 
 class Unfixable(Exception):
@@ -45,13 +46,17 @@ class Layout:
         outer = self.indent_at(statement.parent) if statement.parent else ""
         return self.indent_at(statement)[len(outer) :] or "    "
 
-    def lines(self, statement: Statement) -> list[str]:
-        """The statement's lines without their common indent, after the comments above it."""
+    def lines(self, statement: Statement, *, with_heading: bool = False) -> list[str]:
+        """The statement's lines without their common indent, after its own comments.
+
+        A comment that heads the whole paragraph is left out, unless `with_heading`.
+        """
         first, last = self._rows(statement)
         indent = self.indent(statement)
         if first != last and re.search(r"'''|\"\"\"|['\"].*\\\r?\n", self.text(statement)):
             raise Unfixable("indenting the call would change a string")
-        rows = range(self._first_comment(first), last + 1)
+        top = self._first_comment(first) if with_heading else self._first_own_comment(statement)
+        rows = range(top, last + 1)
         return [self._line(row).removeprefix(indent) for row in rows]
 
     def insert_before(self, statement: Statement, lines: list[str]) -> Edit:
@@ -98,9 +103,8 @@ class Layout:
         return tuple(edits)
 
     def remove(self, statement: Statement, *, fills: bool = False) -> Edit:
-        """Remove the statement with the comments above it."""
-        first, last = self._rows(statement)
-        first = self._first_comment(first)
+        """Remove the statement with its own comments."""
+        first, last = self._first_own_comment(statement), self._rows(statement)[1]
         if fills or len(statement.siblings) == 1:
             return Edit(self._whole_rows(first, last), self._render(["pass"], statement))
         is_first, is_last = statement is statement.siblings[0], statement is statement.siblings[-1]
@@ -113,7 +117,10 @@ class Layout:
     def comments(self, statement: Statement) -> list[str]:
         """The comments above a statement and at its end."""
         first = self._rows(statement)[0]
-        above = [self.source.line(row).strip() for row in range(self._first_comment(first), first)]
+        above = [
+            self.source.line(row).strip()
+            for row in range(self._first_own_comment(statement), first)
+        ]
         return [*above, *filter(None, [self.final_comment(statement)])]
 
     def final_comment(self, statement: Statement) -> str:
@@ -133,6 +140,18 @@ class Layout:
 
     def _rest_of_line(self, statement: Statement, row: int) -> str:
         return self.source.line(row)[self.span(statement).end - self._start(row) :]
+
+    def _first_own_comment(self, statement: Statement) -> int:
+        """A comment is the statement's if that stands alone under it, or if it speaks of it."""
+        first, last = self._rows(statement)
+        top = self._first_comment(first)
+        following = self.source.line(last + 1).strip() if statement.following() else ""
+        if top == first or not following or following.startswith("#"):
+            return top
+        comment = " ".join(map(self.source.line, range(top, first))).lower()
+        stems = {word[:4] for word in re.findall("[a-z]{4,}", self.text(statement).lower())}
+        is_about_it = any(stem in comment for stem in stems - _COMMON_STEMS)
+        return top if is_about_it else first
 
     def _first_comment(self, row: int) -> int:
         opening = self._indent(row) + "#"

@@ -61,6 +61,8 @@ def copy_before_the_step(bench: Workbench, event: Event) -> Iterator[Edits]:
     places = {
         anchors.anchor_of(bench.effects, window, event.at.path, 0): window for window in served
     }
+    indent = bench.layout.indent(statement)
+    call = [line.removeprefix(indent) for line in bench.layout.text(event.at.node).splitlines()]
     edits: Edits = ()
     for place in anchors.one_per_block(places, last=False):
         _require_gradients_final(place, places[place])
@@ -69,7 +71,7 @@ def copy_before_the_step(bench: Workbench, event: Event) -> Iterator[Edits]:
             for s in statement.ancestors()
         ):
             raise Unfixable("the call would leave its block")
-        lines = _under_conditions(bench, [event.at.node.code], part, place, places[place])
+        lines = _under_conditions(bench, call, part, place, places[place])
         edits += (bench.layout.insert_before(place, lines),)
     yield edits
 
@@ -102,7 +104,10 @@ def wrap(bench: Workbench, statements: list[Statement], header: str) -> Edits:
     """Put neighbouring statements under an `if`."""
     layout = bench.layout
     step = layout.indent_step(statements[0])
-    lines = [header, *(step + line for s in statements for line in layout.lines(s))]
+    lines = [
+        header,
+        *(step + line for s in statements for line in layout.lines(s, with_heading=True)),
+    ]
     return (layout.replace_all(statements, lines),)
 
 
@@ -110,7 +115,7 @@ def unwrap(bench: Workbench, guard: nodes.If) -> Edits:
     """Put the body of an `if` in its place."""
     if guard.otherwise:
         raise Unfixable
-    lines = [line for statement in guard.then for line in bench.layout.lines(statement)]
+    lines = [line for s in guard.then for line in bench.layout.lines(s, with_heading=True)]
     return (bench.layout.replace(guard, lines),)
 
 

@@ -119,6 +119,13 @@ class Effects:
         return [s for s in self._all if isinstance(s, Def) and idioms.sums_its_loss(s)]
 
     @cached_property
+    def arm_switches(self) -> set[str]:
+        """The names that choose between two ways to call backward, as `fp16` does."""
+        tests = (s for s in self._all if isinstance(s, nodes.If))
+        forks = (s.test for s in tests if all(self.of(arm) & Effect.BACKWARD for arm in s.blocks))
+        return {getattr(test, "operand", test).last_name for test in forks} - {""}
+
+    @cached_property
     def flow(self) -> Flow:
         return Flow(self.statements)
 

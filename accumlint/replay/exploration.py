@@ -35,8 +35,12 @@ class Exploration:
 
     def rerun(self, effects: Effects, settings: Sequence[Mapping[str, bool]]) -> Exploration:
         """The same entry point in an edited source, replayed with each of these sets of flags."""
-        index = self.effects.functions.index(self.entry) if self.entry else None
-        entry = None if index is None else effects.functions[index]
+        entry = self.entry
+        if entry:
+            old, new = (
+                [f for f in e.functions if f.name == entry.name] for e in (self.effects, effects)
+            )
+            entry = new[old.index(entry)]
         # Most edits keep the plan, which saves the replays that would find it again.
         loops = {_description(loop) for loop in self._plan.long_loops}
         candidates = (s for s in (None, *effects.statements) if not s or isinstance(s, nodes.Loop))

@@ -114,6 +114,11 @@ def assign(run: Run, target: nodes.Expression, value: Value) -> None:
 
 def labelled(run: Run, name: str, value: Value) -> Value:
     """The value as it is stored under a name, which from now on is evidence of its role."""
+    if isinstance(value, Constant) and type(value.value) is bool and _is_switch(run, name):
+        # `fp16 = True` is there to be changed, so both of its arms are replayed.
+        key = f"{name}={value.value}"
+        run.flags.setdefault(key, value.value)
+        return Symbol(key, name=name)
     if isinstance(value, Symbol) and name not in value.names:
         value.names.append(name)
     if isinstance(value, Number) and value.quantity and names.learning_rate(name):
@@ -137,6 +142,11 @@ def store(run: Run, owner: Value, index: Value, value: Value) -> None:
         owner.entries[index.key] = index, value
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number):
         owner.items[int(index.value or 0) % len(owner.items)] = value
+
+
+def _is_switch(run: Run, name: str) -> bool:
+    is_chosen = run.path and isinstance(run.statement.parent, nodes.If)
+    return name in run.effects.arm_switches and not (run.passes or is_chosen)
 
 
 def _frame_for(run: Run, name: str) -> Frame:

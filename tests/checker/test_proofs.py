@@ -334,6 +334,35 @@ test_bystanders = cases(
             if epoch > 2: scheduler.step()
         """,
     ),
+    Case(
+        "a comment that heads the paragraph stays",
+        """
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            x = x.cuda()
+            # Predict the noise
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            # Clip, as in the paper
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+        safe="""
+        import torch
+
+        for i, (x, y) in enumerate(loader):
+            x = x.cuda()
+            # Predict the noise
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                # Clip, as in the paper
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_conditions = cases(
@@ -490,5 +519,40 @@ test_arms = cases(
         """,
         obstacle="the other arm, on line 4, could not be judged",
         no_fix=True,
+    ),
+    Case(
+        "a constant chooses the arm",
+        """
+        fp16 = True
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if fp16:
+                with amp.scale_loss(loss, optimizer) as scaled:
+                    scaled.backward()
+                clip_grad_norm_(amp.master_params(optimizer), 1.0)  # error: ACC301
+            else:
+                loss.backward()
+                clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        fp16 = True
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if fp16:
+                with amp.scale_loss(loss, optimizer) as scaled:
+                    scaled.backward()
+            else:
+                loss.backward()
+            if (i + 1) % accum == 0:
+                if fp16:
+                    clip_grad_norm_(amp.master_params(optimizer), 1.0)
+                else:
+                    clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
 )

@@ -106,6 +106,37 @@ test_faults = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "in a function that nothing calls",
+        """
+        import itertools
+
+
+        def train(model, optimizer, labelled_loader, loader):
+            for x, u in zip(itertools.cycle(labelled_loader), loader):  # warning: ACC502
+                optimizer.zero_grad()
+                model(x, u).backward()
+                optimizer.step()
+        """,
+        unsafe="""
+
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
+
+
+        def train(model, optimizer, labelled_loader, loader):
+            for x, u in zip(repeat_epochs(labelled_loader), loader):
+                optimizer.zero_grad()
+                model(x, u).backward()
+                optimizer.step()
+        """,
+    ),
 )
 
 test_faults_without_a_fix = cases(
