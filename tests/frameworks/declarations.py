@@ -24,7 +24,8 @@ class Fixture:
 
     @property
     def library(self):
-        return LIBRARIES[self.name.partition("_")[0]]
+        """`accelerate_ddp_...` belongs to `accelerate_ddp`, and not to `accelerate`."""
+        return LIBRARIES[max((n for n in LIBRARIES if self.name.startswith(f"{n}_")), key=len)]
 
     @property
     def codes(self):

@@ -12,6 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 SECONDS_TO_FINISH = 300
+DEEPSPEED_ON_CPU = {"DS_ACCELERATOR": "cpu"}
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,17 @@ LIBRARIES = {
     library.name: library
     for library in [
         Library("accelerate", "accelerate", "frameworks"),
+        Library("accelerate_ddp", "accelerate", "frameworks", processes=2),
+        Library("accelerate_deepspeed", "deepspeed", "frameworks", environment=DEEPSPEED_ON_CPU),
         Library("apex", is_stand_in=True),
         Library("ddp", opt_in=frozenset({"ACC604"}), processes=2),
-        Library("deepspeed", "deepspeed", "frameworks", environment={"DS_ACCELERATOR": "cpu"}),
+        Library("deepspeed", "deepspeed", "frameworks", environment=DEEPSPEED_ON_CPU),
         Library("fabric", "lightning", "frameworks"),
+        Library("fsdp", opt_in=frozenset({"ACC604"}), processes=2),
         Library("gluon", "mxnet", "gluon"),
         Library("huggingface", "transformers", "frameworks", opt_in=frozenset({"ACC203"})),
         Library("lightning", "lightning", "frameworks"),
+        Library("pytorch"),
         Library("timm", is_stand_in=True),
     ]
 }

@@ -3,29 +3,34 @@
 import os
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import torch.distributed
 
-from . import one_hot, torch_recorder
+from . import fsdp_recorder, one_hot, torch_recorder
 
 
 def prepare(library, rank, processes):
     """Set the process up, and return the function that records one `train`."""
-    if library in ("ddp", "deepspeed"):
+    if library.endswith(("ddp", "deepspeed", "fsdp")):
         _join_process_group(rank, processes)
-    if library == "deepspeed":
-        _prepare_deepspeed(rank, processes)
+    if library.endswith("deepspeed"):
+        _prepare_deepspeed()
     make_task = one_hot.tagging if library == "huggingface" else one_hot.regression
 
     def record(train):
-        if library == "accelerate":
+        if library.startswith("accelerate"):
             _forget_accelerators()
-        return torch_recorder.record(train, *make_task())
+        recorder = fsdp_recorder if library == "fsdp" else torch_recorder
+        with patch.dict(os.environ):  # through which a loop may configure its library
+            return recorder.record(train, *make_task())
 
     return record
 
 
 def _join_process_group(rank, processes):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(processes))
+    os.environ.update(LOCAL_WORLD_SIZE=str(processes), MASTER_ADDR="127.0.0.1")
     # Meeting through a file needs no agreed port, so several runs can share a machine.
     torch.distributed.init_process_group(
         "gloo",
@@ -36,8 +41,7 @@ def _join_process_group(rank, processes):
     )
 
 
-def _prepare_deepspeed(rank, processes):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(processes))
+def _prepare_deepspeed():
     import deepspeed
 
     # Otherwise it compiles a shared-memory all-reduce, which one process has no use for.
