@@ -35,6 +35,23 @@ _NO_GRAPH = {
 _WITH_INDICES = {"max", "min", "topk", "sort", "median", "kthvalue", "mode"}
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "true_divide": "/", "divide": "/"}
 _REDUCTIONS = {"mean": Reduction.MEAN, "batchmean": Reduction.MEAN, "sum": Reduction.SUM}
+# How many parameters of a loss, besides a function's input and target, come before the first that
+# can change the reduction. A loss that is not listed is taken to have none.
+_BEFORE_REDUCTION = {
+    **dict.fromkeys(("CrossEntropyLoss", "cross_entropy", "NLLLoss", "nll_loss"), 1),
+    **dict.fromkeys(("BCELoss", "binary_cross_entropy"), 1),
+    **dict.fromkeys(("BCEWithLogitsLoss", "binary_cross_entropy_with_logits"), 1),
+    **dict.fromkeys(("MultiLabelSoftMarginLoss", "multilabel_soft_margin_loss"), 1),
+    **dict.fromkeys(("HingeEmbeddingLoss", "hinge_embedding_loss"), 1),
+    **dict.fromkeys(("CosineEmbeddingLoss", "MarginRankingLoss", "CTCLoss"), 1),
+    **dict.fromkeys(("cosine_embedding_loss", "margin_ranking_loss"), 2),
+    **dict.fromkeys(("PoissonNLLLoss", "poisson_nll_loss"), 2),
+    **dict.fromkeys(("MultiMarginLoss", "multi_margin_loss", "ctc_loss", "gaussian_nll_loss"), 3),
+    "triplet_margin_with_distance_loss": 4,
+    "TripletMarginLoss": 4,
+    "triplet_margin_loss": 5,
+}
+_LEAVES_A_MEAN = (NONE, Constant(True), Constant("mean"))
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
@@ -42,7 +59,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if not run.passes or not isinstance(callee, Symbol):
         return None
     settings = callee.made_by
-    if settings and names.loss_function(settings.name) and _is_stated(settings):
+    if settings and _is_stated_loss(settings):
         return _loss(run, call, settings)
     if call.path.startswith("torch.nn.functional.") and names.loss_function(call.name):
         return _loss(run, call, call)
@@ -54,14 +71,21 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     return None
 
 
-def _is_stated(constructor: Invocation) -> bool:
-    return constructor.path.startswith("torch.") or "reduction" in constructor.keywords
+def _is_stated_loss(constructor: Invocation) -> bool:
+    # The digit in `L1Loss` hides the word from `names`.
+    is_loss = constructor.name.endswith("Loss") or names.loss_function(constructor.name)
+    return is_loss and (
+        constructor.path.startswith("torch.") or "reduction" in constructor.keywords
+    )
 
 
 def _loss(run: Run, call: Invocation, settings: Invocation) -> Symbol:
     stated = settings.keywords.get("reduction", Constant("mean"))
     legacy = [settings.keywords.get(name, NONE) for name in ("size_average", "reduce", "**")]
-    if not isinstance(stated, Constant) or any(v not in (NONE, Constant(True)) for v in legacy):
+    if settings.path.startswith("torch."):  # `MSELoss(False)` sums
+        tensors = 2 if settings is call else 0
+        legacy += settings.arguments[tensors + _BEFORE_REDUCTION.get(settings.name, 0) :]
+    if not isinstance(stated, Constant) or any(value not in _LEAVES_A_MEAN for value in legacy):
         reduction = Reduction.HIDDEN
     else:
         reduction = _REDUCTIONS.get(str(stated.value), Reduction.OTHER)
