@@ -1,27 +1,34 @@
 """MXNet Gluon.
 
 With the default `grad_req` of "write" each backward overwrites the gradient, and nothing needs
-clearing. With "add" the loop must clear. `trainer.step(k)` divides by k.
+clearing. With "add" the loop must clear. `trainer.step(k)` multiplies by `rescale_grad / k`.
 """
 
 from dataclasses import dataclass, field
 
 from accumlint.frameworks import pytorch
 from accumlint.program import names, nodes
-from accumlint.symbolic import losses, opaque_calls, roles
+from accumlint.symbolic import losses, opaque_calls, roles, storage
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
     Constant,
     ContextManager,
+    DictValue,
     Invocation,
     Mode,
+    Number,
     Symbol,
     Value,
 )
 from accumlint.timeline.events import Clear, Clip, May, Reduction, Step, StepDivisor, Term
+from accumlint.timeline.quantity import Quantity
 from accumlint.timeline.subjects import Optimizer
+
+_RESCALE = "rescale_grad"
+# How many tensors a loss takes before its `sample_weight`, where that is not two.
+_TENSORS = {"TripletLoss": 3, "CosineEmbeddingLoss": 3, "CTCLoss": 4}
 
 
 @dataclass
@@ -29,6 +36,7 @@ class _GluonState:
     """`request` is the `grad_req` in force: "" while it is unknown."""
 
     trainers: dict[Symbol, Optimizer] = field(default_factory=dict)
+    rescaling: set[Symbol] = field(default_factory=set)
     request: str = ""
     is_set: bool = False
 
@@ -50,7 +58,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         return _backward(run, state, call)
     maker = call.callee.made_by if isinstance(call.callee, Symbol) else None
     if maker and maker.path.startswith("mxnet.gluon.loss."):
-        return losses.tensor(call.inputs, Term(Reduction.PER_SAMPLE), born=run.now, is_new=True)
+        return losses.tensor(call.inputs, _term(run, maker, call), born=run.now, is_new=True)
     return _method(run, state, receiver, call) if receiver else None
 
 
@@ -70,10 +78,23 @@ def assign_request(run: Run, owner: Value, value: Value) -> None:
         request(run, value)
 
 
+def _term(run: Run, maker: Invocation, call: Invocation) -> Term:
+    """A loss is multiplied by its `weight`, which each class takes at another position."""
+    sample_weight = call.argument(_TENSORS.get(maker.name, 2), "sample_weight") or NONE
+    weight = maker.keywords.get("weight", NONE)
+    factor = Quantity() if weight == NONE else as_number(run, weight).quantity
+    may_be_weight = any(not isinstance(value, Constant) for value in maker.arguments)
+    if not factor or may_be_weight or "**" in maker.keywords or sample_weight != NONE:
+        return Term(Reduction.HIDDEN)
+    return Term(Reduction.PER_SAMPLE, factor)
+
+
 def _trainer(run: Run, state: _GluonState, call: Invocation) -> Symbol:
     trainer = opaque_calls.result_of(run, call)
     parameters = roles.parameters_in(call.arguments[:1])
     trainer.role = state.trainers[trainer] = Optimizer(parameters, gluon_parameters=run.spelling(0))
+    if _may_rescale(run, call):
+        state.rescaling.add(trainer)
     return trainer
 
 
@@ -118,10 +139,28 @@ def _step(run: Run, state: _GluonState, trainer: Symbol, call: Invocation) -> Va
     size, spelling = call.argument(0, "batch_size"), run.spelling(0)
     quantity = as_number(run, size).quantity if size else None
     divisor = StepDivisor(quantity, spelling, is_one_batch=_is_batch_size(run, size, spelling))
+    if trainer in state.rescaling:
+        run.emit_unknown(May.SCALE)
     run.emit(Step(run.here(), optimizer, run.spelling(-1), divisor=divisor))
     if state.request != "add":
         run.emit_unknown(May.CLEAR)  # the next backward overwrites
     return NONE
+
+
+def _may_rescale(run: Run, trainer: Invocation) -> bool:
+    """Whether the Trainer's options, or the optimizer that it is given, may set `rescale_grad`."""
+    optimizer = trainer.argument(1, "optimizer")
+    options = trainer.argument(2, "optimizer_params") or NONE
+    factors = [trainer.keywords.get("**")]
+    if isinstance(optimizer, Symbol):
+        keywords = optimizer.made_by.keywords if optimizer.made_by else {}
+        factors += (keywords.get(_RESCALE), keywords.get("**"), optimizer.attributes.get(_RESCALE))
+    if isinstance(options, DictValue) and options.complete:
+        factors.append(options.get(_RESCALE))
+    elif options != NONE:
+        return True
+    one = storage.labelled(run, _RESCALE, Number.literal(1))
+    return any(factor and storage.labelled(run, _RESCALE, factor) != one for factor in factors)
 
 
 def _is_batch_size(run: Run, size: Value | None, spelling: nodes.Expression | None) -> bool:
