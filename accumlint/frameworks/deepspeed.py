@@ -1,14 +1,15 @@
 """DeepSpeed.
 
-The engine's `backward` divides by N. Its `step` must run on every micro-batch: it counts its own
-calls, and on every Nth it clips, updates and clears.
+The engine's `backward` divides by N, and so does a plain backward through the engine's output. Its
+`step` must run on every micro-batch: it counts its own calls, and on every Nth it clips, updates
+and clears.
 """
 
 from dataclasses import dataclass, field
 
 from accumlint.frameworks import pytorch, windowing
-from accumlint.program import names
-from accumlint.symbolic import opaque_calls, roles
+from accumlint.program import names, nodes
+from accumlint.symbolic import losses, opaque_calls, roles
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -46,15 +47,53 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if call.path == "deepspeed.initialize":
         return _initialize(run, call)
     receiver, engines = call.receiver, run.state(_DeepSpeedState).engines
-    if not receiver:
-        return None
-    if call.name == "backward" and call.arguments and _looks_like_engine(run, receiver):
+    if receiver and call.name == "backward" and call.arguments and _is_engine(run, receiver):
         engines.setdefault(receiver, _Engine(Optimizer()))
-    engine = engines.get(receiver)
-    return _method(run, engine, call) if engine else None
+    if receiver in engines:
+        return _method(run, engines[receiver], call)
+    return _plain_backward(run, engines, call) if engines and call.name == "backward" else None
 
 
-def _looks_like_engine(run: Run, symbol: Symbol) -> bool:
+def window_length(config: DictValue) -> Value | None:
+    """The config's N, or None if the config does not tell."""
+    length = config.get(_LENGTH)
+    if isinstance(length, Constant) or config.get("managed_gradient_accumulation"):
+        return None  # "auto", or left to the loop
+    if isinstance(length, Number) and length.quantity and length.quantity.default == 1:
+        return Number.literal(1)  # the usual way to leave accumulation to the loop
+    # From the two batch sizes, N also depends on the number of processes.
+    is_derived = config.get("train_batch_size") and config.get("train_micro_batch_size_per_gpu")
+    return length or (Number.literal(1) if config.complete and not is_derived else None)
+
+
+def _plain_backward(run: Run, engines: dict[Symbol, _Engine], call: Invocation) -> Value | None:
+    """A hook on the engine's output divides the gradient that passes through it."""
+    graph = losses.graph_of(call.receiver or call.argument(0, "tensors"))
+    models = graph.models.modules if graph else frozenset()
+    passed = [engine for symbol, engine in engines.items() if symbol.key in models]
+    if len(passed) == 1 and call.receiver and not call.arguments:
+        return _backward(run, passed[0], call.receiver, run.spelling(-1))
+    if passed or not models:
+        run.emit_unknown(May.SCALE)
+    return None
+
+
+def _backward(
+    run: Run,
+    engine: _Engine,
+    loss: Value | None,
+    spelling: nodes.Expression | None,
+    *,
+    divides: bool = True,
+) -> Value:
+    counter = engine.counter
+    pytorch.backward(run, loss, spelling, divisor=counter.quantity if counter and divides else None)
+    if not (counter and engine.uses_gradients):
+        run.emit_unknown(May.READ if counter else May.ANYTHING)
+    return NONE
+
+
+def _is_engine(run: Run, symbol: Symbol) -> bool:
     uses = roles.uses_of(run, symbol)
     return "step" in uses and (symbol.is_named(names.model) or symbol.is_named(names.engine))
 
@@ -66,24 +105,13 @@ def _initialize(run: Run, call: Invocation) -> Value:
     optimizer = roles.optimizer_of(run, given, certain=True) if isinstance(given, Symbol) else None
     engine = run.state(_DeepSpeedState).engines[symbol] = _Engine(Optimizer(owned))
     config = call.keywords.get("config") or call.keywords.get("config_params")
-    if isinstance(config, DictValue) and (length := _window_length(config)):
+    if isinstance(config, DictValue) and (length := window_length(config)):
         engine.counter = windowing.counter_of(run, length, _LENGTH)
         engine.uses_gradients = _uses_gradients(run, config)
     wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")
     wrapped.role = engine.optimizer if engine.uses_gradients else optimizer
     scheduler = call.keywords.get("lr_scheduler") or run.unknown()
     return ListValue([symbol, wrapped, Symbol(f"{symbol.key}.loader", name="loader"), scheduler])
-
-
-def _window_length(config: DictValue) -> Value | None:
-    length = config.get(_LENGTH)
-    if isinstance(length, Constant) or config.get("managed_gradient_accumulation"):
-        return None  # "auto", or left to the loop
-    if isinstance(length, Number) and length.quantity and length.quantity.default == 1:
-        return Number.literal(1)  # the usual way to leave accumulation to the loop
-    # From the two batch sizes, N also depends on the number of processes.
-    is_derived = config.get("train_batch_size") and config.get("train_micro_batch_size_per_gpu")
-    return length or (Number.literal(1) if config.complete and not is_derived else None)
 
 
 def _uses_gradients(run: Run, config: DictValue) -> bool:
@@ -98,11 +126,11 @@ def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
     match call.name:
         case "backward":
             divides = call.keywords.get("scale_wrt_gas") != Constant(False)
-            divisor = counter.quantity if counter and divides else None
-            pytorch.backward(run, call.argument(0, "loss"), run.spelling(0), divisor=divisor)
-            if not (counter and engine.uses_gradients):
-                run.emit_unknown(May.READ if counter else May.ANYTHING)
-            return NONE
+            return _backward(
+                run, engine, call.argument(0, "loss"), run.spelling(0), divides=divides
+            )
+        case "scale":  # for half precision, and undone before the update
+            return call.argument(0, "loss")
         case "step":
             _step(run, engine)
             return NONE
