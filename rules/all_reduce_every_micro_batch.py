@@ -35,13 +35,15 @@ for i, (x, y) in enumerate(loader):
 
 ## Fix
 
-Unsafe, and for DDP only: the switch that `no_sync` uses is set before the forward pass.
+Unsafe. The wrapper's own switch is set before the forward pass: `require_backward_grad_sync` for
+DDP, and `set_requires_gradient_sync` for FSDP2 (`fully_shard`). There is no fix for FSDP1, which
+has only `no_sync()`, nor where the wrapper is out of sight or depends on a setting.
 """
 
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward
+from accumlint.events import Backward, Clip, May, SyncSwitch, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -76,7 +78,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 " where once would do",
                 event=early[0],
                 label="synchronises inside the window",
-                help="run all but the window's last forward and backward under `no_sync()`",
+                help=_help(early[0]),
                 step=update.step,
                 related=(pace_label(update),),
                 evidence=evidence(timeline, update, early[0]),
@@ -84,11 +86,23 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             )
 
 
+def _help(backward: Backward) -> str:
+    if any(forward.switch is SyncSwitch.FSDP2 for forward in backward.loss.forwards):
+        return "call `set_requires_gradient_sync(False)` for all but the window's last backward"
+    return "run all but the window's last forward and backward under `no_sync()`"
+
+
 def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
     forwards = [forward for forward in backward.loss.forwards if forward.spelling]
     closes = _closing_condition(update)
-    if len(forwards) == 1 and forwards[0].spelling and closes:
-        code = f"{forwards[0].spelling.code}.require_backward_grad_sync = {closes}"
+    if len(forwards) == 1 and forwards[0].spelling and forwards[0].switch and closes:
+        model, filling = forwards[0].spelling.code, update.windows[-1].filling
+        if forwards[0].switch is SyncSwitch.DDP:
+            code = f"{model}.require_backward_grad_sync = {closes}"
+        elif only(Clip, filling) or may_happen(May.READ | May.MEASURE, filling):
+            return  # FSDP2 leaves `.grad` empty until a backward that synchronises
+        else:
+            code = f"{model}.set_requires_gradient_sync({closes})"
         edits = (bench.layout.insert_before(forwards[0].at.statement, [code]),)
         title = "Synchronise on the window's last micro-batch only"
         yield Repair(

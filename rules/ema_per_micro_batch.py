@@ -8,7 +8,9 @@ the average is over far fewer updates than intended.
 ## Example
 
 ```python
-average = torch.optim.swa_utils.AveragedModel(model)
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.999))
 for i, (x, y) in enumerate(loader):
     (criterion(model(x), y) / accum).backward()
     if (i + 1) % accum == 0:
@@ -20,7 +22,9 @@ for i, (x, y) in enumerate(loader):
 Use instead:
 
 ```python
-average = torch.optim.swa_utils.AveragedModel(model)
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.999))
 for i, (x, y) in enumerate(loader):
     (criterion(model(x), y) / accum).backward()
     if (i + 1) % accum == 0:
@@ -32,6 +36,8 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The average has an update interval of its own, or is told the step.
+- It is an equal average, as `AveragedModel` is by default. Counting each update's weights N times
+  changes that only at its two ends.
 - It averages something other than a model's weights.
 
 ## Fix

@@ -120,7 +120,9 @@ def _repairs(
     lines = relocation.clearing(bench, window.previous.step)
     opening = next((s for s in first.path if s not in window.step.at.path), first.statement)
     may_wait, before = _may_wait(window, bench), []
-    for statement in () if may_wait else (opening, first.statement):
+    # Under a framework's gate, a clear before backward would run on the window's last micro-batch.
+    is_gated = any(guard.condition for guard in window.step.at.guards)
+    for statement in () if may_wait or is_gated else (opening, first.statement):
         with suppress(Unfixable):
             before.append((bench.layout.insert_before(statement, lines),))
     after = list(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from accumlint.accumulation.cadence import PER_UPDATE
 from accumlint.accumulation.outcome import Refusal
 from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.accumulation.syncing import has_ddp_switch
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.proof import loses_a_comment
 from accumlint.config import catalogue
@@ -42,6 +43,8 @@ def prove(loop: PlainLoop, source: Source, *, drops_tail: bool) -> None:
         raise _unproved(loop, "it would lose a comment")
     old, new = (Counter(code for code, _ in analysis.faults) for analysis in (before, after))
     for (code, _), fault in after.faults.items():
+        if code == "ACC604" and not has_ddp_switch(fault.event):
+            continue  # FSDP's gradients are right, and holding them back costs memory
         if new[code] > old[code] and not (drops_tail and code == _UNFLUSHED_TAIL):
             raise loop.refusal(
                 loop.statement, f"once it accumulates, {fault.message} ({code}); {fault.help}"

@@ -4,6 +4,7 @@ from accumlint.accumulation.flow import Use, calls, variable
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import names
 from accumlint.program.nodes import last_name
+from accumlint.timeline.events import Backward, Event, SyncSwitch
 
 
 def replicated_models(loop: PlainLoop) -> list[Use]:
@@ -13,7 +14,7 @@ def replicated_models(loop: PlainLoop) -> list[Use]:
     reach = {loop.function, *loop.links}
     for forward in forwards:
         path = [s for s in forward.at.path if s in loop.scope and s.function in reach]
-        if not path:
+        if not path or forward.switch is not SyncSwitch.DDP:
             continue
         spellings = [forward.spelling] if path[-1] is forward.at.statement else []
         spellings += (c.callee for c in calls(path[-1]) if _is_model(loop, Use(path[-1], c.callee)))
@@ -21,6 +22,11 @@ def replicated_models(loop: PlainLoop) -> list[Use]:
             use = Use(path[-1], model)
             found[variable(model)] = _before_both(loop, found.get(variable(model), use), use)
     return sorted(found.values(), key=lambda use: loop.draft.span(use.expression))
+
+
+def has_ddp_switch(event: Event) -> bool:
+    forwards = event.loss.forwards if isinstance(event, Backward) else ()
+    return any(forward.switch is SyncSwitch.DDP for forward in forwards)
 
 
 def _is_model(loop: PlainLoop, callee: Use) -> bool:

@@ -8,6 +8,7 @@ from accumlint.frameworks import (
     distributed,
     fabric,
     gluon,
+    grad_scaler,
     lightning,
     loss_scalers,
     python,
@@ -15,7 +16,7 @@ from accumlint.frameworks import (
     tensors,
 )
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Invocation, Value
+from accumlint.symbolic.values import Invocation, Symbol, Value
 
 # Frameworks come before PyTorch, whose calls they reinterpret.
 _MODULES = (
@@ -28,6 +29,7 @@ _MODULES = (
     apex.interpret,
     loss_scalers.interpret,
     distributed.interpret,
+    grad_scaler.interpret,
     pytorch.interpret,
     by_hand.clipping_helper,
     tensors.interpret,
@@ -46,4 +48,6 @@ def note_store(run: Run, owner: Value, name: str, value: Value) -> None:
     if name == "grad_req":
         gluon.assign_request(run, owner, value)
     elif name == "require_backward_grad_sync":
-        distributed.switch_sync(run, value)
+        distributed.assign_ddp_switch(run, owner, value)
+    elif isinstance(owner, Symbol):
+        accelerate.assign(run, owner, name, value)

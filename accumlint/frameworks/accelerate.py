@@ -2,43 +2,66 @@
 
 `backward` always divides by the Accelerator's N. Each entry to `accumulate()` advances one counter
 and sets `sync_gradients`. While that is false, a prepared optimizer's `step` and `zero_grad` and a
-prepared scheduler's `step` do nothing. Nothing else is gated.
+prepared scheduler's `step` do nothing. Nothing else is gated. The loop may assign both N and
+`sync_gradients` itself.
+
+On DeepSpeed those three calls and `clip_grad_norm_` never do anything. `backward` makes the whole
+update when `sync_gradients` is true, and the plugin's N replaces the Accelerator's.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from accumlint.frameworks import pytorch, windowing
+from accumlint.frameworks import deepspeed, pytorch, windowing
 from accumlint.program import names, nodes
 from accumlint.symbolic import roles, storage
-from accumlint.symbolic.conditions import condition_of
+from accumlint.symbolic.conditions import by_its_period, condition_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
     Condition,
     Constant,
     ContextManager,
+    DictValue,
     Invocation,
     ListValue,
     Mode,
+    Number,
     Symbol,
     Value,
     symbols_in,
 )
-from accumlint.timeline.event_context import Guard
-from accumlint.timeline.events import May
+from accumlint.timeline.event_context import Guard, Period
+from accumlint.timeline.events import Clear, May, SchedulerStep, Step
+from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.subjects import Optimizer
 
 _LENGTH = "gradient_accumulation_steps"
+_SYNC = "sync_gradients"
 _SAME_OBJECT = {"unwrap_model", "skip_first_batches"}
 _READ_ONLY = {"gather", "gather_for_metrics", "reduce", "pad_across_processes", "wait_for_everyone"}
+_LAUNCHERS_LENGTH = Quantity.of(Origin("<launcher>"))
 
 
 @dataclass
 class _AccelerateState:
-    accelerator: Symbol | None = None
-    counter: windowing.Counter | None = None
-    guard: Guard | None = None
-    prepared: set[Symbol] = field(default_factory=set)
+    """An N that `is_left_to_launcher` is replayed as 1, and what depends on it is not judged."""
+
+    accelerator: Symbol
+    counter: windowing.Counter
     is_in_sight: bool = False
+    is_left_to_launcher: bool = False
+    is_on_deepspeed: bool = False
+    is_gating: bool = False  # something sets `sync_gradients`
+    guard: Guard | None = None
+    engine: Optimizer = field(default_factory=Optimizer)
+
+
+@dataclass
+class _Accelerators:
+    """All Accelerators of a process share one state, which the latest has set up."""
+
+    latest: _AccelerateState | None = None
+    prepared: list[Symbol] = field(default_factory=list)
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
@@ -47,89 +70,212 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         return _construct(run, call)
     if call.path == "accelerate.skip_first_batches":
         return call.argument(0, "dataloader")
-    if receiver and _is_accelerator(run, receiver):
-        return _method(run, receiver, call)
-    if receiver and call.name in ("step", "zero_grad") and run.state(_AccelerateState).guard:
-        return _gated(run, receiver, call)
+    if call.name == "trigger_sync_in_backward":  # a static method
+        return ContextManager(Mode.FORCED_SYNC)
+    if not receiver:
+        return None
+    if _is_accelerator(run, receiver):
+        return _method(run, _state_of(run, receiver), call)
+    if call.name == "_set_sync_gradients" and call.inputs:
+        assign(run, receiver, _SYNC, call.inputs[0])
+        return NONE
+    state = run.state(_Accelerators).latest if call.name in ("step", "zero_grad") else None
+    if state and (state.is_gating or state.is_on_deepspeed):
+        return _gated(run, state, receiver, call)
     return None
+
+
+def assign(run: Run, owner: Symbol, name: str, value: Value) -> None:
+    """A store to an Accelerator or to a part of it, such as its `gradient_state`."""
+    holders = list(owner.lineage()) if name in (_LENGTH, _SYNC) else []
+    accelerator = next((holder for holder in holders if _is_accelerator(run, holder)), None)
+    if not accelerator:
+        return
+    state = _state_of(run, accelerator)
+    if name == _SYNC:
+        _assign_sync(run, state, value)
+        return
+    state.is_on_deepspeed |= any(holder.name == "deepspeed_plugin" for holder in holders)
+    source = getattr(run.statement, "value", None)
+    is_one = isinstance(source, nodes.Literal) and source.value == 1  # and so no setting
+    _set_length(run, state, Number.literal(1) if is_one else value)
+    state.is_in_sight = not run.varies(value)
 
 
 def _construct(run: Run, call: Invocation) -> Symbol:
     accelerator = Symbol(run.distinct_key("Accelerator()"), made_by=call)
-    plugin = call.keywords.get("gradient_accumulation_plugin")
-    length = call.keywords.get(_LENGTH)
-    if isinstance(plugin, Symbol) and plugin.made_by:
-        length = plugin.made_by.argument(0, "num_steps")
-    is_overridden = "deepspeed_plugin" in call.keywords or (plugin and not length)
-    state = run.state(_AccelerateState)
-    state.is_in_sight = not (is_overridden or ("**" in call.keywords and not length))
-    state.accelerator = accelerator
-    if not state.is_in_sight:
-        length = length or storage.attribute(run, accelerator, _LENGTH)
-    state.counter = windowing.counter_of(run, length and windowing.configured(run, _LENGTH, length))
-    accelerator.attributes.update({_LENGTH: state.counter.length, "sync_gradients": Constant(True)})
+    accelerator.attributes[_SYNC] = Constant(True)
+    state = _AccelerateState(accelerator, windowing.counter_of(run, None))
+    run.state(_Accelerators).latest = state
+    run.is_sharded |= call.keywords.get("fsdp_plugin", NONE) != NONE
+
+    length = call.argument(3, _LENGTH)
+    is_hidden = "**" in call.keywords and not length
+    if (plugin := call.keywords.get("gradient_accumulation_plugin", NONE)) != NONE:
+        maker = plugin.made_by if isinstance(plugin, Symbol) else None
+        length = maker.argument(0, "num_steps") if maker else length
+        is_hidden = not length
+    unknown = storage.attribute(run, accelerator, _LENGTH)
+    length = length or (unknown if is_hidden else None)
+    for keyword in ("deepspeed_plugin", "deepspeed_plugins"):
+        if (plugin := call.keywords.get(keyword, NONE)) != NONE:
+            state.is_on_deepspeed, length = True, _plugins_length(plugin, length, unknown)
+    state.is_in_sight = length is not unknown
+    _set_length(run, state, length and windowing.configured(run, _LENGTH, length))
     return accelerator
 
 
+def _plugins_length(plugin: Value, given: Value | None, unknown: Value) -> Value | None:
+    """DeepSpeed's N. Where that is "auto", it is the one that the Accelerator was `given`."""
+    maker = plugin.made_by if isinstance(plugin, Symbol) else None
+    if not maker or maker.name != "DeepSpeedPlugin" or "**" in maker.keywords:
+        return unknown
+    config = maker.argument(0, "hf_ds_config") or NONE
+    if isinstance(config, DictValue) and config.get(_LENGTH) != Constant("auto"):
+        return deepspeed.window_length(config) or unknown
+    if not isinstance(config, DictValue) and config != NONE:
+        return unknown
+    own = maker.argument(1, _LENGTH)
+    return given if own is None or isinstance(own, Constant) else own
+
+
+def _set_length(run: Run, state: _AccelerateState, length: Value | None) -> None:
+    state.counter.length = windowing.counter_of(run, length).length
+    state.is_left_to_launcher = length is None
+    state.accelerator.attributes[_LENGTH] = state.counter.length
+
+
 def _is_accelerator(run: Run, symbol: Symbol) -> bool:
-    if symbol is run.state(_AccelerateState).accelerator or symbol.annotation == "Accelerator":
+    state = run.state(_Accelerators).latest
+    if (state and symbol is state.accelerator) or symbol.annotation == "Accelerator":
         return True
     return symbol.is_named(names.accelerator) and not symbol.made_by
 
 
-def _method(run: Run, accelerator: Symbol, call: Invocation) -> Value | None:
-    state, name = run.state(_AccelerateState), call.name
-    if state.accelerator is not accelerator or not state.counter:
-        state.accelerator, state.is_in_sight = accelerator, False
-        state.counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
-    first = call.inputs[0] if call.inputs else None
+def _state_of(run: Run, accelerator: Symbol) -> _AccelerateState:
+    accelerators = run.state(_Accelerators)
+    if not accelerators.latest or accelerators.latest.accelerator is not accelerator:
+        counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
+        accelerators.latest = _AccelerateState(accelerator, counter)
+    return accelerators.latest
+
+
+def _method(run: Run, state: _AccelerateState, call: Invocation) -> Value | None:
+    name, first = call.name, call.inputs[0] if call.inputs else None
     if name.startswith("prepare") and first:
-        state.prepared.update(symbols_in(call.arguments))
-        is_one = len(call.arguments) == 1 and not call.has_unknown_arguments
-        return first if is_one else ListValue(call.arguments, not call.has_unknown_arguments)
+        return _prepare(run, state, call)
     if name == "accumulate":
-        return _accumulate(run, state, state.counter, accelerator)
+        return _accumulate(run, state)
     if name == "backward":
-        maker = accelerator.made_by
-        is_scaled = maker is not None and maker.keywords.get("mixed_precision") == Constant("fp16")
-        divisor = state.counter.quantity
-        pytorch.backward(run, first, run.spelling(0), divisor=divisor, is_scaled=is_scaled)
-        if not (state.is_in_sight or state.guard):
-            run.emit_unknown(May.SCALE)
-        return NONE
+        return _backward(run, state, first)
     if name in ("clip_grad_norm_", "clip_grad_value_"):
+        if state.is_on_deepspeed:
+            return run.unknown()
         return pytorch.clip(run, first, call.argument(1, "max_norm"), unscales=True)
     if name == "unscale_gradients":
         run.emit_unknown(May.SCALE)
         return NONE
     if name == "no_sync":
-        run.is_distributed = True
+        run.is_distributed |= not state.is_on_deepspeed
         return ContextManager(Mode.NO_SYNC)
     if name in _SAME_OBJECT:
         return first
     return run.unknown() if name in _READ_ONLY else None
 
 
-def _accumulate(
-    run: Run, state: _AccelerateState, counter: windowing.Counter, accelerator: Symbol
-) -> Value:
-    owner = run.spelling(-1)
-    spelling = owner.code if isinstance(owner, nodes.Name | nodes.Attribute) else "accelerator"
+def _prepare(run: Run, state: _AccelerateState, call: Invocation) -> Value | None:
+    """`prepare` takes any number of objects. `prepare_optimizer` and its kin take one."""
+    kind = call.name.removeprefix("prepare").removeprefix("_")
+    given = [call.argument(0, kind) or call.inputs[0]] if kind else call.arguments
+    for symbol in symbols_in(given):
+        run.state(_Accelerators).prepared.append(symbol)
+        # A placeholder for the optimizer that DeepSpeed's config describes.
+        state.is_on_deepspeed |= symbol.made_by is not None and symbol.made_by.name == "DummyOptim"
+    if kind or (len(given) == 1 and not call.has_unknown_arguments):
+        return given[0]
+    return ListValue(given, not call.has_unknown_arguments)
+
+
+def _accumulate(run: Run, state: _AccelerateState) -> Value:
+    counter, spelling = state.counter, _spelling(run.spelling(-1))
     counter.spelling = f"{spelling}.{_LENGTH}"
     run.sync_switch = None  # it handles `no_sync` itself
-    if period := counter.period(run):
+    period = counter.period(run)
+    if period:
         counter.count += 1
-        accelerator.attributes["sync_gradients"] = Condition(counter.closes(run), periods=(period,))
-        state.guard = Guard(period, run.here().node, tuple(run.path), f"{spelling}.sync_gradients")
+        state.accelerator.attributes[_SYNC] = Condition(counter.closes(run), periods=(period,))
+    elif state.is_left_to_launcher and run.loop:
+        period = Period(_LAUNCHERS_LENGTH, "", run.loop, is_remainder=False, exact=False)
+        state.accelerator.attributes[_SYNC] = Constant(True)
+    if period:
+        state.is_gating = True
+        state.guard = windowing.guard_here(run, period, f"{spelling}.{_SYNC}")
     return ContextManager(Mode.PLAIN)
 
 
-def _gated(run: Run, subject: Symbol, call: Invocation) -> Value | None:
-    state = run.state(_AccelerateState)
-    assert state.accelerator
+def _assign_sync(run: Run, state: _AccelerateState, value: Value) -> None:
+    state.accelerator.attributes[_SYNC] = value
+    state.is_gating = True
+    for period in condition_of(run, value).periods:
+        # Under `accumulate()`, a test that is no remainder only flushes the last window.
+        if period.is_remainder or not state.guard:
+            run.plan.adopt(period.quantity, period.loop)
+            statement = run.statement
+            test = statement.value if isinstance(statement, nodes.Assign) else run.here().node
+            owner = next((t.owner for t in statement.targets if type(t) is nodes.Attribute), None)
+            # No `if` shows what the flag governs, so a fix may not rewrite its operation.
+            fixed = replace(period, operation=None)
+            state.guard = Guard(fixed, test, tuple(run.path), f"{_spelling(owner)}.{_SYNC}")
+
+
+def _spelling(owner: nodes.Expression | None) -> str:
+    return owner.code if isinstance(owner, nodes.Name | nodes.Attribute) else "accelerator"
+
+
+def _is_open(run: Run, state: _AccelerateState) -> bool | None:
+    """The value of `sync_gradients`, or None if the loop has set it to what cannot be read."""
+    return by_its_period(condition_of(run, storage.attribute(run, state.accelerator, _SYNC)))
+
+
+def _backward(run: Run, state: _AccelerateState, loss: Value | None) -> Value:
+    maker = state.accelerator.made_by
+    is_half = maker is not None and maker.keywords.get("mixed_precision") == Constant("fp16")
+    is_scaled = is_half and not state.is_on_deepspeed
+    pytorch.backward(
+        run, loss, run.spelling(0), divisor=state.counter.quantity, is_scaled=is_scaled
+    )
+    is_launchers = state.is_gating and state.is_left_to_launcher
+    if is_launchers or not (state.is_in_sight or state.guard):
+        run.emit_unknown(May.SCALE)
+    if state.is_on_deepspeed:
+        _engine_update(run, state)
+    return NONE
+
+
+def _engine_update(run: Run, state: _AccelerateState) -> None:
+    # With nothing to set `sync_gradients`, whether the engine waits depends on the version.
+    is_open = _is_open(run, state) if state.is_gating else None
+    run.emit_unknown(May.ANYTHING if is_open is None else May.READ)
+    if is_open is False:
+        return
+    prepared = run.state(_Accelerators).prepared
+    optimizer = next(roles.optimizers_in(run, list(prepared)), state.engine)
+    with windowing.guarded(run, state.guard):
+        run.emit(Step(run.here(), optimizer, None))
+        run.emit(Clear(run.here(), optimizer))
+        for symbol in dict.fromkeys(prepared):
+            if is_open and (scheduler := roles.scheduler_of(run, symbol)):
+                run.emit(SchedulerStep(run.here(), scheduler))
+
+
+def _gated(run: Run, state: _AccelerateState, subject: Symbol, call: Invocation) -> Value | None:
     is_scheduler = roles.scheduler_of(run, subject) is not None
-    if not (is_scheduler or roles.optimizer_of(run, subject)) or not _is_prepared(state, subject):
+    if not (is_scheduler or roles.optimizer_of(run, subject)):
         return None
+    if not _is_prepared(run, state, subject):
+        return None
+    if state.is_on_deepspeed:
+        return NONE
     maker = state.accelerator.made_by
     if (
         is_scheduler
@@ -137,15 +283,18 @@ def _gated(run: Run, subject: Symbol, call: Invocation) -> Value | None:
         and maker.keywords.get("step_scheduler_with_optimizer") == Constant(False)
     ):
         return None
-    if condition_of(run, state.accelerator.attributes["sync_gradients"]).value is False:
+    is_open = _is_open(run, state)
+    if is_open is None:
+        run.emit_unknown(May.ANYTHING)
+    if not is_open:
         return NONE
     with windowing.guarded(run, state.guard):
         return pytorch.interpret(run, call)
 
 
-def _is_prepared(state: _AccelerateState, subject: Symbol) -> bool:
+def _is_prepared(run: Run, state: _AccelerateState, subject: Symbol) -> bool:
     """Only what was made in sight, and left out of a `prepare` in sight, is surely not."""
-    maker = subject.made_by
-    if not (maker and state.prepared) or isinstance(maker.callee, storage.Method):
+    maker, prepared = subject.made_by, run.state(_Accelerators).prepared
+    if not (maker and prepared) or isinstance(maker.callee, storage.Method):
         return True
-    return subject in state.prepared or state.accelerator in maker.inputs
+    return subject in prepared or state.accelerator in maker.inputs

@@ -6,6 +6,8 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import NONE, Function, Invocation, Number, Symbol, Value
 from accumlint.timeline.events import AverageUpdate
 
+_EQUAL_WAYS = "torch.optim.swa_utils.get_swa_"
+
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     """The update of a weight average, whose body, if in sight, tells nothing more."""
@@ -22,8 +24,17 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if not (is_of_weights or roles.parameters_in(given) or any(roles.models_in(run, given))):
         return None
     if not (_has_own_interval(callee, maker, call) or _allows_for_window(run, given)):
-        run.emit(AverageUpdate(run.here()))
+        run.emit(AverageUpdate(run.here(), maker is not None and _is_equal_average(maker)))
     return NONE
+
+
+def _is_equal_average(maker: Invocation) -> bool:
+    """`AveragedModel` weighs all calls alike, unless it is given another way to average."""
+    is_in_sight = not (maker.has_unknown_arguments or "**" in maker.keywords)
+    if not (maker.name == "AveragedModel" and maker.path.startswith("torch.") and is_in_sight):
+        return False
+    ways = filter(None, (maker.argument(2, "avg_fn"), maker.argument(3, "multi_avg_fn")))
+    return all(way == NONE or way.key.startswith(_EQUAL_WAYS) for way in ways)
 
 
 def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation) -> bool:

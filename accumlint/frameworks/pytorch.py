@@ -26,17 +26,13 @@ from accumlint.timeline.events import (
     Clip,
     Derivative,
     May,
-    ScalerUpdate,
     SchedulerStep,
     Step,
-    Unscale,
 )
 from accumlint.timeline.quantity import Quantity
-from accumlint.timeline.subjects import Optimizer
 
 _BEYOND_ANY_NORM = 1e6
 _CLIPS = {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_"}
-_SCALER_METHODS = {"scale", "unscale_", "step", "update", "is_enabled"}
 _WRAPPERS = {"DataParallel", "convert_sync_batchnorm", "compile"}
 _HOOKS = {
     "register_hook",
@@ -76,8 +72,6 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     run.has_gradient_hooks |= name in _HOOKS
     if name == "zero_grad":
         return _clear(run, receiver, call)
-    if name in _SCALER_METHODS and roles.is_scaler(run, receiver):
-        return _scaler(run, receiver, call)
     if name == "step":
         return _step(run, receiver, call)
     if name in ("parameters", "named_parameters"):
@@ -115,6 +109,8 @@ def backward(
     # DDP decides in the forward pass whether to all-reduce, and FSDP in the backward pass.
     at_forward = {forward.syncs for forward in graph.forwards}
     syncs = run.syncs if run.is_sharded else at_forward.pop() if len(at_forward) == 1 else None
+    if Mode.FORCED_SYNC in run.modes and syncs is False and not run.is_sharded:
+        syncs = True
     known = run.state(_WindowSpellings)
     numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
@@ -211,27 +207,6 @@ def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
         run.emit_unknown(May.CLEAR)
     else:
         run.emit(Clear(run.here(), optimizer or roles.parameters_of([receiver])))
-    return NONE
-
-
-def _scaler(run: Run, scaler: Symbol, call: Invocation) -> Value | None:
-    subject = call.argument(0, "outputs" if call.name == "scale" else "optimizer")
-    is_off = scaler.made_by and scaler.made_by.keywords.get("enabled") == Constant(False)
-    if call.name == "is_enabled":
-        return Constant(not is_off)
-    if call.name == "update":
-        run.emit(ScalerUpdate(run.here()))
-        return NONE
-    if not isinstance(subject, Symbol):
-        return subject if call.name == "scale" else None
-    if call.name == "scale":
-        graph = replace(subject.graph or losses.UNREADABLE, is_scaled=not is_off)
-        return Symbol("?", born=subject.born, graph=graph)
-    if call.name == "unscale_":
-        optimizer: Optimizer | None = roles.optimizer_of(run, subject, certain=True)
-        run.emit(Unscale(run.here(), optimizer))
-    else:
-        update(run, subject, run.spelling(0), run.spelling(-1))
     return NONE
 
 

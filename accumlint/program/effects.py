@@ -57,6 +57,8 @@ _BY_ATTRIBUTE = {
     "no_backward_sync": Effect.SYNC,
     "require_backward_grad_sync": Effect.SYNC,
     "set_requires_gradient_sync": Effect.SYNC,
+    "trigger_sync_in_backward": Effect.SYNC,
+    "_set_sync_gradients": Effect.SYNC | Effect.SWITCH,
 }
 _BY_ROLE = {"backward": Effect.BACKWARD, "step": _STEPS, "clear": Effect.CLEAR, "clip": Effect.CLIP}
 _LOCAL = Effect.STEER | Effect.SWITCH
@@ -204,6 +206,10 @@ class Effects:
                 effect |= self._of_call_site(expression)
             elif isinstance(expression, nodes.Attribute):
                 effect |= _BY_ATTRIBUTE.get(expression.name, 0)
+        if any(
+            type(t) is nodes.Attribute and t.name == "sync_gradients" for t in statement.targets
+        ):
+            effect |= Effect.SYNC | Effect.SWITCH
         is_local = all(isinstance(target, nodes.Name) for target in statement.targets)
         if isinstance(statement, nodes.Outer) or not is_local:
             effect |= Effect.STORE

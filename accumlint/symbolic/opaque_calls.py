@@ -184,5 +184,6 @@ def _forward(run: Run, model: Symbol, *, is_called: bool) -> Forward:
     spelling = run.calls[-1].callee if run.calls and is_called else None
     is_doubtful = Mode.UNKNOWN in run.modes or not is_called
     event = Forward(run.here(), roles.parameters_of([model]), spelling, is_doubtful, run.syncs)
+    event.switch = run.switches.get(model) or run.switches.get(None)
     run.emit(event)
     return event

@@ -14,7 +14,7 @@ from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expressio
 from accumlint.program.project import LIBRARIES
 from accumlint.symbolic.values import Frame, Invocation, Mode, Symbol, Value
 from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment
-from accumlint.timeline.events import Backward, Event, May, Unknown
+from accumlint.timeline.events import Backward, Event, May, SyncSwitch, Unknown
 from accumlint.timeline.quantity import Quantity
 
 FUEL = 150_000  # statements, for all the replays of an entry point
@@ -99,6 +99,7 @@ class Run(ABC):
         self.framework_counters: set[str] = set()
         self.has_gradient_hooks = self.is_distributed = self.is_sharded = False
         self.sync_switch: bool | None = True
+        self.switches: dict[Symbol | None, SyncSwitch] = {}  # by model; None stands for all
         self._states: dict[type[Any], object] = {}
         self._micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch

@@ -98,17 +98,26 @@ class CachedLoader(Event):
     operand: Expression | None = None
 
 
+class SyncSwitch(Enum):
+    """How a model is told whether to all-reduce its gradients."""
+
+    DDP = auto()  # `model.require_backward_grad_sync = ...`
+    FSDP2 = auto()  # `model.set_requires_gradient_sync(...)`
+
+
 @dataclass(eq=False)
 class Forward(Event):
     """A call of a model that records a graph, unless `may_be_detached` by an unreadable context.
 
     `syncs` says whether its gradients will be all-reduced, and is None where that is not known.
+    `switch` is the one that the model is sure to obey, if any.
     """
 
     model: Parameters
     spelling: Expression | None
     may_be_detached: bool
     syncs: bool | None
+    switch: SyncSwitch | None = None
 
 
 @dataclass(eq=False)
@@ -154,7 +163,10 @@ class Derivative(Event):
 
 @dataclass(eq=False)
 class Unscale(Event):
+    """The call does nothing if its scaler `is_off`."""
+
     optimizer: Optimizer | None
+    is_off: bool = False
 
 
 @dataclass(eq=False)
@@ -196,8 +208,9 @@ class EngineStep(Event):
     """A call of `step` on an engine that counts those calls, and updates on every Nth."""
 
 
+@dataclass(eq=False)
 class ScalerUpdate(Event):
-    pass
+    is_off: bool = False
 
 
 @dataclass(eq=False)
@@ -217,8 +230,11 @@ class SchedulerStep(Event):
     scheduler: Scheduler
 
 
+@dataclass(eq=False)
 class AverageUpdate(Event):
-    """A moving average of the weights is updated."""
+    """An average of the weights is updated. One that `is_equal` has no decay."""
+
+    is_equal: bool = False
 
 
 @dataclass(eq=False)

@@ -10,10 +10,12 @@ from weakref import WeakKeyDictionary
 from accumlint.program.nodes import Node
 from accumlint.timeline.events import (
     AnyEvent,
+    AverageUpdate,
     Backward,
     Clear,
     Clip,
     Event,
+    ScalerUpdate,
     SchedulerStep,
     Step,
     Unscale,
@@ -92,6 +94,8 @@ class Training:
     def serves(self, event: Event, optimizer: Optimizer) -> bool:
         """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
         match event:
+            case Unscale(is_off=True) | ScalerUpdate(is_off=True) | AverageUpdate(is_equal=True):
+                return False  # it need not keep pace with any optimizer
             case Clear():
                 return self.clears(event, optimizer) is Certainty.YES
             case Clip(target=Parameters() as parameters):

@@ -80,7 +80,8 @@ class Reconstruction:
             case Kind.BACKWARD:
                 yield self._backward(call)
             case Kind.UNSCALE:
-                yield events.Unscale(at, owner)
+                unscale = self._meanings.twin(events.Unscale, at.path)
+                yield events.Unscale(at, owner, bool(unscale and unscale.is_off))
             case Kind.CLIP:
                 twin = self._meanings.twin(events.Clip, at.path)
                 yield events.Clip(at, target, bool(twin and twin.unscales))
@@ -89,14 +90,16 @@ class Reconstruction:
                 rates = step.rates if step else frozenset()
                 yield events.Step(at, owner, _receiver(at.node), rates=rates)
             case Kind.SCALER_UPDATE:
-                yield events.ScalerUpdate(at)
+                update = self._meanings.twin(events.ScalerUpdate, at.path)
+                yield events.ScalerUpdate(at, bool(update and update.is_off))
             case Kind.CLEAR:
                 yield events.Clear(at, target)
             case Kind.SCHEDULER_STEP:
                 scheduler = self._schedulers.setdefault(record.serial, self._scheduler(call, owner))
                 yield events.SchedulerStep(at, scheduler)
             case Kind.AVERAGE_UPDATE:
-                yield events.AverageUpdate(at)
+                average = self._meanings.twin(events.AverageUpdate, at.path)
+                yield events.AverageUpdate(at, bool(average and average.is_equal))
             case Kind.READ:
                 yield events.Unknown(at, May.READ)
             case Kind.CHANGE:
