@@ -63,6 +63,15 @@ def watching(recording: Recording) -> Iterator[None]:
         yield
 
 
+def _scaler_classes() -> Iterator[type[GradScaler]]:
+    """FSDP's scaler has its own `scale`, `unscale_` and `update`, which never call its base's."""
+    yield GradScaler
+    if torch.distributed.is_available():
+        from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+
+        yield ShardedGradScaler
+
+
 def _watched_grad(recording: Recording, steps: "_Steps") -> property:
     """`p.grad = None` and `p.grad /= n` call nothing else that could be hooked."""
 
@@ -91,7 +100,8 @@ class _Steps:
     def install(self, hook: Callable[..., None]) -> None:
         hook(Optimizer, "__init__", self._construct)
         hook(GradScaler, "step", self._scaler_step)
-        hook(GradScaler, "update", partial(self._plain, Kind.SCALER_UPDATE))
+        for scaler in _scaler_classes():
+            hook(scaler, "update", partial(self._plain, Kind.SCALER_UPDATE))
         hook(AveragedModel, "update_parameters", partial(self._plain, Kind.AVERAGE_UPDATE))
         for kind in {*filter(inspect.isclass, vars(lr_scheduler).values())}:
             if issubclass(kind, lr_scheduler.LRScheduler) and "step" in vars(kind):
@@ -191,8 +201,9 @@ class _Gradients:
         hook(torch.autograd, "backward", self._backward)
         hook(Optimizer, "zero_grad", self._clear)
         hook(nn.Module, "zero_grad", self._clear)
-        hook(GradScaler, "scale", self._scale)
-        hook(GradScaler, "unscale_", self._unscale)
+        for scaler in _scaler_classes():
+            hook(scaler, "scale", self._scale)
+            hook(scaler, "unscale_", self._unscale)
         for module in (nn.utils, nn.utils.clip_grad):
             for name in filter(partial(hasattr, module), _CLIPS):
                 hook(module, name, self._clip)
