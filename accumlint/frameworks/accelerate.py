@@ -66,7 +66,7 @@ class _Accelerators:
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     receiver = call.receiver
-    if call.name == "Accelerator" and call.path.startswith("accelerate"):
+    if _constructs(call):
         return _construct(run, call)
     if call.path == "accelerate.skip_first_batches":
         return call.argument(0, "dataloader")
@@ -102,11 +102,17 @@ def assign(run: Run, owner: Symbol, name: str, value: Value) -> None:
     state.is_in_sight = not run.varies(value)
 
 
+def _constructs(call: Invocation) -> bool:
+    return call.name == "Accelerator" and call.path.startswith("accelerate")
+
+
 def _construct(run: Run, call: Invocation) -> Symbol:
     accelerator = Symbol(run.distinct_key("Accelerator()"), made_by=call)
     accelerator.attributes[_SYNC] = Constant(True)
+    accelerators = run.state(_Accelerators)
     state = _AccelerateState(accelerator, windowing.counter_of(run, None))
-    run.state(_Accelerators).latest = state
+    state.is_on_deepspeed = accelerators.latest is not None and accelerators.latest.is_on_deepspeed
+    accelerators.latest = state
     run.is_sharded |= call.keywords.get("fsdp_plugin", NONE) != NONE
 
     length = call.argument(3, _LENGTH)
@@ -119,13 +125,15 @@ def _construct(run: Run, call: Invocation) -> Symbol:
     length = length or (unknown if is_hidden else None)
     for keyword in ("deepspeed_plugin", "deepspeed_plugins"):
         if (plugin := call.keywords.get(keyword, NONE)) != NONE:
-            state.is_on_deepspeed, length = True, _plugins_length(plugin, length, unknown)
+            # A config out of sight is no sign that the loop accumulates.
+            hidden = unknown if length else None
+            state.is_on_deepspeed, length = True, _plugins_length(plugin, length, hidden)
     state.is_in_sight = length is not unknown
     _set_length(run, state, length and windowing.configured(run, _LENGTH, length))
     return accelerator
 
 
-def _plugins_length(plugin: Value, given: Value | None, unknown: Value) -> Value | None:
+def _plugins_length(plugin: Value, given: Value | None, unknown: Value | None) -> Value | None:
     """DeepSpeed's N. Where that is "auto", it is the one that the Accelerator was `given`."""
     maker = plugin.made_by if isinstance(plugin, Symbol) else None
     if not maker or maker.name != "DeepSpeedPlugin" or "**" in maker.keywords:
@@ -146,18 +154,24 @@ def _set_length(run: Run, state: _AccelerateState, length: Value | None) -> None
 
 
 def _is_accelerator(run: Run, symbol: Symbol) -> bool:
-    state = run.state(_Accelerators).latest
-    if (state and symbol is state.accelerator) or symbol.annotation == "Accelerator":
-        return True
-    return symbol.is_named(names.accelerator) and not symbol.made_by
+    is_named = symbol.is_named(names.accelerator) and not symbol.made_by
+    is_made = symbol.made_by is not None and _constructs(symbol.made_by)
+    return is_made or is_named or symbol.annotation == "Accelerator"
 
 
 def _state_of(run: Run, accelerator: Symbol) -> _AccelerateState:
     accelerators = run.state(_Accelerators)
-    if not accelerators.latest or accelerators.latest.accelerator is not accelerator:
+    state = accelerators.latest
+    if not state:
         counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
-        accelerators.latest = _AccelerateState(accelerator, counter)
-    return accelerators.latest
+        state = accelerators.latest = _AccelerateState(accelerator, counter)
+    elif state.accelerator is not accelerator:
+        if not accelerator.made_by:  # it may have been made later, and with another N
+            state.counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
+            state.is_in_sight = state.is_left_to_launcher = False
+        accelerator.attributes[_SYNC] = storage.attribute(run, state.accelerator, _SYNC)
+        state.accelerator = accelerator
+    return state
 
 
 def _method(run: Run, state: _AccelerateState, call: Invocation) -> Value | None:

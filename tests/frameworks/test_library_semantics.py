@@ -258,6 +258,7 @@ test_triggering_a_sync = cases(
 )
 
 PLUGIN = f"deepspeed_plugin=DeepSpeedPlugin({GIVEN_N})"
+SCHEDULER = "scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(loader))"
 EARLY_CLEAR = "optimizer.zero_grad()", BACKWARD, "optimizer.step()"
 
 test_deepspeed_under_accelerate = cases(
@@ -276,6 +277,21 @@ test_deepspeed_under_accelerate = cases(
             f'{GIVEN_N}, deepspeed_plugin=DeepSpeedPlugin(hf_ds_config="ds.json")',
             accumulating("accelerator.backward(loss / accum)", *UPDATE),
         ),
+    ),
+    *(
+        Case(
+            reason,
+            accelerated(
+                'deepspeed_plugin=DeepSpeedPlugin(hf_ds_config="ds.json")',
+                accumulating(*EARLY_CLEAR, "scheduler.step()"),
+                then=f"{other}{SCHEDULER}\n"
+                "model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)",
+            ),
+        )
+        for reason, other in {
+            "a file's N may be 1": "",
+            "a second Accelerator shares the backend": "other = Accelerator()\n",
+        }.items()
     ),
     Case(
         "the launcher's plugin is given N",
@@ -306,7 +322,7 @@ test_deepspeed_under_accelerate = cases(
         accelerated(
             PLUGIN,
             accumulating(f"{BACKWARD}  # warning: ACC403", *UPDATE, "scheduler.step()"),
-            then="scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(loader))\n"
+            then=f"{SCHEDULER}\n"
             "model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)",
         ),
         unsafe=("len(loader))", "(len(loader) + accum - 1) // accum)"),
