@@ -124,7 +124,9 @@ def _repairs(
     may_wait = _may_wait(window, bench)
     candidates: list[tuple[str, Edits]] = []
     subject = f"`{lines[0]}`" if len(lines) == 1 else "a clear"
-    for statement in () if may_wait else (opening, first.statement):
+    # Under a framework's gate, a clear before backward would run on the window's last micro-batch.
+    is_gated = any(guard.condition for guard in window.step.at.guards)
+    for statement in () if may_wait or is_gated else (opening, first.statement):
         with bench.attempt():
             edit = bench.layout.insert_before(statement, lines)
             candidates.append((f"Insert {subject} before the backward", (edit,)))

@@ -108,6 +108,8 @@ class Layout:
         if fills or len(statement.siblings) == 1:
             return Edit(self._whole_rows(first, last), self._render(["pass"], statement))
         is_first, is_last = statement is statement.siblings[0], statement is statement.siblings[-1]
+        while first == 1 and self._is_blank(last + 1) and self._is_blank(last + 2):
+            last += 1
         if self._is_blank(last + 1) and is_first and not self._is_blank(first - 1):
             last += 1
         elif self._is_blank(first - 1) and (is_last or self._is_blank(last + 1)):

@@ -64,6 +64,8 @@ _BY_ATTRIBUTE = {
     "no_backward_sync": Effect.SYNC,
     "require_backward_grad_sync": Effect.SYNC,
     "set_requires_gradient_sync": Effect.SYNC,
+    "trigger_sync_in_backward": Effect.SYNC,
+    "_set_sync_gradients": Effect.SYNC | Effect.SWITCH,
 }
 _BY_ROLE = {"backward": Effect.BACKWARD, "step": _STEPS, "clear": Effect.CLEAR, "clip": Effect.CLIP}
 _LOCAL = Effect.STEER | Effect.SWITCH
@@ -200,6 +202,10 @@ class Effects:
                     effect |= self._of_call_site(call)
             elif isinstance(expression, nodes.Attribute):
                 effect |= _BY_ATTRIBUTE.get(expression.name, 0)
+        if any(
+            type(t) is nodes.Attribute and t.name == "sync_gradients" for t in statement.targets
+        ):
+            effect |= Effect.SYNC | Effect.SWITCH
         is_local = all(isinstance(target, nodes.Name) for target in statement.targets)
         if isinstance(statement, nodes.Outer) or not is_local:
             effect |= Effect.STORE
@@ -233,7 +239,8 @@ class Effects:
             return Effect.GRADIENT | (Effect.HANDOFF if names.clearing(name) else 0)
         given = [last_name(a) for a in (*call.arguments, *(value for _, value in call.keywords))]
         hands_off = any(names.optimizer(a) and not names.options(a) for a in given)
-        return Effect.HANDOFF if hands_off and not names.harmless(name) else 0
+        is_known = names.harmless(name) or names.grad_scaler(receiver)
+        return Effect.HANDOFF if hands_off and not is_known else 0
 
     def _propagate(self) -> None:
         changed = True

@@ -10,7 +10,15 @@ from accumlint.program import names
 from accumlint.program.effects import Effect
 from accumlint.symbolic import roles
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Function, Instance, Invocation, Symbol, Value, symbols_in
+from accumlint.symbolic.values import (
+    Constant,
+    Function,
+    Instance,
+    Invocation,
+    Symbol,
+    Value,
+    symbols_in,
+)
 from accumlint.timeline.events import May
 
 # Whatever these are given, they leave gradients alone, but for the calls that a framework knows.
@@ -23,7 +31,8 @@ def risk(run: Run, call: Invocation) -> May:
         effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
         if effects & (Effect.TRAINING | Effect.GRADIENT):
             return May.ANYTHING
-    if any(map(_is_training_method, call.inputs)):
+    is_alias = call.node and run.effects.graph.bound_methods(call.node)
+    if is_alias or any(map(_is_training_method, call.inputs)):
         return May.ANYTHING
     name, receiver = call.name, call.receiver
     namesakes = run.effects.graph.namesakes(call.node) if call.node and not call.path else ()
@@ -119,10 +128,11 @@ def _holds_weights(run: Run, symbol: Symbol, depth: int = _DEEPEST_HOLDER) -> bo
 def _may_hold_anything(run: Run, call: Invocation) -> bool:
     """Whether it is `tidy()` or `helper.tidy()`, on something that an unseen caller handed in.
 
-    A call without arguments that is made for its effect must act on what it was built around.
+    A call without data that is made for its effect must act on what it was built around.
     """
     owner = call.receiver or call.callee
-    if call.inputs or not (run.is_discarded and isinstance(owner, Symbol)):
+    has_data = not all(isinstance(value, Constant) for value in call.inputs)
+    if has_data or not (run.is_discarded and isinstance(owner, Symbol)):
         return False
     root = list(owner.lineage())[-1]
     return root.is_argument and not (owner.born or names.reporting(call.name))

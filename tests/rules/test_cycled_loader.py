@@ -119,7 +119,6 @@ test_faults = cases(
                 optimizer.step()
         """,
         unsafe="""
-
         def repeat_epochs(loader):
             while True:
                 is_empty = True
