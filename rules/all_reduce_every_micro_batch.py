@@ -53,10 +53,9 @@ from accumlint.rule_api import (
     Update,
     Workbench,
     evidence,
-    nodes,
     pace_label,
+    pacing,
     quoted,
-    rewriting,
     training_in,
 )
 
@@ -94,7 +93,7 @@ def _help(backward: Backward) -> str:
 
 def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
     forwards = [forward for forward in backward.loss.forwards if forward.spelling]
-    closes = _closing_condition(update)
+    closes = pacing.closing_test(update)
     if len(forwards) == 1 and forwards[0].spelling and forwards[0].switch and closes:
         model, filling = forwards[0].spelling.code, update.windows[-1].filling
         if forwards[0].switch is SyncSwitch.DDP:
@@ -112,19 +111,6 @@ def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[R
             goal=_syncs_last_only,
             changes_training=False,
         )
-
-
-def _closing_condition(update: Update) -> str:
-    if update.guard and isinstance(test := update.guard.test, nodes.Expression):
-        holder = update.guard.path[-1]
-        is_inside = isinstance(holder, nodes.If) and any(
-            s in holder.then for s in update.step.at.path
-        )
-        return test.code if is_inside else rewriting.opposite(test)
-    loop = update.loop.statement if update.loop else None
-    if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name) and update.spelling:
-        return f"{loop.target.name} == {update.spelling} - 1"
-    return ""
 
 
 def _syncs_last_only(before: Timeline, after: Timeline) -> bool:

@@ -70,7 +70,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             continue
         first = next((window for window in update.all_windows if window.backwards), None)
         is_counted = not (update.is_inverted or guard.period.quantity.counts_data)
-        if first and is_counted and not _is_resumed(first):
+        if first and is_counted and _starts_in_sight(first, guard):
             length, usual = (
                 len(w.passes_of(guard.period.loop)) for w in (first, update.windows[-1])
             )
@@ -78,9 +78,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 yield _fault(timeline, update, guard, first, length - usual)
 
 
-def _is_resumed(first: Window) -> bool:
-    """Whether batches were skipped before the first backward."""
-    return any(current.index for current in first.backwards[0].at.passes)
+def _starts_in_sight(first: Window, guard: Guard) -> bool:
+    """Whether the count is known from its first value on, and no batches were skipped."""
+    periods = (other.period for other in first.step.at.guards)
+    is_known = any(period.exact and period.quantity == guard.period.quantity for period in periods)
+    return is_known and not any(current.index for current in first.backwards[0].at.passes)
 
 
 def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, excess: int) -> Fault:

@@ -6,6 +6,7 @@ import re
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
 
+from accumlint.program import names
 from accumlint.program.nodes import If, Node, Statement
 from accumlint.text.findings import Edit, Span
 from accumlint.text.source import LEADING_FORM_FEEDS, LINE_END
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from accumlint.program.parsed import Program
 
 _COMMENT_OR_NOTHING = re.compile(r"\s*;?\s*(#.*)?")
-_COMMON_STEMS = {"self", "mode", "torc", "args"}
 
 
 class Unfixable(Exception):
@@ -144,16 +144,15 @@ class Layout:
         return self.source.line(row)[self.span(statement).end - self._start(row) :]
 
     def _first_own_comment(self, statement: Statement) -> int:
-        """A comment is the statement's if that stands alone under it, or if it speaks of it."""
+        """`# forward pass` above a clear heads the paragraph, and is not the clear's own."""
         first, last = self._rows(statement)
         top = self._first_comment(first)
         following = self.source.line(last + 1).strip() if statement.following() else ""
-        if top == first or not following or following.startswith("#"):
+        if statement.blocks or not following or following.startswith("#"):
             return top
-        comment = " ".join(map(self.source.line, range(top, first))).lower()
-        stems = {word[:4] for word in re.findall("[a-z]{4,}", self.text(statement).lower())}
-        is_about_it = any(stem in comment for stem in stems - _COMMON_STEMS)
-        return top if is_about_it else first
+        words = re.findall(r"[A-Za-z]+", " ".join(map(self.source.line, range(top, first))))
+        is_heading = any(map(names.passes, words)) and not any(map(names.updating, words))
+        return first if is_heading else top
 
     def _first_comment(self, row: int) -> int:
         opening = self._indent(row) + "#"

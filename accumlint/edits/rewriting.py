@@ -78,7 +78,8 @@ def replace_or_name(
     is_short = len(line) + len(code) - len(expressions[0].code) <= _LONGEST_LINE
     is_lazy = any(isinstance(e, _EVALUATED_LATER) for e in statement.expressions)
     if is_lazy or statement.blocks or (len(expressions) == 1 and is_short):
-        return tuple(edit for e in expressions for edit in replace_grouped(bench, e, code))
+        put = replace if operand(code) == code else replace_grouped
+        return tuple(edit for e in expressions for edit in put(bench, e, code))
     name = bench.fresh_name(name)
     naming = bench.layout.insert_before(statement, [f"{name} = {code}"])
     return naming, *(edit for e in expressions for edit in replace(bench, e, name))

@@ -12,7 +12,7 @@ from typing import Final
 
 from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
-from accumlint.program.flow import Flow
+from accumlint.program.flow import Flow, yields
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.relevance import statements_behind
 
@@ -142,7 +142,8 @@ class Effects:
         results = [
             s for helper in helpers for s in walk(helper.body) if isinstance(s, nodes.Return)
         ]
-        return statements_behind(events + results, self.callees)
+        pauses = [s for s in self.statements if yields(s)]
+        return statements_behind(events + results + pauses, self.callees)
 
     def of(self, block: Iterable[Statement]) -> int:
         total = 0

@@ -130,7 +130,7 @@ def sums_its_loss(method: Statement) -> bool:
         return False
     inner = list(nodes.walk([method]))
     asks = any(getattr(e, "value", None) == "sum" for s in inner for e in s.expressions)
-    results = (s.value for s in inner if isinstance(s, nodes.Return))
+    results = (getattr(s.value, "operand", s.value) for s in inner if isinstance(s, nodes.Return))
     sums = (call for call in results if isinstance(call, nodes.Call) and call.last_name == "sum")
     is_total = any(receiver_name(c) != "torch" and not (c.arguments or c.keywords) for c in sums)
     return is_total or (asks and any("reduction" in s.code for s in inner if not s.blocks))

@@ -90,6 +90,9 @@ weight_average = _words(r"ema|swa", unless=r"loss\w*|meter|reward|acc|time|decay
 average_update = _words(r"update_(?:\w+_)?ema|ema_update|step_ema")
 plain_context = _words(r"autocast|nullcontext|suppress|tqdm|open|timer?|record_function|join")
 tasks = _words(r"tasks|tasksets?|datasets?")
+# The words of a comment about the forward and backward passes, and of one about the update.
+passes = _words(r"forward|backward|predict\w*|loss|train\w*|comput\w*|calculat\w*")
+updating = _words(r"zero\w*|clear\w*|reset\w*|clip\w*|grad\w*|schedul\w*|unscal\w*|rate|lr")
 process_count = _words(r"num_processes|world_size|n_?gpus?|num_gpus|num_devices")
 
 

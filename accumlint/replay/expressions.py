@@ -6,7 +6,7 @@ from typing import Any
 from accumlint.frameworks import by_hand
 from accumlint.program import nodes
 from accumlint.program.idioms import is_increment
-from accumlint.symbolic import branches, conditions, losses, numbers, storage, streams
+from accumlint.symbolic import branches, conditions, generators, losses, numbers, storage, streams
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     Condition,
@@ -204,6 +204,12 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
     )
 
 
+def _yield(run: Run, expression: nodes.Yield) -> Value:
+    sent = _opaque(run, expression.parts)
+    generators.pause(run)
+    return sent
+
+
 def _walrus(run: Run, expression: nodes.Walrus) -> Value:
     value = evaluate(run, expression.value)
     storage.assign(run, expression.target, value)
@@ -229,5 +235,5 @@ _EVALUATORS: dict[type[nodes.Expression], Callable[[Run, Any], Value]] = {
     nodes.Lambda: lambda run, expression: Function(expression.function, run.frame),
     nodes.Walrus: _walrus,
     nodes.Other: lambda run, expression: _opaque(run, expression.parts),
-    nodes.Yield: lambda run, expression: _opaque(run, expression.parts),
+    nodes.Yield: _yield,
 }

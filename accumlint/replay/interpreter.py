@@ -8,7 +8,7 @@ from accumlint.frameworks import averages, by_hand, configured, pytorch
 from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
 from accumlint.replay import expressions, irrelevant
-from accumlint.symbolic import branches, functions, loops, opaque_calls, storage
+from accumlint.symbolic import branches, functions, generators, loops, opaque_calls, storage
 from accumlint.symbolic.state import OutOfFuel, Raised, Run
 from accumlint.symbolic.values import (
     NONE,
@@ -65,6 +65,8 @@ class Interpreter(Run):
         if isinstance(callee, Function):
             if method := pytorch.overridden_method(self, callee):
                 return self.invoke(replace(call, callee=method))
+            if generators.trains(self, callee):
+                return generators.run_through(self, callee, call)
             if functions.can_follow(self, callee):
                 return by_hand.clipping_helper(self, call) or functions.follow(self, callee, call)
         return frameworks.interpret(self, call) or opaque_calls.call(self, call)

@@ -325,7 +325,11 @@ test_deepspeed_under_accelerate = cases(
             then=f"{SCHEDULER}\n"
             "model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)",
         ),
-        unsafe=("len(loader))", "(len(loader) + accum - 1) // accum)"),
+        unsafe=(
+            SCHEDULER,
+            "updates_per_epoch = (len(loader) + accum - 1) // accum\n"
+            + SCHEDULER.replace("len(loader)", "updates_per_epoch"),
+        ),
     ),
     undivided(
         "None is no plugin",

@@ -176,6 +176,29 @@ test_code_that_clears = cases(
                 optimizer.step()
         """,
     ),
+    Case(
+        "a generator's consumer",
+        """
+        def steps():
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.step()
+                yield
+
+        for _ in steps():
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a generator whose consumer is out of sight",
+        """
+        def steps():
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.step()
+                yield
+        """,
+    ),
 )
 
 test_code_that_cannot_clear = cases(

@@ -12,7 +12,8 @@ from rules.harness import Case, cases
 def undivided(case):
     code = re.sub(r"\(loss / .*\)\.backward\(\)", "loss.backward()  # warning: ACC201", case.code)
     assert code != case.code
-    return replace(case, code=code, unsafe=case.code)
+    has_no_name = case.reason in ("countdown", "inner loop over a strided range")
+    return replace(case, code=code, unsafe=None if has_no_name else case.code, no_fix=has_no_name)
 
 
 test_correct = cases(

@@ -122,6 +122,20 @@ test_near_misses = cases(
                     optimizer.zero_grad()
         """,
     ),
+    Case(
+        "a list that the caller may have filled",
+        """
+        def train(pending):
+            for x, y in loader:
+                loss = criterion(model(x), y)
+                (loss / accum).backward()
+                pending.append(loss.item())
+                if len(pending) == accum:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    pending = []
+        """,
+    ),
 )
 
 test_faults = cases(

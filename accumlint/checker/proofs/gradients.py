@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.proofs.change import Change, Obstacle
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
 from accumlint.program.project import LIBRARIES
@@ -59,6 +59,8 @@ def _reads(analysis: Analysis, statement: Statement) -> bool | None:
 def _is_plain(effects: Effects, call: nodes.Call) -> bool:
     """Whether it is a builtin, or a library's call, none of which reads `.grad` by itself."""
     root = nodes.dotted_name(call.callee).partition(".")[0]
+    if any(test(idioms.receiver_name(call)) for test in (names.accelerator, names.fabric)):
+        return True
     package = effects.imports.get(root, root).partition(".")[0]
     return package in LIBRARIES or package in sys.stdlib_module_names or hasattr(builtins, root)
 

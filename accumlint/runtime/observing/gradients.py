@@ -26,7 +26,7 @@ class Fingerprint(NamedTuple):
     norm: float
 
 
-class Change(NamedTuple):
+class GradientChange(NamedTuple):
     """The serial numbers of optimizers whose gradients became zero or None, or other values."""
 
     emptied: tuple[int, ...]
@@ -54,7 +54,7 @@ class Gradients:
         """The norm of an optimizer's gradients at the last `refresh`."""
         return math.hypot(*(each.norm for each in self._fingerprints.get(serial, ())))
 
-    def refresh(self) -> Change:
+    def refresh(self) -> GradientChange:
         """Take new fingerprints, and return what has changed since the last ones."""
         emptied: list[int] = []
         altered: list[int] = []
@@ -66,7 +66,7 @@ class Gradients:
             if fingerprints != self._fingerprints.get(serial, []):
                 (altered if any(each.norm for each in fingerprints) else emptied).append(serial)
             self._fingerprints[serial] = fingerprints
-        return Change(tuple(emptied), tuple(altered))
+        return GradientChange(tuple(emptied), tuple(altered))
 
     def _parameters(self) -> Iterator[tuple[int, list[Tensor]]]:
         return ((serial, parameters_of(o)) for o, serial in list(self._serials.items()))

@@ -80,7 +80,7 @@ class Reconstruction:
             case Kind.BACKWARD:
                 yield self._backward(call)
             case Kind.UNSCALE:
-                unscale = self._meanings.twin(events.Unscale, at.path)
+                unscale = self._hints.replayed_event(events.Unscale, at.path)
                 yield events.Unscale(at, owner, bool(unscale and unscale.is_off))
             case Kind.CLIP:
                 replayed = self._hints.replayed_event(events.Clip, at.path)
@@ -90,7 +90,7 @@ class Reconstruction:
                 rates = step.rates if step else frozenset()
                 yield events.Step(at, owner, _receiver(at.node), rates=rates)
             case Kind.SCALER_UPDATE:
-                update = self._meanings.twin(events.ScalerUpdate, at.path)
+                update = self._hints.replayed_event(events.ScalerUpdate, at.path)
                 yield events.ScalerUpdate(at, bool(update and update.is_off))
             case Kind.CLEAR:
                 yield events.Clear(at, target)
@@ -98,7 +98,7 @@ class Reconstruction:
                 scheduler = self._schedulers.setdefault(record.serial, self._scheduler(call, owner))
                 yield events.SchedulerStep(at, scheduler)
             case Kind.AVERAGE_UPDATE:
-                average = self._meanings.twin(events.AverageUpdate, at.path)
+                average = self._hints.replayed_event(events.AverageUpdate, at.path)
                 yield events.AverageUpdate(at, bool(average and average.is_equal))
             case Kind.READ:
                 yield events.Unknown(at, May.READ)

@@ -23,7 +23,7 @@ class Kind(str, Enum):
     SCHEDULER_STEP = "SchedulerStep"
     AVERAGE_UPDATE = "AverageUpdate"
     READ = "Read"  # of gradients, by code other than PyTorch's
-    CHANGE = "Change"  # likewise, or a clear that reaches only part of an optimizer
+    CHANGE = "GradientChange"  # likewise, or a clear that reaches only part of an optimizer
     DROPOUT = "Dropout"
     BATCH_NORM = "BatchNorm"
 
