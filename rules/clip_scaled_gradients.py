@@ -112,6 +112,9 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         raise Unfixable(
             "a batch can be skipped before the step, and the next `unscale_` would raise"
         )
+    between = bench.effects.flow.between(window.backwards[-1].at.statement, step.at.statement)
+    if any("get_scale" in nodes.mentioned_names(statement) for statement in between):
+        raise Unfixable("the loop allows for the scale by hand before the step")
     for late in only(Unscale, window.events):
         edits = relocation.move(bench, late, around[0], after=False)
         yield Repair(

@@ -118,6 +118,11 @@ def _repairs(
     if any(statement.blocks for statement in others):
         raise Unfixable(f"a test depends on `{total}`")
 
+    writers = (s for s in others if total in nodes.assigned_names(s))
+    operations = (e for s in (call, *writers) for e in (*s.expressions, getattr(s, "value", None)))
+    if any(getattr(operation, "operator", "") in ("+", "-") for operation in operations):
+        raise Unfixable(f"something else is added to `{total}`")
+
     def backward_of(code: str) -> str:
         share = f"({rewriting.operand(code)} / {division})" if division else rewriting.operand(code)
         return f"{share}.backward()"

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from accumlint.edits import relocation, rewriting
 from accumlint.edits.guards import counter_of
+from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import flow, nodes
+from accumlint.program.effects import Effect
 from accumlint.timeline.event_context import Guard
-from accumlint.timeline.events import Clip, Event
+from accumlint.timeline.events import Clip, Event, Step, only
 from accumlint.timeline.windows import Update
 
 Candidate = tuple[str, Edits]
@@ -22,6 +24,7 @@ def with_the_step(
             yield f"Move {subject} {'after' if after else 'before'} the step", edits
     with bench.attempt():
         if update.accumulates and (test := closing_test(update)):
+            _require_one_guard(bench, update)
             yield f"Put {subject} under `if {test}:`", relocation.under_test(bench, calls, test)
 
 
@@ -76,6 +79,18 @@ def closing_test(update: Update) -> str:
     if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name) and update.spelling:
         return f"{loop.target.name} == {update.spelling} - 1" if loop.target.name != "_" else ""
     return ""
+
+
+def _require_one_guard(bench: Workbench, update: Update) -> None:
+    """A flush before a `break` would no longer get a call that waits for the guard's test."""
+    loop = update.step.at.loop.statement if update.step.at.loop else None
+    steps = (step for timeline in bench.timelines for step in only(Step, timeline.events))
+    test = update.guard.test if update.guard else None
+    paced = {s.at.statement for s in steps if not test or test in (g.test for g in s.at.guards)}
+    for statement in bench.effects.flow.within([loop] if loop else []):
+        is_call = not bench.effects.callees[statement]
+        if is_call and bench.effects.own(statement) & Effect.STEP and statement not in paced:
+            raise Unfixable("the loop also steps outside its guard")
 
 
 def _is_repeatable(test: nodes.Expression) -> bool:

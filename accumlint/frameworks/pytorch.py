@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import losses, opaque_calls, roles
 from accumlint.symbolic.state import Run
@@ -126,13 +126,23 @@ def backward(
 
 def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool = False) -> Value:
     subjects = [subject] if subject else []
-    allows_for_scale = run.calls and "scale" in run.calls[-1].code.partition(",")[2]
     target = next(roles.optimizers_in(run, subjects), None) or roles.parameters_in(subjects)
     makers = [symbol.made_by if symbol.born else None for symbol in symbols_in(subjects)]
     is_data = makers and all(maker and maker.path.startswith("torch.") for maker in makers)
     if not is_infinite(limit) and (target or not is_data):
-        run.emit(Clip(run.here(), target, unscales or bool(allows_for_scale)))
+        run.emit(Clip(run.here(), target, unscales or _allows_for_scale(run)))
     return run.unknown()
+
+
+def _allows_for_scale(run: Run) -> bool:
+    """Whether the limit of the clip being made is computed from a GradScaler's factor."""
+    if not run.calls:
+        return False
+    limits = (flow.Use(run.statement, value) for value in flow.inputs(run.calls[-1])[1:])
+    is_own = run.statement in run.effects.flow.order and "get_scale" in run.effects.attributes
+    behind = run.effects.flow.trace(limits, lambda *_: True) if is_own else ()
+    is_named = "scale" in run.calls[-1].code.partition(",")[2]
+    return is_named or any(use.expression.last_name == "get_scale" for use in behind)
 
 
 def update(
@@ -151,7 +161,7 @@ def update(
         _run_hooks(run, symbol, "register_step_pre_hook")
         run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
         _run_hooks(run, symbol, "register_step_post_hook")
-    if is_wrapper or own_effects & (Effect.CLEAR | Effect.HANDOFF):
+    if is_wrapper or _has_unseen_hook(run) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR)
 
 
@@ -190,6 +200,11 @@ def _register(run: Run, owner: Symbol, call: Invocation) -> Value:
     else:
         run.has_gradient_hooks = True
     return run.unknown()
+
+
+def _has_unseen_hook(run: Run) -> bool:
+    """Whether the file registers a hook after the step, in code that this replay has not run."""
+    return "register_step_post_hook" in run.effects.attributes and not run.state(_RegisteredHooks)
 
 
 def _run_hooks(run: Run, optimizer: Symbol, kind: str) -> None:

@@ -97,6 +97,7 @@ class Effects:
         self.imports = dict(imports)
         self.packages = {path.partition(".")[0] for _, path in imports}
         self.uses = self._index_uses()
+        self.attributes = {name for used in self.uses.values() for name in used}
         self.graph = CallGraph(self._all, self.foreign)
         self.callees = self.graph.callees
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}

@@ -187,6 +187,9 @@ class Training:
             start, previous = last.get(step.optimizer, (-1, None))
             events = self.events[start + 1 : index]
             backwards = tuple(b for b in only(Backward, events) if self._is_for(b, step.optimizer))
+            if previous and previous.step.at.micro_batch != step.at.micro_batch:
+                probes = _cleared_after(previous.step, events)
+                backwards = tuple(b for b in backwards if b not in probes)
             # What ran in another loop, to warm up or to probe, is not part of this one's window.
             loop = step.at.loop.statement if step.at.loop else None
             backwards = tuple(b for b in backwards if loop in b.at.path) or backwards
@@ -206,6 +209,13 @@ def training_in(timeline: Timeline) -> Training:
     if timeline not in _TRAININGS:
         _TRAININGS[timeline] = Training(timeline)
     return _TRAININGS[timeline]
+
+
+def _cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:
+    """The backwards, as for a saliency map, that follow a step and are cleared in its pass."""
+    rest = [event for event in events if event.at.micro_batch == step.at.micro_batch]
+    clears = only(Clear, rest)
+    return only(Backward, rest[: rest.index(clears[-1])]) if clears else []
 
 
 def _names_its_subject(event: Event) -> bool:

@@ -363,6 +363,148 @@ test_bystanders = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "the weights are clamped under another name",
+        """
+        weights = list(model.parameters())
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            weights[0].data.clamp_(-1, 1)
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+        safe="""
+        weights = list(model.parameters())
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+            weights[0].data.clamp_(-1, 1)
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a counter of updates stays behind",
+        """
+        done = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            done += 1
+            if (i + 1) % accum == 0:
+                optimizer.zero_grad()
+            if done >= budget:
+                break
+        """,
+        obstacle="`done` on line 5 may be meant to count updates",
+        unsafe="""
+        done = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            done += 1
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if done >= budget:
+                break
+        """,
+    ),
+    Case(
+        "the test under the guard was made above it",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            is_due = i % 100 == 0
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                if is_due:
+                    torch.save(model, path)
+        """,
+        obstacle="the test on line 3 would no longer be met",
+        no_fix=True,
+    ),
+    Case(
+        "a test beside the guard asks whether it opened",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            has_stepped = False
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                has_stepped = True
+            if has_stepped and i % 100 == 0:
+                torch.save(model, path)
+        """,
+        obstacle="the test on line 8 would no longer be met",
+        no_fix=True,
+    ),
+    Case(
+        "noise is added to the clipped gradients",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad += torch.randn_like(p)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad += torch.randn_like(p)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the rate is logged before the scheduler steps",
+        """
+        scheduler = CosineAnnealingLR(optimizer, len(loader) // accum)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                print(scheduler.get_last_lr())
+            scheduler.step()  # error: ACC401
+        """,
+        safe="""
+        scheduler = CosineAnnealingLR(optimizer, len(loader) // accum)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                print(scheduler.get_last_lr())
+            if (i + 1) % accum == 0:
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "an early flush needs the clip too",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if out_of_time(x):
+                optimizer.step()
+                break
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
 )
 
 test_conditions = cases(

@@ -199,6 +199,18 @@ test_code_that_clears = cases(
                 yield
         """,
     ),
+    Case(
+        "a hook that code out of the replay registers",
+        """
+        def prepare(optimizer):
+            optimizer.register_step_post_hook(lambda *_: optimizer.zero_grad())
+
+        def train(model, optimizer):
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
 )
 
 test_code_that_cannot_clear = cases(

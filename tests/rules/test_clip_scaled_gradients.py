@@ -99,6 +99,18 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "the limit is computed from the scale",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            limit = 0.2 * scaler.get_scale()
+            clip_grad_norm_(model.parameters(), limit)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
 )
 
 test_faults = cases(

@@ -237,4 +237,20 @@ test_faults_without_a_fix = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "a penalty joins the total before its backward",
+        """
+        total = 0
+        for i, (x, y) in enumerate(loader):
+            total += criterion(model(x), y) / accum  # warning: ACC601
+            if (i + 1) % accum == 0:
+                total += decay * weight_norm
+                total.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                total = 0
+        """,
+        obstacle="something else is added to `total`",
+        no_fix=True,
+    ),
 )

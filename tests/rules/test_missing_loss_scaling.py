@@ -321,7 +321,8 @@ test_near_misses = cases(
         for x, y in loader:
             optimizer.zero_grad()
             for at in range(0, len(x), size):
-                (criterion(model(x[at : at + size]), y[at : at + size]) * size / args.batch).backward()
+                loss = criterion(model(x[at : at + size]), y[at : at + size])
+                (loss * size / args.batch).backward()
             optimizer.step()
         """,
     ),

@@ -414,6 +414,17 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "a diagnostic backward after the step",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                model(probe).sum().backward()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_faults = cases(

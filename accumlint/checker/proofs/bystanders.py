@@ -4,18 +4,27 @@ from collections.abc import Iterator
 
 from accumlint.checker.proofs import shifts
 from accumlint.checker.proofs.change import Change, Obstacle
-from accumlint.program import flow, idioms, nodes
+from accumlint.edits.guards import counter_of
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
+from accumlint.program.flow import Flow, Use
 from accumlint.program.nodes import Statement
-from accumlint.timeline.events import Event, Forward, May, Step, Unknown
+from accumlint.timeline.events import Event, May, Step, Unknown
+
+_BOOKKEEPING = {"print", "append", "detach", "format", "len", "info", "time", "size"}
+_SHOW_THE_RATE = {"get_last_lr", "get_lr", "param_groups"}
 
 
 def obstacles(change: Change) -> Iterator[Obstacle]:
     yield from _displaced(change)
     yield from _other_callers(change)
     for old, new in change.moves:
-        if change.before.effects.of([old]) & Effect.STEP:
-            yield from _overtaken(change, old, new)
+        kind = change.before.effects.of([old])
+        if kind & Effect.STEP:
+            yield from _passed_by_step(change, old, new)
+            yield from _counters_left_behind(change, old)
+        elif kind & (Effect.CLIP | Effect.SCHEDULE):
+            yield from _passed_by_helper(change, old, new)
     yield from shifts.obstacles(change)
     yield from _needless_edits(change)
 
@@ -46,22 +55,69 @@ def _other_callers(change: Change) -> Iterator[Obstacle]:
                 yield Obstacle(f"{change.line(caller)} also calls `{helper.name}`")
 
 
-def _overtaken(change: Change, step: Statement, new: Statement) -> Iterator[Obstacle]:
-    """What looked at the weights after the step must not come to run before it, or the reverse."""
+def _passed_by_step(change: Change, step: Statement, new: Statement) -> Iterator[Obstacle]:
+    """What may touch the weights after the step must not come to run before it, or the reverse."""
     effects = change.after.effects
-    unread = (e for e in change.old_events(Unknown) if e.may & ~May.GLANCE)
-    events = (*unread, *change.old_events(Forward))
-    watching = {statement for event in events for statement in event.at.path}
     guards = {guard.path[-1] for event in change.new_events(Step) for guard in event.at.guards}
     for passed in change.passed_by(step, new):
         prepares = effects.of([passed]) & Effect.GRADIENT and any(map(passed.is_inside, guards))
         is_update = prepares or effects.of([passed]) & Effect.TRAINING
         if is_update or passed in guards or new.is_inside(passed):
             continue
-        inner = effects.flow.within([passed])
-        leaves = any(flow.yields(s) or isinstance(s, nodes.JUMPS) for s in nodes.walk([passed]))
-        if leaves or change.origins[passed] in watching or any(map(idioms.sees_the_update, inner)):
+        if not _only_keeps_books(effects.flow, passed):
             yield Obstacle(f"{change.line(passed)} would come on the other side of the step")
+
+
+def _only_keeps_books(values: Flow, statement: Statement) -> bool:
+    """Whether it counts or prints, and reads nothing that may be the weights under another name."""
+    if flow.yields(statement) or isinstance(statement, nodes.JUMPS):
+        return False
+    called = (call.last_name for call in flow.calls(statement))
+    if not all(names.reporting(name) or name in _BOOKKEEPING for name in called):
+        return False
+    variables = (Use(statement, e) for e in statement.expressions if flow.variable(e))
+    origins = {origin for use in variables for origin, _ in values.definitions(use)}
+    aliases = (origin for origin in origins if not origin.innermost_loop)
+    return not any(map(idioms.sees_the_update, (statement, *aliases)))
+
+
+def _counters_left_behind(change: Change, step: Statement) -> Iterator[Obstacle]:
+    """`updates += 1` after the step would go on counting micro-batches, and end the run early."""
+    guards = (guard for event in change.new_events(Step) for guard in event.at.guards)
+    pacing = {flow.variable(counter_of(guard)) for guard in guards}
+    values = change.before.effects.flow
+    for counter in (s for s in step.following() if s in change.kept and idioms.is_increment(s)):
+        for key in flow.written(counter) - pacing:
+            is_tested = any(use.statement.blocks for use in values.readers(key, counter))
+            if is_tested and getattr(flow.addend(counter), "value", None) == 1:
+                reason = f"`{key}` on {change.line(counter)} may be meant to count updates"
+                yield Obstacle(reason, is_fatal=False)
+
+
+def _passed_by_helper(change: Change, old: Statement, new: Statement) -> Iterator[Obstacle]:
+    """A clip keeps its order with other users of `.grad`, and a scheduler with readers of the rate.
+
+    A call that passes the backward or the step is meant to change that order.
+    """
+    effects, passed = change.after.effects, change.passed_by(old, new)
+    simple = [statement for statement in passed if not statement.blocks]
+    if effects.of(simple) & (Effect.BACKWARD | Effect.STEP):
+        return
+    unread = (e for e in change.old_events(Unknown) if e.may & (May.READ | May.MEASURE))
+    using_gradients = {statement for event in unread for statement in event.at.path}
+    is_clip = change.before.effects.of([old]) & Effect.CLIP
+    for statement in (s for s in simple if not effects.of([s]) & Effect.TRAINING):
+        reason = f"{change.line(statement)} would come on the other side of the call"
+        if not is_clip:
+            if nodes.mentioned_names(statement) & _SHOW_THE_RATE:
+                yield Obstacle(reason, is_fatal=False)
+        elif (
+            effects.of([statement]) & Effect.GRADIENT
+            or change.origins[statement] in using_gradients
+        ):
+            averages = (e for e in change.old_events(Unknown) if e.may == May.AVERAGE)
+            if not any(change.origins[statement] in event.at.path for event in averages):
+                yield Obstacle(reason)
 
 
 def _needless_edits(change: Change) -> Iterator[Obstacle]:

@@ -53,12 +53,14 @@ def _abandoned_readers(change: Change, writer: Statement, key: str) -> Iterator[
     if not copies and any(key in flow.written(new) for new in change.added):
         return  # it is written in another way
     only_adjusts = not copies and key in flow.read(writer)  # as `loss = loss / n` does
-    readers = _readers(change.before.effects.flow, writer, key)
+    values = change.before.effects.flow
+    later = (s for s in values.writers(key, writer) if values.order[s] > values.order[writer])
+    others = copies or [new for twin in later for new in change.counterparts(twin)]
+    readers = _readers(values, writer, key)
     if not (readers or key.isidentifier()):
         yield Obstacle(f"code in another file may read `{key}` on every micro-batch")
     for reader in readers:
         for new in change.counterparts(reader):
-            others = copies or change.after.effects.flow.writers(key, new)
             if only_adjusts or not any(_is_served(change, writer, other, new) for other in others):
                 yield Obstacle(f"{change.line(reader)} reads `{key}`", is_fatal=not only_adjusts)
 

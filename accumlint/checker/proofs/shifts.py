@@ -21,6 +21,7 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
         for guard in guards.values():
             holders = {guard.path[-1], *change.rewritten}
             governed = {s for holder in holders for s in _governed_by(holder, change)}
+            governed |= _governed_through_flags(change, guard, governed)
             yield from _stalled_tests(change, guard, governed)
             if not new or new[0] > old[0]:
                 yield from _early_readers(change, guard, governed)
@@ -40,6 +41,26 @@ def _governed_by(holder: Statement, change: Change) -> list[Statement]:
     return change.before.effects.flow.within(block)
 
 
+def _governed_through_flags(
+    change: Change, guard: Guard, governed: set[Statement]
+) -> set[Statement]:
+    """The `if`s that ask whether the guard has opened, and the flags that those under it test."""
+    values = change.before.effects.flow
+    flags = {s for s in governed if idioms.assigns_boolean(s)}
+    flags |= {s for s in values.statements if guard.period.operation in s.expressions and s.targets}
+    found: set[Statement] = set()
+    for test in (
+        s for s in values.statements if isinstance(s, nodes.If) and s is not guard.path[-1]
+    ):
+        variables = (Use(test, e) for e in test.expressions if flow.variable(e))
+        origins = {origin for use in variables for origin, _ in values.definitions(use)}
+        if origins & flags:
+            found.update(values.within([test]))
+        if origins & flags or test in governed:
+            found.update(s for s in origins if any(map(_is_exact_test, s.expressions)))
+    return found
+
+
 def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> Iterator[Obstacle]:
     """Under `(i + 1) % 4 == 0`, the test `i % 100 == 0` would never again be true."""
     values = change.before.effects.flow
@@ -50,6 +71,12 @@ def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> It
             parts = (Use(statement, part) for part in flow.children(expression))
             if _is_exact_test(expression) and any(map(counters.counts, parts)):
                 yield Obstacle(f"the test on {change.line(statement)} would no longer be met")
+            elif isinstance(expression, nodes.Yield):
+                yielded = (Use(statement, part) for part in flow.parts(expression))
+                if any(map(counters.counts, yielded)):
+                    yield Obstacle(
+                        f"whoever takes the `yield` on {change.line(statement)} may test it"
+                    )
             elif _may_test(change, statement, expression) and any(map(counters.counts, parts)):
                 reason = f"the call on {change.line(statement)} may test the counter too"
                 yield Obstacle(reason, is_fatal=False)
