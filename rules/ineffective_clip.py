@@ -32,7 +32,8 @@ for x, y in loader:
 
 ## Fix
 
-Safe: the call moves before the step, with its condition.
+Safe: the call moves before the step, with its condition, or is deleted if the same call already
+stands there.
 """
 
 from collections.abc import Iterator
@@ -91,7 +92,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                         (update.step.at.node, "the update"),
                     ),
                     evidence=evidence(timeline, update, clip),
-                    repairs=partial(_repairs, clip),
+                    repairs=partial(_repairs, clip, windows[-1]),
                 )
 
 
@@ -110,6 +111,10 @@ def _is_its(training: Training, clip: Clip, update: Update) -> bool:
     return is_named or len(training.optimizers) == 1
 
 
-def _repairs(clip: Clip, bench: Workbench) -> Iterator[Repair]:
+def _repairs(clip: Clip, window: Window, bench: Workbench) -> Iterator[Repair]:
+    if edits := relocation.without_duplicates(bench, [clip], window):
+        title = "Delete the duplicate clipping"
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(Clip,))
+        return
     for edits in relocation.beside_the_step(bench, [clip], after=False):
         yield Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)

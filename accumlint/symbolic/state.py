@@ -142,6 +142,8 @@ class Run(ABC):
     def spelling(self, index: int) -> Expression | None:
         """The source of a positional argument of the call being made, or of its receiver at -1."""
         call = self.calls[-1] if self.calls else None
+        if call and self.effects.graph.bound_methods(call):
+            return None  # `self.advance(...)` may stand for `self.scaler.step(...)`
         if call and index < 0:
             return call.callee.owner if isinstance(call.callee, Attribute) else None
         return call.arguments[index] if call and index < len(call.arguments) else None

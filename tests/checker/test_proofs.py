@@ -399,17 +399,7 @@ test_bystanders = cases(
                 break
         """,
         obstacle="`done` on line 5 may be meant to count updates",
-        unsafe="""
-        done = 0
-        for i, (x, y) in enumerate(loader):
-            (criterion(model(x), y) / accum).backward()
-            done += 1
-            if (i + 1) % accum == 0:
-                optimizer.step()
-                optimizer.zero_grad()
-            if done >= budget:
-                break
-        """,
+        no_fix=True,
     ),
     Case(
         "the test under the guard was made above it",

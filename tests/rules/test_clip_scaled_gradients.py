@@ -243,6 +243,24 @@ test_faults = cases(
             scaler.update()
         """,
     ),
+    Case(
+        "the scaler's step goes by another name",
+        """
+        class Trainer:
+            def __init__(self):
+                self.scaler = GradScaler()
+                self.advance = self.scaler.step
+
+            def fit(self):
+                for x, y in self.loader:
+                    self.optimizer.zero_grad()
+                    self.scaler.scale(criterion(self.model(x), y)).backward()
+                    clip_grad_norm_(self.model.parameters(), 1.0)  # error: ACC303
+                    self.advance(self.optimizer)
+                    self.scaler.update()
+        """,
+        no_fix=True,
+    ),
 )
 
 test_faults_without_a_fix = cases(

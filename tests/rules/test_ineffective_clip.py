@@ -95,4 +95,22 @@ test_faults = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "the same call already stands before the step",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+    ),
 )

@@ -90,8 +90,7 @@ def _counters_left_behind(change: Change, step: Statement) -> Iterator[Obstacle]
         for key in flow.written(counter) - pacing:
             is_tested = any(use.statement.blocks for use in values.readers(key, counter))
             if is_tested and getattr(flow.addend(counter), "value", None) == 1:
-                reason = f"`{key}` on {change.line(counter)} may be meant to count updates"
-                yield Obstacle(reason, is_fatal=False)
+                yield Obstacle(f"`{key}` on {change.line(counter)} may be meant to count updates")
 
 
 def _passed_by_helper(change: Change, old: Statement, new: Statement) -> Iterator[Obstacle]:

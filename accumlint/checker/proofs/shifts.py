@@ -154,8 +154,15 @@ def _early_readers(change: Change, guard: Guard, governed: set[Statement]) -> It
                 continue
             is_filled = key not in flow.written(writer)
             is_empty = all(map(_sets_nothing, others)) and bool(others or not is_filled)
-            for use in (use for use in values.readers(key, writer) if use.statement in outside):
+            for use in (u for u in values.readers(key, writer) if u.statement not in governed):
                 if key in flow.mutated(use.statement):
+                    continue
+                if use.statement not in outside:
+                    if key.isidentifier() and not (others or is_filled):
+                        reason = (
+                            f"{change.line(use.statement)} needs `{key}` after a short epoch too"
+                        )
+                        yield Obstacle(reason, is_fatal=False)
                     continue
                 reason = f"{change.line(use.statement)} needs `{key}` from the first batch on"
                 if is_empty or _is_operand(use, ("/", "//"), side="right"):

@@ -44,6 +44,7 @@ class StepInput:
     calls: Counter[type[Event]]
     effective_clips: int
     clips_before_unscaling: int
+    repeated_clips: int
 
     def is_no_worse_than(self, before: "StepInput", recounted: tuple[type[Event], ...]) -> bool:
         changed = (self.calls - before.calls) + (before.calls - self.calls)
@@ -55,6 +56,7 @@ class StepInput:
             and self.foreign <= before.foreign
             and all(kind in recounted and self.calls[kind] for kind in changed)
             and self.effective_clips >= least_clips
+            and self.repeated_clips <= before.repeated_clips
             and self.clips_before_unscaling <= before.clips_before_unscaling
         )
 
@@ -176,10 +178,12 @@ def _outcomes(timeline: Timeline) -> Iterator[StepInput]:
         calls = {(type(e), e.at.site) for e in helpers if e.at.micro_batch in stretch}
         ready = events[events.index(window.backwards[-1]) :] if window.backwards else ()
         unscaled_at = max((i for i, e in enumerate(ready) if isinstance(e, Unscale)), default=0)
+        clips = {clip.at.node for clip in only(Clip, ready)}
         yield StepInput(
             lost=own - applied,
             foreign=applied - own,
             calls=Counter(kind for kind, _ in calls),
             effective_clips=len(only(Clip, ready)),
+            repeated_clips=len(clips) - len({clip.code for clip in clips}),
             clips_before_unscaling=len(only(Clip, ready[:unscaled_at])),
         )
