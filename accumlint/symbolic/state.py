@@ -159,7 +159,8 @@ class Run(ABC):
 
     @property
     def epoch_length(self) -> int:
-        whole = WINDOWS_PER_EPOCH * max(self.plan.sizes.values(), default=WINDOW)
+        sizes = [1] if self.flags.get(EVERY_WINDOW_SINGLE) else self.plan.sizes.values()
+        whole = WINDOWS_PER_EPOCH * max(sizes, default=WINDOW)
         return whole + self.flags.get(SHORT_TAIL, False)
 
     @property

@@ -1,4 +1,4 @@
-"""benchmarks/accuracy.py, on tiny local repositories."""
+"""benchmarks/accuracy.py and unhunted.py, on tiny local repositories."""
 
 import json
 import os
@@ -179,3 +179,20 @@ def test_the_shipped_labels_name_each_file_once_and_only_scored_rules(monkeypatc
     labels = read_labels(BENCHMARKS / "labels.tsv")
     assert len(labels) == len({file.name for file in labels}) == 130
     assert {code for file in labels for code in file.expected} - LABELLED_CODES == set()
+
+
+def test_a_sample_is_compared_with_its_verdicts():
+    revision = commit({"a.py": UNCLEARED, "b.py": UNCLEARED}, root="clones/owner+name")
+    Path("samples.tsv").write_text(f"sample\trepo\tcommit\n1\towner/name\t{revision}\n")
+    rows = (f"1\towner/name\t{path}\t4\tACC102\tright\n" for path in ("a.py", "c.py"))
+    Path("verdicts.tsv").write_text("sample\trepo\tpath\tplace\tcode\tfinding\n" + "".join(rows))
+    command = [sys.executable, BENCHMARKS / "unhunted.py", "1", "--clones=clones", "--tables=."]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stdout.splitlines()) == (
+        1,
+        [
+            "unread owner/name b.py 4 ACC102",
+            "gone (right) owner/name c.py 4 ACC102",
+            "1 right, 0 wrong, 1 unread",
+        ],
+    )
