@@ -12,7 +12,10 @@ _TRAINING_METHODS = {"backward", "step", "zero_grad"}
 
 
 class CallGraph:
-    """`wrappers` has the decorations that change when or how their function trains."""
+    """`wrappers` has the decorations that change when or how their function trains.
+
+    `decorators` has the functions behind those, with the ones that they define.
+    """
 
     def __init__(self, statements: list[Statement], foreign: Container[Statement]) -> None:
         imports = (s for s in statements if isinstance(s, nodes.Import))
@@ -22,6 +25,7 @@ class CallGraph:
         self._methods: dict[str, list[nodes.Attribute]] = defaultdict(list)
         self._passed: dict[tuple[Def, str], list[Def]] = defaultdict(list)
         self.wrappers: set[Expression] = set()
+        self.decorators: set[Def] = set()
         functions = [s for s in statements if isinstance(s, Def)]
         self._index_definitions(functions, statements, foreign)
         for statement in statements:
@@ -97,6 +101,7 @@ class CallGraph:
                 nested = [s for s in walk([decorator]) if isinstance(s, Def)]
                 if _changes_training(nested):
                     self.wrappers.add(decoration)
+                    self.decorators.update(nested)
                     self._definitions[name] += nested[1:]
                     for outer in (f for f in nested if f.parameters):
                         self._passed[outer, outer.parameters[0].name].append(function)

@@ -188,7 +188,11 @@ class Run(ABC):
     def size_of(self, window: Quantity | None) -> int | None:
         if window is None or window not in self.plan.sizes:
             return None
-        single = self.flags.get(NO_ACCUMULATION) and not window.is_literal
+        single = self.flags.get(NO_ACCUMULATION) and any(
+            # A literal that equals a setting's value is another spelling of it.
+            not other.is_literal and (not window.is_literal or other.default == window.default)
+            for other in self.plan.sizes
+        )
         return 1 if single or self.flags.get(EVERY_WINDOW_SINGLE) else self.plan.sizes[window]
 
     def begin_pass(self, loop: LoopRun, index: int) -> None:

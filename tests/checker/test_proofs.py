@@ -495,6 +495,47 @@ test_bystanders = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "a helper under the guard fills the caller's list",
+        """
+        def update(history):
+            optimizer.step()  # warning: ACC104
+            optimizer.zero_grad()
+            history.append(1)
+
+        def train(rates):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if i % accum == 0:
+                    update(rates)
+                print(rates[-1])
+        """,
+        obstacle="line 11 needs `rates` from the first batch on",
+        no_fix=True,
+    ),
+    Case(
+        "the guard stands in a decorator",
+        """
+        def paced(function):
+            def wrapper():
+                if wrapper.calls % accum == 0:
+                    function()
+                wrapper.calls += 1
+            wrapper.calls = 0
+            return wrapper
+
+        @paced
+        def update():
+            optimizer.step()  # warning: ACC104
+            optimizer.zero_grad()
+
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            update()
+        """,
+        obstacle="that would change a decorator",
+        no_fix=True,
+    ),
 )
 
 test_conditions = cases(

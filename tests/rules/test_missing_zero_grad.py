@@ -211,6 +211,21 @@ test_near_misses = cases(
             return trainer(config)
         """,
     ),
+    Case(
+        "the clear spells N as a literal, and the step by its name",
+        """
+        accum = 4
+        for i, (x, y) in enumerate(loader):
+            if i % 4 == 0:
+                optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            if accum > 1:
+                loss = loss / accum
+            loss.backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(

@@ -18,6 +18,7 @@ _SHOW_THE_RATE = {"get_last_lr", "get_lr", "param_groups"}
 def obstacles(change: Change) -> Iterator[Obstacle]:
     yield from _displaced(change)
     yield from _other_callers(change)
+    yield from _edited_decorators(change)
     for old, new in change.moves:
         kind = change.before.effects.of([old])
         if kind & Effect.STEP:
@@ -53,6 +54,13 @@ def _other_callers(change: Change) -> Iterator[Obstacle]:
         for caller in before.effects.graph.callers(helper):
             if caller not in ran and helper.name in nodes.mentioned_names(caller):
                 yield Obstacle(f"{change.line(caller)} also calls `{helper.name}`")
+
+
+def _edited_decorators(change: Change) -> Iterator[Obstacle]:
+    old = {s.function for s in (*change.rewritten, *change.moved, *change.removed)}
+    new = {s.function for s in change.placed}
+    if old & change.before.effects.graph.decorators or new & change.after.effects.graph.decorators:
+        yield Obstacle("that would change a decorator, which other functions may share")
 
 
 def _passed_by_step(change: Change, step: Statement, new: Statement) -> Iterator[Obstacle]:

@@ -38,7 +38,13 @@ def _governed_by(holder: Statement, change: Change) -> list[Statement]:
         holder in step.at.path for step in change.old_events(Step)
     )
     block = [*holder.then, *holder.otherwise, *(holder.following() if exits else ())]
-    return change.before.effects.flow.within(block)
+    effects, found = change.before.effects, list(nodes.walk(block))
+    entered: set[nodes.Def] = set()
+    for statement in found:  # grows with each function that may be called
+        for function in (f for f in effects.callees[statement] if f in effects.flow.order):
+            found += nodes.walk(function.body) if function not in entered else ()
+            entered.add(function)
+    return found
 
 
 def _governed_through_flags(
@@ -149,26 +155,39 @@ def _early_readers(change: Change, guard: Guard, governed: set[Statement]) -> It
     outside = (set(values.within([loop])) if loop else set(values.statements)) - governed
     for writer in (s for s in values.statements if s in governed):
         for key in sorted(flow.mutated(writer) - {""}):
-            others = [s for s in values.writers(key, writer) if s not in governed]
-            if outside.intersection(others):
-                continue
             is_filled = key not in flow.written(writer)
-            is_empty = all(map(_sets_nothing, others)) and bool(others or not is_filled)
-            for use in (u for u in values.readers(key, writer) if u.statement not in governed):
-                if key in flow.mutated(use.statement):
-                    continue
-                if use.statement not in outside:
-                    if key.isidentifier() and not (others or is_filled):
-                        reason = (
-                            f"{change.line(use.statement)} needs `{key}` after a short epoch too"
+            for name, beside in _aliases(values, key, writer) if is_filled else [(key, writer)]:
+                starts = [s for s in values.writers(name, beside) if s not in governed]
+                readers = [u for u in values.readers(name, beside) if u.statement not in governed]
+                for use in readers if outside.isdisjoint(starts) else ():
+                    is_inside = use.statement in outside
+                    is_fatal = _needs_it(use, starts, is_filled=is_filled, is_inside=is_inside)
+                    if is_fatal is not None and name not in flow.mutated(use.statement):
+                        when = "from the first batch on" if is_inside else "after a short epoch too"
+                        yield Obstacle(
+                            f"{change.line(use.statement)} needs `{name}` {when}", is_fatal
                         )
-                        yield Obstacle(reason, is_fatal=False)
-                    continue
-                reason = f"{change.line(use.statement)} needs `{key}` from the first batch on"
-                if is_empty or _is_operand(use, ("/", "//"), side="right"):
-                    yield Obstacle(reason)
-                elif _is_operand(use, ("%",), side="left"):
-                    yield Obstacle(reason, is_fatal=False)
+
+
+def _aliases(values: Flow, key: str, writer: Statement) -> list[tuple[str, Statement]]:
+    """A container's name, and those under which callers hand it in."""
+    mention = next(e for e in writer.expressions if flow.variable(e) == key)
+    given = values.definitions(Use(writer, mention))
+    return [(key, writer), *((flow.variable(e), s) for s, e in given if flow.variable(e))]
+
+
+def _needs_it(
+    use: Use, starts: list[Statement], *, is_filled: bool, is_inside: bool
+) -> bool | None:
+    """Whether a read fails before the guard has opened: surely, perhaps (False), or not (None)."""
+    is_unbound = not (starts or is_filled)
+    if not is_inside:
+        return False if is_unbound and isinstance(use.expression, nodes.Name) else None
+    is_indexed = isinstance(flow.parent_of(use), nodes.Subscript | nodes.Call)
+    is_empty = all(map(_sets_nothing, starts)) and bool(starts or is_indexed)
+    if is_unbound or is_empty or _is_operand(use, ("/", "//"), side="right"):
+        return True
+    return False if _is_operand(use, ("%",), side="left") else None
 
 
 def _sets_nothing(statement: Statement) -> bool:
