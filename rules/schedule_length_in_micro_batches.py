@@ -93,6 +93,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, call),
                     repairs=partial(_repairs, call.scheduler, update),
                     stands_alone=True,
+                    cause=length.spelling,
                 )
 
 
@@ -127,7 +128,7 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
     if any(names.process_count(origin.key.rpartition(".")[2]) for origin, _ in term.powers):
         return False  # a prepared scheduler advances once for each process
     if window and not window.is_literal and term.power_of(window) > 0 and term != window:
-        return True
+        return not window.counts_data or _is_undivided(term / window)
     if update.loop and update.passes:
         return term / update.passes in update.sizes
     for size in _batch_sizes(update):

@@ -31,10 +31,13 @@ for x, y in loader:
 
 - The scheduler steps on every micro-batch: see ACC401.
 - The call passes an explicit position, or fast-forwards a resumed run.
+- The scheduler is the project's own, and so may set the first rate in `step()`: its class is in
+  sight, or the call's result is kept. PyTorch's return nothing.
 
 ## Fix
 
-Safe: the call moves after the step, or after the epoch's training if it runs once an epoch.
+The call moves after the step, or after the epoch's training if it runs once an epoch. That is safe
+if the scheduler is seen to come from PyTorch, Transformers or Diffusers, and otherwise unsafe.
 """
 
 from collections.abc import Iterator
@@ -75,7 +78,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_its = training.serves(call, first.step.optimizer) and (
                 call.scheduler.optimizer or not has_rival
             )
-            if shares_loop and is_its and call.at.node not in per_micro_batch:
+            is_home_made = bool(call.at.statement.targets)
+            if shares_loop and is_its and not is_home_made and call.at.node not in per_micro_batch:
                 yield Fault(
                     severity=Severity.WARNING,
                     message=f"{quoted(call)} runs before the first update,"
@@ -108,18 +112,17 @@ def _early_calls(timeline: Timeline, window: Window) -> list[SchedulerStep]:
 
 def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repair]:
     title = f"Move {quoted(call)} after the optimizer's step"
+    grade = Grade.SAFE if call.scheduler.is_standard else Grade.UNSAFE
     if call.at.loop is step.at.loop:
         for edits in relocation.beside_the_step(bench, [call], after=True):
-            yield Repair(title=title, grade=Grade.SAFE, edits=edits)
+            yield Repair(title=title, grade=grade, edits=edits)
         return
     # Once an epoch: after the statement of the same block that trains.
     block = next(s for s in call.at.path if s not in step.at.path).siblings
     trainers = [statement for statement in block if bench.effects.of([statement]) & Effect.STEP]
     if trainers:
         edits = relocation.move(bench, call, trainers[-1], after=True)
-        yield Repair(
-            title=title, grade=Grade.SAFE, edits=edits, goal=_steps_as_often, reshapes=True
-        )
+        yield Repair(title=title, grade=grade, edits=edits, goal=_steps_as_often, reshapes=True)
 
 
 def _steps_as_often(before: Timeline, after: Timeline) -> bool:

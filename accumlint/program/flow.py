@@ -95,7 +95,7 @@ class Flow:
 
     def readers(self, key: str, beside: Statement) -> list[Use]:
         """Where the variable that a statement names is read."""
-        scope = _home(beside, key) if key.isidentifier() else None
+        scope = self.scope_of(key, beside) if key.isidentifier() else None
         return [
             Use(statement, expression)
             for statement in (nodes.walk(scope.body) if scope else self.statements)

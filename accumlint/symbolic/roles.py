@@ -21,6 +21,7 @@ from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
 
 _PARAMETER_GETTERS = ("parameters", "named_parameters", "collect_params")
 _SCHEDULER_USES = {"get_last_lr", "get_lr", "last_epoch"}
+_SCHEDULER_LIBRARIES = ("torch.optim.", "transformers.", "pytorch_transformers.", "diffusers.")
 
 
 class _Listed(dict[str, Optimizer]):
@@ -56,6 +57,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
             tuple(schedules.numbers_in(run, inputs)),
             schedules.length_of(run, maker) if maker else None,
             raises_past_its_end=maker is not None and maker.name == "OneCycleLR",
+            is_standard=_is_standard_scheduler(symbol),
         )
     return symbol.role if isinstance(symbol.role, Scheduler) else None
 
@@ -167,6 +169,14 @@ def _is_scheduler(run: Run, symbol: Symbol) -> bool:
     holder = symbol.parent if symbol.parent and not symbol.name else symbol
     is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
     return is_named or bool(uses_of(run, symbol) & _SCHEDULER_USES)
+
+
+def _is_standard_scheduler(symbol: Symbol) -> bool:
+    if isinstance(symbol, Instance):
+        paths = [base.path for base in symbol.of.ancestry() if isinstance(base, Symbol)]
+    else:
+        paths = [symbol.made_by.path] if symbol.made_by else []
+    return any(path.startswith(_SCHEDULER_LIBRARIES) for path in paths)
 
 
 def _is_loader(symbol: Symbol) -> bool:

@@ -60,12 +60,17 @@ class ScheduleLength:
 
 @dataclass(frozen=True, eq=False)
 class Scheduler:
-    """`numbers` holds all that the schedule was built from, and `length` the one that ends it."""
+    """`numbers` holds all that the schedule was built from, and `length` the one that ends it.
+
+    `is_standard` says that it is seen to be one of PyTorch's, which set their first rate when they
+    are made. A home-made one may set it in its first `step()`.
+    """
 
     optimizer: Optimizer | None = None
     numbers: tuple[Quantity, ...] = ()
     length: ScheduleLength | None = None
     raises_past_its_end: bool = False
+    is_standard: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -536,6 +536,25 @@ test_bystanders = cases(
         obstacle="that would change a decorator",
         no_fix=True,
     ),
+    Case(
+        "a helper under the guard fills a global list",
+        """
+        rates = []
+
+        def update():
+            optimizer.step()  # warning: ACC104
+            optimizer.zero_grad()
+            rates.append(1)
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                update()
+            print(rates[-1])
+        """,
+        obstacle="line 12 needs `rates` from the first batch on",
+        no_fix=True,
+    ),
 )
 
 test_conditions = cases(

@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.judging import own_statement
 from accumlint.checker.linter import fix_source, inspect_source
 from accumlint.config.catalogue import rules
 from accumlint.config.context import Context
@@ -87,8 +86,10 @@ def _graded(findings):
 
 
 def _located(analysis):
-    statements = list(analysis.effects.statements)
+    """A finding inside a lambda counts as being in the statement that calls it."""
+    foreign = analysis.effects.foreign
+    numbers = {s: n for n, s in enumerate(analysis.effects.statements) if s not in foreign}
     return analysis, [
-        (code, fault.severity, statements.index(own_statement(analysis.effects, fault.event)))
+        (code, fault.severity, [numbers[s] for s in fault.event.at.path if s in numbers][-1])
         for (code, _), fault in analysis.faults.items()
     ]

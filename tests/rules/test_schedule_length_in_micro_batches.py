@@ -64,6 +64,29 @@ test_near_misses = cases(
                 scheduler.step()
         """,
     ),
+    Case(
+        "the length is right, and only the flush steps because the guard is stuck",
+        """
+        total = epochs * math.ceil(len(loader) / accum)
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, total_iters=total)
+        count = 0
+
+        def update():
+            optimizer.step()
+            scheduler.step()
+            optimizer.zero_grad()
+
+        for epoch in range(epochs):
+            for x, y in loader:
+                (criterion(model(x), y) / accum).backward()
+                count += 1
+                if count == accum:  # error: ACC105
+                    update()
+            if count > 0:
+                update()
+        """,
+        no_fix=True,
+    ),
 )
 
 test_faults = cases(
@@ -296,6 +319,46 @@ test_faults = cases(
             for i, (x, y) in enumerate(loader):
                 (criterion(model(x), y) / CFG.accum).backward()
                 if (i + 1) % CFG.accum == 0:
+                    optimizer.step()
+                    scheduler.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "one length, stepped in two arms",
+        """
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=len(loader))
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if args.amp:
+                scaler.scale(loss).backward()
+                if (i + 1) % accum == 0:
+                    scaler.step(optimizer)
+                    scaler.update()
+                    scheduler.step()  # warning: ACC403
+                    optimizer.zero_grad()
+            else:
+                loss.backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    scheduler.step()
+                    optimizer.zero_grad()
+        """,
+        unsafe="""
+        updates_per_epoch = (len(loader) + accum - 1) // accum
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=updates_per_epoch)
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y) / accum
+            if args.amp:
+                scaler.scale(loss).backward()
+                if (i + 1) % accum == 0:
+                    scaler.step(optimizer)
+                    scaler.update()
+                    scheduler.step()
+                    optimizer.zero_grad()
+            else:
+                loss.backward()
+                if (i + 1) % accum == 0:
                     optimizer.step()
                     scheduler.step()
                     optimizer.zero_grad()

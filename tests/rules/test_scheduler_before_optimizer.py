@@ -66,6 +66,17 @@ test_near_misses = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "the call returns the rate, as none of PyTorch's does",
+        """
+        def train(scheduler):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                rate = scheduler.step()
+                optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -180,6 +191,54 @@ test_faults = cases(
                 optimizer.zero_grad()
                 criterion(model(x), y).backward()
                 optimizer.step()
+            scheduler.step()
+        """,
+    ),
+    Case(
+        "a scheduler that is handed in may be home-made",
+        """
+        def train(scheduler):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                scheduler.step()  # warning: ACC402
+                optimizer.step()
+        """,
+        unsafe="""
+        def train(scheduler):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "a subclass of PyTorch's",
+        """
+        from torch.optim.lr_scheduler import LambdaLR
+
+        class Warmup(LambdaLR):
+            pass
+
+        scheduler = Warmup(optimizer, rate)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            scheduler.step()  # warning: ACC402
+            optimizer.step()
+        """,
+        safe="""
+        from torch.optim.lr_scheduler import LambdaLR
+
+        class Warmup(LambdaLR):
+            pass
+
+        scheduler = Warmup(optimizer, rate)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
             scheduler.step()
         """,
     ),

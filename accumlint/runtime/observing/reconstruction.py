@@ -111,10 +111,10 @@ class Reconstruction:
     def _scheduler(self, call: RecordedCall, owner: Optimizer | None) -> Scheduler:
         replayed = self._hints.replayed_event(events.SchedulerStep, call.at.path)
         if replayed and replayed.scheduler.numbers:
-            return replace(replayed.scheduler, optimizer=owner)
+            return replace(replayed.scheduler, optimizer=owner, is_standard=True)
         length = call.record.length
         counts_batches = length and any(length % epoch == 0 for epoch in self._epochs)
-        return Scheduler(owner, (_EPOCH,) if counts_batches else ())
+        return Scheduler(owner, (_EPOCH,) if counts_batches else (), is_standard=True)
 
     def _new_iterator(self, call: RecordedCall) -> Iterator[Event]:
         # To start again costs nothing if there is one batch, or if the data is a stream.
