@@ -63,6 +63,7 @@ from accumlint.events import (
     LoaderChange,
     May,
     NewIterator,
+    Step,
     may_happen,
     only,
 )
@@ -126,7 +127,8 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     loop = made.at.passes[-1].loop.statement
     counts_epochs = loop is not None and any(map(names.epoch, nodes.assigned_names(loop)))
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
-    if nested or trained_before:
+    inner = {type(event) for event in events if len(event.at.passes) > depth}
+    if nested or trained_before or {Fetch, Step} <= inner:
         return True
     return counts_epochs or (not backwards and (may_happen(May.STEP, events) or _compares(loop)))
 

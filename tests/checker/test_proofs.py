@@ -237,6 +237,33 @@ test_readers = cases(
         obstacle="line 4 reads `norm`",
         no_fix=True,
     ),
+    Case(
+        "`unscale_` comes after the step, and raises if it meets no gradient",
+        """
+        def advance(scaler, optimizer):
+            scaler.step(optimizer)
+            scaler.update()
+
+        for i, (x, y) in enumerate(loader):
+            scaler.scale(criterion(model(x), y) / accum).backward()  # error: ACC102
+            if (i + 1) % accum == 0:
+                advance(scaler, optimizer)
+                scaler.unscale_(optimizer)
+        """,
+        safe="""
+        def advance(scaler, optimizer):
+            scaler.step(optimizer)
+            scaler.update()
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                advance(scaler, optimizer)
+                scaler.unscale_(optimizer)
+        """,
+    ),
 )
 
 test_bystanders = cases(

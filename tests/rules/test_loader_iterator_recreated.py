@@ -121,6 +121,19 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "one batch is sampled after each inner training",
+        """
+        for outer in range(100):
+            batches = forever(loader)
+            for inner in range(1000):
+                x, y = next(batches)
+                set_gradients(model, x, y)
+                optimizer.step()
+            x, y = next(iter(loader))
+            measure(model(x), y)
+        """,
+    ),
 )
 
 test_faults = cases(

@@ -67,8 +67,11 @@ test_near_misses = cases(
     Case(
         "the length is right, and only the flush steps because the guard is stuck",
         """
+        import math
+        from torch.optim.lr_scheduler import LinearLR
+
         total = epochs * math.ceil(len(loader) / accum)
-        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, total_iters=total)
+        scheduler = LinearLR(optimizer, total_iters=total)
         count = 0
 
         def update():

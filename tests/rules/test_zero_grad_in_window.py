@@ -706,6 +706,24 @@ test_faults = cases(
                 body.zero_grad()
         """,
     ),
+    Case(
+        "the only clear is no duplicate, though the guard is stuck",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / accum).backward()
+            if i + 1 % accum == 0 or i + 1 == len(loader):  # error: ACC105
+                optimizer.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0 or i + 1 == len(loader):
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_faults_without_a_fix = cases(

@@ -159,8 +159,30 @@ def loses_a_comment(before: Source, after: Source) -> bool:
 def _is_no_worse(before: Timeline, after: Timeline, repair: Repair) -> bool:
     if _skeleton(before) != _skeleton(after):
         return False
+    # A replay with one update would not miss the loop's only clear.
+    if _clears_in_a_loop(before) and not _clears_in_a_loop(after):
+        return False
+    if _starved_calls(after) > _starved_calls(before):
+        return False
     pairs = zip(_outcomes(before), _outcomes(after), strict=True)
     return all(new.is_no_worse_than(old, repair.recounts) for old, new in pairs)
+
+
+def _clears_in_a_loop(timeline: Timeline) -> bool:
+    return any(clear.at.passes for clear in only(Clear, timeline.events))
+
+
+def _starved_calls(timeline: Timeline) -> int:
+    """The calls that come after a clear and need gradients: `unscale_`, and a clip that is kept."""
+    training, starved = training_in(timeline), 0
+    clears: list[Clear] = []
+    for event in timeline.events:
+        if isinstance(event, Backward | Clear):
+            clears = [*clears, event] if isinstance(event, Clear) else []
+        elif isinstance(event, Unscale) or (isinstance(event, Clip) and event.at.statement.targets):
+            owners = [o for o in training.optimizers if training.serves(event, o)]
+            starved += any(training.serves(clear, owner) for clear in clears for owner in owners)
+    return starved
 
 
 def _skeleton(timeline: Timeline) -> list[type[Event]]:
