@@ -115,8 +115,12 @@ def _fix_one(before: Analysis, key: Key) -> FixResult:
         return FixResult()
     if fault.event.at.statement in before.effects.foreign:
         return FixResult(obstacle="the call to change is in another file")
-    result = _first_proved(before, key)
-    return result if result.fix else _on_lines_of_their_own(before, key) or result
+    result, split = _first_proved(before, key), _on_lines_of_their_own(before, key)
+    if result.fix and split and split.fix:
+        # A shared line may have ruled out the natural fix, and left a roundabout one.
+        is_better = split.fix.title != result.fix.title and split.fix.safe >= result.fix.safe
+        return split if is_better else result
+    return split or result
 
 
 def _first_proved(before: Analysis, key: Key) -> FixResult:

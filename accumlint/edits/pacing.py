@@ -81,6 +81,19 @@ def closing_test(update: Update) -> str:
     return ""
 
 
+def require_plain_windows(bench: Workbench, guard: Guard) -> None:
+    """Refuse if a test in the loop joins the window's remainder with another, as `or is_last`."""
+    values, loop, operation = bench.effects.flow, guard.period.loop, guard.period.operation
+    body = values.within([loop.statement] if loop.statement else [])
+    for test in (s for s in body if isinstance(s, nodes.If) and s is not guard.path[-1]):
+        uses = values.trace(flow.uses(test), lambda _, found: found.statement in body)
+        parts = [use.expression for use in uses]
+        operations = (part for part in parts if isinstance(part, nodes.Binary))
+        divisors = {part.right.code for part in operations if part.operator == "%"}
+        if operation and operation.right.code in divisors and nodes.Logical in map(type, parts):
+            raise Unfixable("the loop also ends its windows by another test")
+
+
 def _require_one_guard(bench: Workbench, update: Update) -> None:
     """A flush before a `break` would no longer get a call that waits for the guard's test."""
     loop = update.step.at.loop.statement if update.step.at.loop else None
@@ -106,7 +119,8 @@ def _opening_tests(guard: Guard) -> list[str]:
         return []
     is_index = loop.statement and counter.last_name in nodes.assigned_names(loop.statement)
     if not guard.period.is_remainder:
-        return [f"{counter.code} == {start}" for start in (0, 1)]
+        counts_up = guard.period.spelling in (operation.left.code, operation.right.code)
+        return [f"{counter.code} == {start}" for start in (0, 1) if counts_up]
     if not (is_index or isinstance(guard.test, nodes.Comparison | nodes.Unary)):
         return []
     shifted = (rewriting.shifted(operation.left, shift) for shift in (-1, 0))

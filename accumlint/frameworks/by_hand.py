@@ -19,6 +19,9 @@ def gradient(run: Run) -> Value:
     if idioms.only_measures(statement):
         run.emit_unknown(May.GLANCE | May.MEASURE)
         return run.unknown()
+    if idioms.only_computes(statement):
+        run.emit_unknown(May.READ)
+        return run.unknown()
     if parameter := idioms.clamped_by_hand(statement):
         assert isinstance(statement, nodes.Evaluate)
         run.emit(Clip(run.here(statement.value), roles.parameters_in([run.evaluate(parameter)])))

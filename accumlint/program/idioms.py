@@ -86,6 +86,17 @@ def only_measures(statement: Statement) -> bool:
     return not edits and any(name in _MEASURES for name in called)
 
 
+def only_computes(statement: Statement) -> bool:
+    """Whether it names a new tensor and changes none, as `nudge = eps * p.grad / norm` does."""
+    called = (e.last_name for e in statement.expressions if isinstance(e, nodes.Call))
+    return (
+        isinstance(statement, nodes.Assign)
+        and type(statement.value) is nodes.Binary
+        and all(isinstance(target, nodes.Name) for target in statement.targets)
+        and not any(name.endswith("_") for name in called)
+    )
+
+
 def _parameter_of(gradient: Expression) -> Expression | None:
     if isinstance(gradient, nodes.Attribute) and gradient.name == "data":
         gradient = gradient.owner

@@ -146,9 +146,9 @@ def _with_helpers(sections: list[Section], name: str) -> list[Section]:
 def _wanted(module: list[Statement], users: list[Statement]) -> Iterator[str]:
     """The dotted paths of the imported functions and classes whose bodies matter to `users`."""
     bindings, statements = _bindings(module), list(walk(users))
-    # The calls that are only given a model come last, as the number of files is limited.
+    # The calls that only may matter come last, as the number of files is limited.
     matters = (expression for statement in statements for expression in _mattering(statement))
-    for expression in (*matters, *_given_a_model(statements)):
+    for expression in (*matters, *_within_reach(statements)):
         if dotted := _imported_as(expression, bindings):
             yield dotted
 
@@ -158,10 +158,13 @@ def _imported_as(expression: nodes.Expression, bindings: dict[str, str]) -> str:
     return bindings[root] + dot + rest if root in bindings else ""
 
 
-def _given_a_model(statements: list[Statement]) -> Iterator[nodes.Expression]:
-    """What a training loop hands a model to, and the classes that are built around one."""
+def _within_reach(statements: list[Statement]) -> Iterator[nodes.Expression]:
+    """What a training loop hands a model or an optimizer to, and the classes built around one."""
     attributes = [e for s in statements for e in s.expressions if isinstance(e, nodes.Attribute)]
-    models = {last_name(e.owner) for e in attributes if e.name == "parameters"}
+    parts = {last_name(e.owner) for e in attributes if e.name == "parameters"}
+    for made in (s for s in statements if isinstance(s, nodes.Assign)):
+        if isinstance(made.value, nodes.Call) and names.algorithm(made.value.last_name):
+            parts.update(map(last_name, made.targets))
     training = (s for s in statements if "backward" in nodes.mentioned_names(s))
     loops = {statement.innermost_loop for statement in training} - {None}
     for statement in statements if loops else ():
@@ -172,7 +175,8 @@ def _given_a_model(statements: list[Statement]) -> Iterator[nodes.Expression]:
             ):
                 continue
             given = (last_name(value) for value in flow.inputs(call) if flow.variable(value))
-            if any(name in models or names.model(name) for name in given):
+            may_be_guard = is_in_training and isinstance(statement, nodes.If)
+            if may_be_guard or any(name in parts or names.model(name) for name in given):
                 yield call.callee
 
 

@@ -103,6 +103,8 @@ class Interpreter(Run):
                 functions.annotate(value, statement.annotation)
                 for target in statement.destinations:
                     storage.assign(self, target, value)
+                    if isinstance(target, nodes.Attribute) and target.name == "grad":
+                        by_hand.gradient(self)
             case nodes.Evaluate(value=nodes.Attribute(name="zero_grad") as method):
                 self.emit(UncalledClear(self.here(method)))
             case nodes.Evaluate():

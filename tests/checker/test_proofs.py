@@ -264,6 +264,33 @@ test_readers = cases(
                 scaler.unscale_(optimizer)
         """,
     ),
+    Case(
+        "the clip must not come after a clear that stays",
+        """
+        for xs, ys in loader:
+            for x, y in zip(xs.chunk(accum), ys.chunk(accum)):
+                (criterion(model(x), y) / accum).backward()
+                torch.nn.utils.clip_grad_value_(model.parameters(), 0.05)  # error: ACC301
+            optimizer.zero_grad()  # accumlint: ignore[ACC101]
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a counter that runs down has no start to test for",
+        """
+        left = 2
+        for x, y in loader:
+            optimizer.zero_grad()  # error: ACC101
+            (criterion(model(x), y) / 2).backward()
+            left -= 1
+            if left == 0:
+                optimizer.step()
+                left = 2
+        print(model.head.weight.grad.norm())
+        """,
+        no_fix=True,
+    ),
 )
 
 test_bystanders = cases(

@@ -326,6 +326,19 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "the gradients are averaged by way of a variable",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    mean = p.grad / accum
+                    p.grad = mean
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -637,6 +650,31 @@ test_faults = cases(
             each = F.mse_loss(model(x), y, reduction="none").mean(dim=[1, 2, 3])
             loss = (each * snr_weights).mean()
             (loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a perturbation is computed from the gradients, which stay as they are",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            nudge = epsilon * model.embedding.weight.grad / length
+            model.embedding.weight.data.add_(nudge)
+            adversarial = criterion(model(x), y)
+            adversarial.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            nudge = epsilon * model.embedding.weight.grad / length
+            model.embedding.weight.data.add_(nudge)
+            adversarial = criterion(model(x), y)
+            (adversarial / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()

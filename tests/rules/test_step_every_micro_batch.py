@@ -83,6 +83,19 @@ test_near_misses = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "an unread test is given the counter",
+        """
+        from pace import is_due
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if is_due(i + 1, accum):
+                optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -222,6 +235,22 @@ test_faults_without_a_fix = cases(
             print(norm)
             if (i + 1) % accum == 0:
                 optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the clear's guard does not tell that the last batch ends a window too",
+        """
+        def is_closing(i):
+            return (i + 1) % accum == 0 or i + 1 == len(loader)
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            if is_closing(i):
+                save(model)
         """,
         no_fix=True,
     ),

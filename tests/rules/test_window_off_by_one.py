@@ -332,6 +332,27 @@ test_faults = cases(
                 evaluate(model)
         """,
     ),
+    Case(
+        "the update is imported, and no name says that it is given an optimizer",
+        """
+        from torch.optim import SGD
+        from helpers import apply
+
+        a = SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                apply(a)  # warning: ACC104
+        """,
+        files={
+            "helpers.py": """
+            def apply(optimizer):
+                optimizer.step()
+                optimizer.zero_grad()
+            """,
+        },
+        no_fix=True,
+    ),
 )
 
 test_faults_without_a_fix = cases(

@@ -13,7 +13,16 @@ from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import Statement
 from accumlint.timeline.event_context import Guard
-from accumlint.timeline.events import Backward, Clear, Event, ScalerUpdate, Step, Unscale, only
+from accumlint.timeline.events import (
+    Backward,
+    Clear,
+    Event,
+    MissedStep,
+    ScalerUpdate,
+    Step,
+    Unscale,
+    only,
+)
 from accumlint.timeline.timeline import Timeline
 
 # These act on the forward and backward passes alone, so an update may leave them.
@@ -100,6 +109,7 @@ def _lost(change: Change, old: list[Statement], new: list[Statement]) -> Iterato
     kept = {premise for premise, _, _ in premises(new)}
     events = [event for event in change.old_events(Event) if old[-1] in event.at.path]
     guards = {guard for event in events for guard in event.at.guards}
+    guards |= {missed.guard for missed in change.old_events(MissedStep)}  # it may never open
     for premise, part, holder in premises(old):
         if premise not in kept and not _is_periodic(change.before.effects, part, holder, guards):
             yield Obstacle(f"the call would lose its condition on {change.line(holder)}")

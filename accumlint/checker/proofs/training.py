@@ -98,6 +98,8 @@ def obstacles_without_accumulation(change: Change, key: Key) -> Iterator[Obstacl
     old = exploration.rerun(before.effects, single).under(single[0])
     if not old or not _steps_on_each_batch(old.timeline):
         return
+    if isinstance(before.faults[key].event, SchedulerStep) and _skips_first_rate(old.timeline):
+        return
     if any(node is key[1] or code == key[0] for code, node in before.judge.faults_in(old)):
         return
     new = exploration.rerun(change.after.effects, single).under(single[0])
@@ -111,6 +113,11 @@ def _steps_on_each_batch(timeline: Timeline) -> bool:
     return {w.step.at.micro_batch for w in windows} == trained and all(
         len(window.micro_batches) == 1 for window in windows
     )
+
+
+def _skips_first_rate(timeline: Timeline) -> bool:
+    first = training_in(timeline).windows[:1]
+    return any(call.scheduler.is_standard for w in first for call in only(SchedulerStep, w.events))
 
 
 def _updates(timeline: Timeline) -> list[object]:
@@ -147,6 +154,8 @@ def _excess_faults(
 
 
 def _trains_as_promised(before: Timeline, after: Timeline, repair: Repair) -> bool:
+    if _starved_calls(after) > _starved_calls(before):
+        return False
     is_no_worse = repair.reshapes or _is_no_worse(before, after, repair)
     return is_no_worse and (repair.goal is None or repair.goal(before, after))
 
@@ -162,8 +171,6 @@ def _is_no_worse(before: Timeline, after: Timeline, repair: Repair) -> bool:
     # A replay with one update would not miss the loop's only clear.
     if _clears_in_a_loop(before) and not _clears_in_a_loop(after):
         return False
-    if _starved_calls(after) > _starved_calls(before):
-        return False
     pairs = zip(_outcomes(before), _outcomes(after), strict=True)
     return all(new.is_no_worse_than(old, repair.recounts) for old, new in pairs)
 
@@ -173,16 +180,17 @@ def _clears_in_a_loop(timeline: Timeline) -> bool:
 
 
 def _starved_calls(timeline: Timeline) -> int:
-    """The calls that come after a clear and need gradients: `unscale_`, and a clip that is kept."""
-    training, starved = training_in(timeline), 0
+    """How many calls that clip or unscale come after a clear. Without gradients, they may raise."""
+    training, starved = training_in(timeline), set()
     clears: list[Clear] = []
     for event in timeline.events:
         if isinstance(event, Backward | Clear):
             clears = [*clears, event] if isinstance(event, Clear) else []
-        elif isinstance(event, Unscale) or (isinstance(event, Clip) and event.at.statement.targets):
+        elif isinstance(event, Unscale | Clip):
             owners = [o for o in training.optimizers if training.serves(event, o)]
-            starved += any(training.serves(clear, owner) for clear in clears for owner in owners)
-    return starved
+            if any(training.serves(clear, owner) for clear in clears for owner in owners):
+                starved.add(event.at.site)
+    return len(starved)
 
 
 def _skeleton(timeline: Timeline) -> list[type[Event]]:
