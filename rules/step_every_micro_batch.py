@@ -39,7 +39,6 @@ scheduler calls around it. If that would take it past code that looks at the wei
 the guard's test where it stands. There is none for a missing `accumulate()`.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -84,8 +83,6 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
             continue
         paced = _paced_call(timeline, update)
-        if paced and _may_wait_too(update, paced.at.guards[-1]):
-            continue
         if not paced and _steps_in_inner_loop(training, update):
             yield _fault_in_inner_loop(timeline, update)
         elif paced or (
@@ -112,15 +109,6 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
             if is_window or (isinstance(call, Clear) and not is_for_logging):
                 return call
     return None
-
-
-def _may_wait_too(update: Update, guard: Guard) -> bool:
-    """Whether the step is under a test such as `if is_due(step):`, which was not worked out."""
-    counter = guards.counter_of(guard)
-    tests = (s for s in update.step.at.path if isinstance(s, nodes.If))
-    calls = (e for test in tests for e in test.expressions if isinstance(e, nodes.Call))
-    given = (value for call in calls for value in (*call.arguments, *dict(call.keywords).values()))
-    return counter is not None and any(counter.code in re.findall(r"[\w.]+", v.code) for v in given)
 
 
 def _steps_in_inner_loop(training: Training, update: Update) -> bool:

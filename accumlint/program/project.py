@@ -159,14 +159,14 @@ def _imported_as(expression: nodes.Expression, bindings: dict[str, str]) -> str:
 
 
 def _within_reach(statements: list[Statement]) -> Iterator[nodes.Expression]:
-    """What a training loop hands a model or an optimizer to, and the classes built around one."""
+    """What training tests, calls for effect, or gives a model or an optimizer."""
     attributes = [e for s in statements for e in s.expressions if isinstance(e, nodes.Attribute)]
     parts = {last_name(e.owner) for e in attributes if e.name == "parameters"}
     for made in (s for s in statements if isinstance(s, nodes.Assign)):
         if isinstance(made.value, nodes.Call) and names.algorithm(made.value.last_name):
             parts.update(map(last_name, made.targets))
     training = (s for s in statements if "backward" in nodes.mentioned_names(s))
-    loops = {statement.innermost_loop for statement in training} - {None}
+    loops = {statement.innermost_loop or statement.function for statement in training} - {None}
     for statement in statements if loops else ():
         for call in flow.calls(statement):
             is_in_training = not loops.isdisjoint(statement.ancestors())
@@ -175,8 +175,9 @@ def _within_reach(statements: list[Statement]) -> Iterator[nodes.Expression]:
             ):
                 continue
             given = (last_name(value) for value in flow.inputs(call) if flow.variable(value))
-            may_be_guard = is_in_training and isinstance(statement, nodes.If)
-            if may_be_guard or any(name in parts or names.model(name) for name in given):
+            is_whole = isinstance(statement, nodes.Evaluate) and statement.value is call
+            may_steer = is_in_training and (is_whole or isinstance(statement, nodes.If))
+            if may_steer or any(name in parts or names.model(name) for name in given):
                 yield call.callee
 
 

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic.conditions import by_its_period, test
 from accumlint.symbolic.state import SHORT_TAIL, Run
-from accumlint.symbolic.values import Condition
+from accumlint.symbolic.values import Condition, Number
 from accumlint.timeline.event_context import Guard, Period
 from accumlint.timeline.events import May, MissedStep
 
@@ -55,6 +55,9 @@ def branch(run: Run, statement: nodes.If) -> None:
     for_flag, for_data = _preferences(then, otherwise)
     if not (periods or jumps) and _is_rare_reset(run, statement, truth):
         for_data = False
+    if _is_unread_guard(run, statement, truth, then, otherwise):
+        run.emit_unknown(May.ANYTHING)
+        for_data = not for_data
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
@@ -112,6 +115,20 @@ def _is_rare_reset(run: Run, statement: nodes.If, truth: Condition) -> bool:
     assignments = (s for s in statement.then if isinstance(s, nodes.Assign))
     resets = any(run.effects.counters & nodes.assigned_names(s) for s in assignments)
     return is_rare and not effects & Effect.TRAINING and (resets or not effects & Effect.EVENTS)
+
+
+def _is_unread_guard(
+    run: Run, statement: nodes.If, truth: Condition, then: _Arm, otherwise: _Arm
+) -> bool:
+    """`if is_due(i):` around the step has a pace that is not known, and no guess is safe."""
+    differing = then.onward ^ otherwise.onward if then.jump else then.own ^ otherwise.own
+    if truth.operands or not _is_on_data(truth):
+        return False
+    if differing & (Effect.STEP | Effect.BACKWARD) != Effect.STEP:
+        return False
+    given = (value for call in flow.calls(statement) for value in flow.inputs(call))
+    sides = (side for v in given for side in (v, *flow.children(v)) if isinstance(side, nodes.Name))
+    return any(isinstance(value, Number) and value.loop for value in map(run.evaluate, sides))
 
 
 def _is_on_data(truth: Condition) -> bool:

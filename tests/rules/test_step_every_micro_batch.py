@@ -95,6 +95,7 @@ test_near_misses = cases(
             if is_due(i + 1, accum):
                 optimizer.step()
         """,
+        unread=True,
     ),
 )
 
