@@ -165,11 +165,11 @@ def _within_reach(statements: list[Statement]) -> Iterator[nodes.Expression]:
     for made in (s for s in statements if isinstance(s, nodes.Assign)):
         if isinstance(made.value, nodes.Call) and names.algorithm(made.value.last_name):
             parts.update(map(last_name, made.targets))
-    training = (s for s in statements if "backward" in nodes.mentioned_names(s))
-    loops = {statement.innermost_loop or statement.function for statement in training} - {None}
-    for statement in statements if loops else ():
+    training = [s for s in statements if "backward" in nodes.mentioned_names(s)]
+    helpers = {statement.function for statement in training if not statement.innermost_loop}
+    for statement in statements if training else ():
         for call in flow.calls(statement):
-            is_in_training = not loops.isdisjoint(statement.ancestors())
+            is_in_training = statement.innermost_loop or statement.function in helpers - {None}
             if not (is_in_training or call.last_name[:1].isupper()) or names.harmless(
                 call.last_name
             ):
