@@ -34,6 +34,8 @@ for x, y in loader:
 
 Safe: the call moves before the step, with its condition, or is deleted if the same call already
 stands there.
+
+If the same call stands in the right place too, the finding is only a note.
 """
 
 from collections.abc import Iterator
@@ -70,19 +72,20 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         effective = {
             clip.at.node for w in training.windows for clip in _clips(training, w, late=True)
         }
-        has_working_clip = bool(_clips(training, windows[-1], late=True))
+        working = {clip.at.node.code for clip in _clips(training, windows[-1], late=True)}
         early = {c.at.site: c for w in windows for c in _clips(training, w, late=False)}
         for clip in early.values():
-            only_measures = has_working_clip and isinstance(clip.at.statement, nodes.Assign)
+            only_measures = working and isinstance(clip.at.statement, nodes.Assign)
             if (
                 clip.at.node not in effective
                 and not only_measures
                 and _is_its(training, clip, update)
             ):
+                is_spare = clip.at.node.code in working
+                outcome = "but its twin does" if is_spare else "so nothing is clipped"
                 yield Fault(
-                    severity=Severity.ERROR,
-                    message=f"{quoted(clip)} meets no gradient that a step will use,"
-                    " so nothing is clipped",
+                    severity=Severity.NOTE if is_spare else Severity.ERROR,
+                    message=f"{quoted(clip)} meets no gradient that a step will use, {outcome}",
                     event=clip,
                     label="runs before backward, or after the step",
                     help=f"clip between backward and {quoted(update.step)}",

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Constant, Number, Symbol, Value
 from accumlint.timeline.event_context import LoopRun, Period
@@ -99,7 +99,10 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     first, periods = _stated(start), start.periods
     if expression.operator == "-" and start.quantity and start.quantity.coefficient:
         first = run.size_of(start.quantity)
-        spelling = str(start.quantity) if start.quantity.is_literal else ""
+        # After `left = get_size()`, a fix must not write down the number that this returns today.
+        starts = run.effects.flow.writers(flow.variable(expression.left), run.statement)
+        is_written = any(isinstance(getattr(s, "value", None), nodes.Literal) for s in starts)
+        spelling = str(start.quantity) if start.quantity.is_literal and is_written else ""
         periods = (Period(start.quantity, spelling, run.loop, is_remainder=False, exact=True),)
     elif first is None and not start.loop:
         first, start = 0, replace(start, exact=False)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, fields, replace
 from random import Random
 
-from hypothesis import strategies as st
-
 from .corrections import corrections
 from .design import Design
 from .exemptions import EXEMPTIONS
@@ -21,11 +19,6 @@ class Draw:
 
     design: Design
     exemptions: tuple
-
-
-def designs():
-    """One byte for each choice. With a strategy for each, Hypothesis draws runs of near copies."""
-    return st.binary(min_size=_BYTES, max_size=_BYTES).map(_decoded).map(settled)
 
 
 def distinct_draws(count, seed):

@@ -100,7 +100,7 @@ test_faults = cases(
         """
         for x, y in loader:
             optimizer.zero_grad()
-            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+            clip_grad_norm_(model.parameters(), 1.0)  # note: ACC302
             criterion(model(x), y).backward()
             clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()

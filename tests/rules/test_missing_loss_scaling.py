@@ -739,4 +739,21 @@ test_faults_without_a_fix = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "the counter runs down from what a function returns",
+        """
+        def size():
+            return 4
+
+        left = size()
+        for x, y in loader:
+            criterion(model(x), y).backward()  # warning: ACC201
+            left -= 1
+            if left == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                left = size()
+        """,
+        no_fix=True,
+    ),
 )
