@@ -130,7 +130,7 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     inner = {type(event) for event in events if len(event.at.passes) > depth}
     if nested or trained_before or {Fetch, Step} <= inner:
         return True
-    return counts_epochs or (not backwards and (may_happen(May.STEP, events) or _compares(loop)))
+    return counts_epochs or _compares(loop) or (not backwards and may_happen(May.STEP, events))
 
 
 def _compares(loop: nodes.Statement | None) -> bool:

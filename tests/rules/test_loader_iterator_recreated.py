@@ -134,6 +134,16 @@ test_near_misses = cases(
             measure(model(x), y)
         """,
     ),
+    Case(
+        "attacks of several strengths are compared on one batch",
+        """
+        for strength in strengths:
+            x, y = next(iter(loader))
+            for _ in range(strength):
+                criterion(model(x + delta), y).backward()
+        """,
+        unread=True,
+    ),
 )
 
 test_faults = cases(
