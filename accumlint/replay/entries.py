@@ -54,6 +54,7 @@ def replay(
 
 def _call_from_outside(run: Run, entry: nodes.Def) -> None:
     _set_up(run, run.effects.body)
+    run.module.variables["__name__"] = Constant("__main__")  # the function may test it too
     function, variables = _reach(run, entry)
     run.events[:] = only(CachedLoader, run.events)
     if huggingface.is_given_token_count(entry):

@@ -184,6 +184,25 @@ test_near_misses = cases(
                     break
         """,
     ),
+    Case(
+        'the caller that sizes the schedule tests `__name__` itself',
+        """
+        from torch.optim.lr_scheduler import LinearLR
+
+        def run(loader, optimizer, scheduler):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                scheduler.step()
+
+        def main(loader, optimizer):
+            scheduler = LinearLR(optimizer, total_iters=len(loader))
+            if __name__ == "__main__":
+                run(loader, optimizer, scheduler)
+        """,
+    ),
 )
 
 test_faults = cases(
