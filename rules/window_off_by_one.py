@@ -36,6 +36,7 @@ for i, (x, y) in enumerate(loader):
 Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
 under the guard. A counter that nothing else reads gets another start instead. There is none if a
 test under the guard would no longer be met, or the rest of the loop relies on the early update.
+It is unsafe if it shifts the test of a checkpoint or the like, which a short epoch may never reach.
 As with any right guard, an epoch of fewer than N batches then makes no update: see ACC106.
 """
 

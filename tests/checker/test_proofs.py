@@ -609,6 +609,27 @@ test_bystanders = cases(
         obstacle="line 12 needs `rates` from the first batch on",
         no_fix=True,
     ),
+    Case(
+        "a checkpoint on the first batch comes later once its test is shifted",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                if i % (accum * 250) == 0:
+                    torch.save(model.state_dict(), path)
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                if (i + 1) % (accum * 250) == 0:
+                    torch.save(model.state_dict(), path)
+        """,
+    ),
 )
 
 test_conditions = cases(

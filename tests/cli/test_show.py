@@ -95,8 +95,13 @@ def test_a_call_that_cannot_be_read_is_a_row_until_it_has_a_role():
 
 
 def test_a_guard_that_cannot_be_worked_out_is_said_to_be_assumed():
-    text = show(CORRECT.replace(b"(i + 1) % accum == 0", b"is_due(i)"))
+    text = show(CORRECT.replace(b"(i + 1) % accum == 0", b"is_due()"))
     assert "on every batch, assuming that the `if` on line 5 lets it run" in text
+
+
+def test_an_unread_test_of_the_counter_leaves_the_loop_unjudged():
+    text = show(CORRECT.replace(b"(i + 1) % accum == 0", b"is_due(i)"))
+    assert last_line(text) == "0 loops understood, 1 not understood."
 
 
 def test_a_loop_that_was_not_understood_is_listed_with_the_reason():

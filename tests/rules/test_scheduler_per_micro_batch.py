@@ -185,7 +185,7 @@ test_near_misses = cases(
         """,
     ),
     Case(
-        'the caller that sizes the schedule tests `__name__` itself',
+        "the caller that sizes the schedule tests `__name__` itself",
         """
         from torch.optim.lr_scheduler import LinearLR
 

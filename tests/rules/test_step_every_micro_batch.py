@@ -255,4 +255,24 @@ test_faults_without_a_fix = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "the call before the step counts its own calls",
+        """
+        calls = 0
+
+        def prepare():
+            global calls
+            calls += 1
+            if calls % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            prepare()
+            optimizer.step()  # error: ACC103
+        """,
+        no_fix=True,
+    ),
 )

@@ -297,7 +297,7 @@ test_faults = cases(
                 if i % 1000 == 0:
                     torch.save(model.state_dict(), path)
         """,
-        safe="""
+        unsafe="""
         import torch
 
         for i, (x, y) in enumerate(loader):
@@ -321,7 +321,7 @@ test_faults = cases(
             if i % eval_every == 0:
                 evaluate(model)
         """,
-        safe="""
+        unsafe="""
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum != 0:
