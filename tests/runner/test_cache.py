@@ -145,7 +145,9 @@ def test_every_module_that_a_check_runs_is_in_the_key():
     check_text(BOTH.decode())
     modules = [module for name, module in sys.modules.items() if name.startswith("accumlint")]
     ran = {Path(m.__file__) for m in modules if not m.__name__.startswith("accumlint_fixtures")}
-    assert {"interpreter.py", "fix_search.py", "missing_zero_grad.py"} <= {file.name for file in ran}
+    assert {"interpreter.py", "fix_search.py", "missing_zero_grad.py"} <= {
+        file.name for file in ran
+    }
     assert ran <= set(cache.code_files())
 
 
