@@ -166,10 +166,10 @@ def _within_reach(statements: list[Statement]) -> Iterator[nodes.Expression]:
         if isinstance(made.value, nodes.Call) and names.algorithm(made.value.last_name):
             parts.update(map(last_name, made.targets))
     training = [s for s in statements if "backward" in nodes.mentioned_names(s)]
-    helpers = {statement.function for statement in training if not statement.innermost_loop}
+    helpers = {s.function for s in training if s.function and not s.innermost_loop}
     for statement in statements if training else ():
         for call in flow.calls(statement):
-            is_in_training = statement.innermost_loop or statement.function in helpers - {None}
+            is_in_training = statement.innermost_loop or statement.function in helpers
             if not (is_in_training or call.last_name[:1].isupper()) or names.harmless(
                 call.last_name
             ):

@@ -121,9 +121,9 @@ def _is_unread_guard(
     run: Run, statement: nodes.If, truth: Condition, then: _Arm, otherwise: _Arm
 ) -> bool:
     """`if is_due(i):` around the step has a pace that is not known, and no guess is safe."""
-    differing = then.onward ^ otherwise.onward if then.jump else then.own ^ otherwise.own
     if truth.operands or not _is_on_data(truth):
         return False
+    differing = then.onward ^ otherwise.onward if then.jump else then.own ^ otherwise.own
     if differing & (Effect.STEP | Effect.BACKWARD) != Effect.STEP:
         return False
     given = (value for call in flow.calls(statement) for value in flow.inputs(call))

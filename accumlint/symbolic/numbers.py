@@ -99,10 +99,8 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     first, periods = _stated(start), start.periods
     if expression.operator == "-" and start.quantity and start.quantity.coefficient:
         first = run.size_of(start.quantity)
-        # After `left = get_size()`, a fix must not write down the number that this returns today.
-        starts = run.effects.flow.writers(flow.variable(expression.left), run.statement)
-        is_written = any(isinstance(getattr(s, "value", None), nodes.Literal) for s in starts)
-        spelling = str(start.quantity) if start.quantity.is_literal and is_written else ""
+        is_written = start.quantity.is_literal and _is_set_to_a_literal(run, expression.left)
+        spelling = str(start.quantity) if is_written else ""
         periods = (Period(start.quantity, spelling, run.loop, is_remainder=False, exact=True),)
     elif first is None and not start.loop:
         first, start = 0, replace(start, exact=False)
@@ -110,6 +108,12 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     return replace(
         counter, value=value, periods=periods, exact=start.exact and _stated(amount) in (0, 1)
     )
+
+
+def _is_set_to_a_literal(run: Run, counter: nodes.Expression) -> bool:
+    """After `left = get_size()`, a fix must not write down the number that this returns today."""
+    starts = run.effects.flow.writers(flow.variable(counter), run.statement)
+    return any(isinstance(getattr(s, "value", None), nodes.Literal) for s in starts)
 
 
 def period_of(
