@@ -36,7 +36,7 @@ for i, (x, y) in enumerate(loader):
 Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
 under the guard. A counter that nothing else reads gets another start instead. There is none if a
 test under the guard would no longer be met, or the rest of the loop relies on the early update.
-It is unsafe if it shifts the test of a checkpoint or the like, which a short epoch may never reach.
+A checkpoint that came with the first update still does, or a short epoch would never reach it.
 As with any right guard, an epoch of fewer than N batches then makes no update: see ACC106.
 """
 
@@ -104,13 +104,15 @@ def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, exce
         step=update.step,
         related=((guard.test, "this is off by one"),),
         evidence=evidence(timeline, update, first.step, (first, *following)),
-        repairs=partial(_repairs, timeline, guard),
+        repairs=partial(_repairs, timeline, guard, is_single),
         stands_alone=True,
         cause=guard.period.operation or guard.test,
     )
 
 
-def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Repair]:
+def _repairs(
+    timeline: Timeline, guard: Guard, is_single: bool, bench: Workbench
+) -> Iterator[Repair]:
     operation = guard.period.operation
     if not (operation and guard.period.is_remainder):
         return
@@ -141,17 +143,42 @@ def _repairs(timeline: Timeline, guard: Guard, bench: Workbench) -> Iterator[Rep
     for remainders in (twins, [operation]):
         for shift in (1, -1):
             tests = (*remainders, *nested, *(flushes if shift < 0 else ()))
-            counters = [test.left for test in dict.fromkeys(tests)]
+            counters = {test.left: rewriting.shifted(test.left, shift) for test in tests}
+            if is_single and shift > 0:
+                counters |= {
+                    test.left: _window_start(operation)
+                    for test in nested
+                    if test not in remainders and not _spares_first(bench, test)
+                }
             edits = tuple(
                 edit
-                for counter in counters
-                for edit in rewriting.replace_with_parentheses(
-                    bench, counter, rewriting.shifted(counter, shift)
-                )
+                for counter, code in counters.items()
+                for edit in rewriting.replace_with_parentheses(bench, counter, code)
             )
             edits += _without_first_test(bench, guard, operation.left) if shift > 0 else ()
             remainder = f"{rewriting.shifted(operation.left, shift)} % {operation.right.code}"
             yield repair(title=f"Test `{remainder}` in the guard", edits=edits)
+
+
+def _window_start(remainder: nodes.Binary) -> str:
+    """What the counter was at the window's first micro-batch, seen from its last."""
+    counter, length = remainder.left, remainder.right
+    if isinstance(length, nodes.Literal) and isinstance(length.value, int):
+        return rewriting.shifted(counter, 1 - length.value)
+    following = rewriting.shifted(counter, 1)
+    inner = following[1:-1] if following.startswith("(") else following
+    return f"({inner} - {rewriting.operand(length.code)})"
+
+
+def _spares_first(bench: Workbench, remainder: nodes.Binary) -> bool:
+    """As in `i > 0 and i % every == 0`."""
+    tests = (e for e in bench.statement_of(remainder).expressions if isinstance(e, nodes.Logical))
+    sides = (side for test in tests if test.operator == "and" for side in (test.left, test.right))
+    return any(_skips_first(side, remainder.left) for side in sides)
+
+
+def _skips_first(test: nodes.Expression, counter: nodes.Expression) -> bool:
+    return test.code.strip("()") in {counter.code + end for end in ("", " > 0", " != 0", " >= 1")}
 
 
 def _bare(count: nodes.Expression) -> str:
@@ -205,8 +232,7 @@ def _without_first_test(bench: Workbench, guard: Guard, counter: nodes.Expressio
     test = guard.test
     if not (isinstance(test, nodes.Logical) and test.operator == "and"):
         return ()
-    skips_first = {counter.code + suffix for suffix in ("", " > 0", " != 0", " >= 1")}
     for idle, needed in ((test.left, test.right), (test.right, test.left)):
-        if idle.code.strip("()") in skips_first:
+        if _skips_first(idle, counter):
             return rewriting.drop_operand(bench, test, keep=needed)
     return ()

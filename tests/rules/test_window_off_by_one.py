@@ -297,7 +297,7 @@ test_faults = cases(
                 if i % 1000 == 0:
                     torch.save(model.state_dict(), path)
         """,
-        unsafe="""
+        safe="""
         import torch
 
         for i, (x, y) in enumerate(loader):
@@ -305,7 +305,7 @@ test_faults = cases(
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()
-                if (i + 1) % 1000 == 0:
+                if (i + 1 - accum) % 1000 == 0:
                     torch.save(model.state_dict(), path)
         """,
     ),
@@ -321,14 +321,14 @@ test_faults = cases(
             if i % eval_every == 0:
                 evaluate(model)
         """,
-        unsafe="""
+        safe="""
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum != 0:
                 continue
             optimizer.step()
             optimizer.zero_grad()
-            if (i + 1) % eval_every == 0:
+            if (i + 1 - accum) % eval_every == 0:
                 evaluate(model)
         """,
     ),
@@ -352,6 +352,31 @@ test_faults = cases(
             """,
         },
         no_fix=True,
+    ),
+    Case(
+        "a nested test that leaves out the first batch is shifted like the guard",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / 4).backward()
+            if i % 4 == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                if i > 0 and i % 1000 == 0:
+                    save(model)
+                if i % 100 == 0:
+                    print(i)
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / 4).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                if i > 0 and (i + 1) % 1000 == 0:
+                    save(model)
+                if (i - 3) % 100 == 0:
+                    print(i)
+        """,
     ),
 )
 

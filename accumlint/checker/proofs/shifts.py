@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.edits.guards import counter_of
 from accumlint.program import flow, idioms, names, nodes
-from accumlint.program.effects import Effect
 from accumlint.program.flow import Flow, Use
 from accumlint.program.nodes import Statement
 from accumlint.timeline.event_context import Guard
@@ -26,7 +25,6 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
             yield from _stalled_tests(change, guard, governed)
             if not new or new[0] > old[0]:
                 yield from _early_readers(change, guard, governed)
-                yield from _delayed_actions(change, guard, governed)
 
 
 def _stepping(timeline: Timeline) -> list[int]:
@@ -88,19 +86,6 @@ def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> It
             elif _may_test(change, statement, expression) and any(map(counters.counts, parts)):
                 reason = f"the call on {change.line(statement)} may test the counter too"
                 yield Obstacle(reason, is_fatal=False)
-
-
-def _delayed_actions(change: Change, guard: Guard, governed: set[Statement]) -> Iterator[Obstacle]:
-    """`i % 1000 == 0` saves as each epoch starts. `(i + 1) % 1000 == 0` needs 1,000 batches."""
-    loop = guard.period.loop.statement
-    index = _index_of(loop) if loop else ""
-    for test in (s for s in change.rewritten if s in governed and isinstance(s, nodes.If)):
-        actions = (s.value for s in nodes.walk(test.then) if isinstance(s, nodes.Evaluate))
-        reports = all(a.last_name == "print" or names.reporting(a.last_name) for a in actions)
-        is_guard = change.before.effects.of([test]) & Effect.TRAINING
-        if index in flow.read(test) and not (reports or is_guard):
-            reason = f"in a short epoch the test on {change.line(test)} would never be met"
-            yield Obstacle(reason, is_fatal=False)
 
 
 def _is_exact_test(expression: nodes.Expression) -> bool:
