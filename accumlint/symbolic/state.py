@@ -225,9 +225,9 @@ class Run(ABC):
         if isinstance(event, Backward):
             self._last_backward = event
 
-    def emit_unknown(self, may: May) -> None:
+    def emit_unknown(self, may: May, reason: str = "", *, is_guess: bool = False) -> None:
         if may and self.path:
-            self.emit(Unknown(self.here(), may))
+            self.emit(Unknown(self.here(), may, is_guess, reason))
 
     def imported(self, path: str) -> Value:
         if path not in self._imports:

@@ -241,9 +241,15 @@ class AverageUpdate(Event):
 
 @dataclass(eq=False)
 class Unknown(Event):
-    """Code that may touch gradients in ways that the replay does not follow."""
+    """Code that may touch gradients in ways that the replay does not follow.
+
+    It `is_guess` if the code can only reach them, and nothing shows that it does. `reason` says
+    what is out of sight, where that is not simply the call's body.
+    """
 
     may: May
+    is_guess: bool = False
+    reason: str = ""
 
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
