@@ -46,6 +46,7 @@ from accumlint.events import Backward, Clear, Fetch, Keep, Scaling, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
+    Kind,
     Repair,
     Severity,
     Timeline,
@@ -55,6 +56,7 @@ from accumlint.rule_api import (
     nodes,
     relocation,
     rewriting,
+    scaling,
     training_in,
 )
 
@@ -69,7 +71,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 for k in only(Keep, timeline.events)
                 if k in backward.loss.totals and k.previous in backward.loss.totals
             ]
-            if kept and _is_a_micro_batch(timeline, kept[-1]) and not _has_joint_term(backward):
+            if (
+                kept
+                and _is_a_micro_batch(timeline, kept[-1], backward)
+                and not _has_joint_term(backward)
+            ):
                 yield Fault(
                     severity=Severity.WARNING,
                     message="each micro-batch's activations stay in memory"
@@ -83,7 +89,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 )
 
 
-def _is_a_micro_batch(timeline: Timeline, keep: Keep) -> bool:
+def _is_a_micro_batch(timeline: Timeline, keep: Keep, backward: Backward) -> bool:
     """Whether it is new data with a forward of its own, and not a time step or a loss term."""
     assert keep.previous
     this, loop = keep.at.passes[-1], keep.at.passes[-1].loop
@@ -93,6 +99,8 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep) -> bool:
     sources = {fetch.iterators and fetch.iterators[0].loader for fetch in fetches}
     takes_batches = any(f.iterators or _is_drawn(f) for f in fetches)
     is_new_data = (takes_batches and len(sources) == 1) or (bool(fetches) and is_window_loop(loop))
+    periods = (guard.period for guard in backward.at.guards if guard.period.loop is loop)
+    is_new_data |= any(scaling.is_meant_as_window(period, timeline) for period in periods)
     return is_independent and is_new_data and keep.previous.at.loop is not None
 
 
@@ -187,7 +195,7 @@ def _is_fixed_division(division: Scaling) -> bool:
     """A count that is only complete at the end of the window cannot divide earlier."""
     operation = division.at.node
     is_division = isinstance(operation, nodes.Binary) and operation.operator == "/"
-    return is_division and "?" not in str(division.factor)
+    return is_division and not division.factor.has(Kind.UNKNOWN)
 
 
 def _steps_alike(before: Timeline, after: Timeline) -> bool:

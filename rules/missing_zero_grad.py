@@ -43,7 +43,6 @@ from itertools import chain
 
 from accumlint.events import Clear, May, UncalledClear, may_happen, only
 from accumlint.rule_api import (
-    Certainty,
     Edits,
     Effect,
     Fault,
@@ -78,15 +77,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _is_stale(training: Training, window: Window) -> bool:
-    previous = window.previous
-    if not (previous and previous.backwards and window.backwards):
-        return False
-    # A clear just before the last step has left nothing to repeat.
-    since = previous.events[previous.events.index(previous.backwards[-1]) :]
-    clears = only(Clear, (*since, *window.events))
-    return not may_happen(May.CLEAR, window.events) and all(
-        training.clears(clear, window.step.optimizer) is Certainty.NO for clear in clears
-    )
+    return training.lacks_clear(window) and not may_happen(May.CLEAR, window.events)
 
 
 def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:

@@ -51,6 +51,7 @@ from accumlint.rule_api import (
     Edits,
     Fault,
     Grade,
+    Kind,
     Quantity,
     Repair,
     Scheduler,
@@ -135,7 +136,7 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
         # Samples over the loader's own batch size, and over nothing else.
         samples = term * size
         is_of_samples = any(
-            o.key.startswith("len(") and not o.counts_batches for o, _ in samples.powers
+            o.kind is Kind.LENGTH and not o.counts_batches for o, _ in samples.powers
         )
         if is_of_samples and _is_undivided(samples) and not _is_undivided(term):
             return True

@@ -102,7 +102,7 @@ def _counts_micro_batches(length: Quantity, timeline: Timeline, update: Update) 
     own_bounds = {term for bound in bounds if bound for term in bound.terms()}
     own_bounds -= {update.quantity, Quantity(1), Quantity(-1)}
     # A sweep of rates multiplies by the bound's root.
-    is_root = any(f"**{Quantity() / bound})" in str(length) for bound in own_bounds)
+    is_root = any(Quantity() / bound in length.operands_of("**") for bound in own_bounds)
     is_multiple = any(
         length.power_of(bound) > 0 and length.coefficient >= bound.coefficient
         for bound in own_bounds

@@ -45,7 +45,7 @@ and step relies on the clearing.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clear, Clip, May, Unknown, only
+from accumlint.events import Backward, Clear, Clip, May, Unknown, may_happen, only
 from accumlint.rule_api import (
     Certainty,
     Fault,
@@ -89,14 +89,15 @@ def _wipes(
     wipes: dict[object, tuple[Clear, Backward]] = {}
     if any(map(_may_save, only(Unknown, window.events))):
         return wipes  # the sum is put back after further passes, as in adversarial training
-    unused = None
+    unused, between = None, list[Unknown]()
     for event in window.events:
         if isinstance(event, Backward) and event in window.backwards:
-            unused = event
-        elif isinstance(event, Unknown) and event.may & uses:
-            unused = None
+            unused, between = event, []
+        elif isinstance(event, Unknown) and not (event.is_guess and update.accumulates):
+            between.append(event)
         elif isinstance(event, Clear) and unused and training.serves(event, window.step.optimizer):
-            wipes[event.at.site] = event, unused
+            unused = None if may_happen(uses, between) else unused
+            wipes.update({event.at.site: (event, unused)} if unused else {})
     return wipes
 
 

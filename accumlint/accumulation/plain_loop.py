@@ -80,10 +80,10 @@ def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
 def _chosen(analysis: Analysis, draft: Draft, line: int | None) -> nodes.Loop | Def:
     ways: dict[nodes.Loop | Def, set[Statement]] = defaultdict(set)
     for backward in (b for t in analysis.timelines for b in only(Backward, t.events)):
-        loop = analysis.loop_of(backward)
+        loop = analysis.loops.header_of(backward)
         if isinstance(loop, nodes.Loop | Def):
             ways[loop].update(s for s in backward.at.path if s not in analysis.effects.foreign)
-    unread = dict(analysis.unread_loops())
+    unread = {gap.header: gap.reason for gap in analysis.loops.unread}
     loops = sorted({*ways, *unread}, key=draft.span)
     if not loops:
         raise Refusal("no training loop was found")
@@ -131,7 +131,7 @@ def _require_plain_updates(loop: PlainLoop) -> None:
 
 def _steps_on_each_pass(loop: PlainLoop, step: Step) -> bool:
     """Also within a small loop, as over the optimizers."""
-    stepping = loop.analysis.loop_of(step)
+    stepping = loop.analysis.loops.header_of(step)
     if stepping is loop.statement or not stepping:
         return bool(stepping)
     trains = loop.analysis.effects.of([stepping]) & Effect.BACKWARD

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from accumlint.checker.judging import Judge, Key
+from accumlint.checker.loops import Loops
 from accumlint.config import catalogue
 from accumlint.config.context import Context
-from accumlint.program import nodes
-from accumlint.program.effects import Effect, Effects
+from accumlint.program.effects import Effects
+from accumlint.program.hosts import Entry, hosts_of
 from accumlint.program.parsed import Program
 from accumlint.program.project import Project
 from accumlint.replay.exploration import Exploration, explore_file
 from accumlint.rule_api.faults import Fault
 from accumlint.text.source import Source
-from accumlint.timeline.events import Backward, Event, only
 from accumlint.timeline.timeline import Timeline
-from accumlint.timeline.training import training_in
 
 
 class Analysis:
@@ -26,10 +24,19 @@ class Analysis:
     def __init__(self, source: Source, context: Context, earlier: Analysis | None = None) -> None:
         self.context = context
         self.program: Program = Program(source, earlier.program if earlier else None)
+        body = self.program.body
         self.project: Project = (
-            earlier.project if earlier else Project(self.program.body, context.path)
+            earlier.project if earlier else Project(body, source.text, context.path)
         )
-        self.effects = Effects(self.program.body, self.project.modules, context.roles)
+        self.effects = Effects(body, self.project, context.roles)
+        loaded = sum(map(len, self.project.bodies))
+        self._hosts: list[Entry] = (
+            [host.within(earlier.effects, self.effects) for host in earlier._hosts]
+            if earlier
+            else hosts_of(self.project, self.effects)
+        )
+        if sum(map(len, self.project.bodies)) > loaded:
+            self.effects = Effects(body, self.project, context.roles)
         # The default rules always run, because fixes are checked against them.
         self._rules = [r for r in catalogue.rules() if r.default or r.code in context.codes]
         self.judge = Judge(self._rules, self.effects)
@@ -37,7 +44,7 @@ class Analysis:
     @cached_property
     def explorations(self) -> list[Exploration]:
         with_short_tails = any(rule.needs_short_tails for rule in self._rules)
-        return explore_file(self.effects, with_short_tails=with_short_tails)
+        return explore_file(self.effects, self._hosts, with_short_tails=with_short_tails)
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -49,41 +56,5 @@ class Analysis:
         return self.judge.confirmed(self.explorations)
 
     @cached_property
-    def understood_loops(self) -> set[nodes.Statement]:
-        """The loops that were seen to train, or that hold a fault."""
-        trained = [
-            backward
-            for timeline in self.timelines
-            for window in training_in(timeline).windows
-            for backward in only(Backward, window.events)
-        ]
-        loops = {loop for backward in trained if (loop := self.loop_of(backward))}
-        # A fault may stand in a small loop, as over the parameters, within one that trains.
-        at_fault = (f.event for f in self.faults.values() if loops.isdisjoint(f.event.at.path))
-        return loops | {loop for event in at_fault if (loop := self.loop_of(event))}
-
-    def loop_of(self, event: Event) -> nodes.Statement | None:
-        """The file's innermost loop around an event, or the function that an unseen loop calls."""
-        for current in reversed(event.at.passes):
-            if current.loop.statement not in self.effects.foreign:
-                return current.loop.statement or event.at.path[0].function
-        return None
-
-    def unread_loops(self) -> Iterator[tuple[nodes.Statement, str]]:
-        """The loops that call backward but were not understood, each with the reason."""
-        backwards = [b for timeline in self.timelines for b in only(Backward, timeline.events)]
-        ran = {statement for backward in backwards for statement in backward.at.path}
-        for loop in dict.fromkeys(map(self.loop_of, backwards)):
-            if loop and loop not in self.understood_loops:
-                yield loop, "no optimizer step is in sight"
-        exhausted = [found for found in self.explorations if found.ran_out_of_fuel]
-        timelines = (variant.timeline for found in exhausted for variant in found.variants)
-        in_part = (self.loop_of(b) for t in timelines for b in only(Backward, t.events))
-        for loop in dict.fromkeys(in_part):
-            if loop and loop in self.understood_loops:
-                yield loop, "it is too large to replay under all its settings"
-        reason = "it is too large to replay" if exhausted else "no replay reached its backward"
-        calls = (s for s in self.effects.statements if self.effects.own(s) & Effect.BACKWARD)
-        for loop in dict.fromkeys(call.innermost_loop for call in calls):
-            if loop and loop not in ran:
-                yield loop, reason
+    def loops(self) -> Loops:
+        return Loops(self.effects, self.explorations, self.faults)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from accumlint.checker import proofs
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import Key
-from accumlint.checker.proofs.change import Change
+from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.edits import split_lines
 from accumlint.edits.layout import Layout
 from accumlint.edits.workbench import Workbench
@@ -23,6 +23,7 @@ from accumlint.timeline.events import CachedLoader, Fetch, Keep
 # Set under test, so that a bug in building a fix is seen and does not only cost that fix.
 STRICT = "ACCUMLINT_STRICT"
 _DISPROVED = "no single edit was found after which the loop replays correctly"
+_ELSEWHERE = "the loop is in another file, whose code may rely on this"
 _ARMS = "another arm or optimizer has the same fault, and no fix"
 
 
@@ -148,6 +149,9 @@ def _tried(before: Analysis, key: Key, repair: Repair) -> FixResult:
         return FixResult()
     if fatal := [obstacle for obstacle in obstacles if obstacle.is_fatal]:
         return FixResult(obstacle=fatal[0].reason)
+    loop = before.faults[key].event.at.loop
+    if loop and loop.statement in before.effects.foreign:
+        obstacles.append(Obstacle(_ELSEWHERE, is_fatal=False))
     doubt = obstacles[0].reason if obstacles and repair.safe else ""
     fix = Fix(repair.title, repair.safe and not doubt, repair.edits, repair.changes_training)
     return FixResult(fix, after, doubt)

@@ -13,7 +13,8 @@ from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
 from accumlint.replay.signature import signature_of
 from accumlint.rule_api.faults import Fault
-from accumlint.timeline.events import Event, Unknown, only
+from accumlint.text.findings import Severity
+from accumlint.timeline.events import Backward, Clear, Event, Unknown, only
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
 
@@ -52,7 +53,7 @@ class Judge:
             explained = {(code, _scene(fault)) for rule, fault in found for code in rule.explains}
             faults = self._judged[variant] = {}
             for rule, fault in found:
-                place = self._place_of(fault.event)
+                place = self._place_of(fault)
                 if place and (rule.code, _scene(fault)) not in explained:
                     faults.setdefault((rule.code, place), fault)
         return self._judged[variant]
@@ -77,35 +78,58 @@ class Judge:
         for other in chain.from_iterable(others):
             if other is None:
                 return True
-            is_absent = key not in self.faults_in(other) and not self._only_doubts(variant, other)
+            is_absent = key not in self.faults_in(other)
+            is_absent = is_absent and not self._only_doubts(fault, variant, other)
             if is_absent and _runs_alike(fault, variant.timeline, other.timeline):
                 self._refuting_flags.update(dict(other.presets.items() - variant.flags.items()))
                 return True
         return False
 
-    def _only_doubts(self, variant: Variant, other: Variant) -> bool:
-        """Whether the other replay differs only by unread calls, as `if verbose: show(net)`."""
+    def _only_doubts(self, fault: Fault, variant: Variant, other: Variant) -> bool:
+        """Whether the other replay differs only by unread calls, as `if verbose: show(net)`.
+
+        Such calls may supply what is missing, but do not excuse a clear that no flag governs.
+        """
+        is_misplaced = isinstance(fault.event, Clear) and _is_unconditional(fault)
 
         def definite(timeline: Timeline) -> Timeline:
             guesses = only(Unknown, timeline.events)
-            idle = {e for e in guesses if not self._effects.of([e.at.statement]) & Effect.EVENTS}
+            idle = {
+                e
+                for e in guesses
+                if is_misplaced or not self._effects.of([e.at.statement]) & Effect.EVENTS
+            }
             return replace(timeline, events=tuple(e for e in timeline.events if e not in idle))
 
         return other.signature != variant.signature and (
             signature_of(definite(other.timeline)) == signature_of(definite(variant.timeline))
         )
 
-    def _place_of(self, event: Event) -> nodes.Node | None:
+    def _place_of(self, fault: Fault) -> nodes.Node | None:
         """A call in an imported file is reported where this file's loop leads to it."""
-        if event.at.statement not in self._effects.foreign:
+        event, foreign = fault.event, self._effects.foreign
+        if event.at.statement not in foreign:
             return event.at.node
-        is_own_loop = event.at.loop and event.at.loop.statement not in self._effects.foreign
-        return own_statement(self._effects, event) if is_own_loop else None
+        if not event.at.loop:
+            return None
+        loop, own = event.at.loop.statement, own_statement(self._effects, event)
+        if loop not in foreign or (own and loop in event.at.path[: event.at.path.index(own)]):
+            return own
+        # What a loop elsewhere lacks may be missing beside this file's step.
+        step = (
+            fault.step if isinstance(event, Backward) and fault.severity is Severity.ERROR else None
+        )
+        return step.at.node if step and step.at.statement not in foreign else None
 
 
 def own_statement(effects: Effects, event: Event) -> nodes.Statement | None:
     """The innermost statement of the checked file on the way to an event."""
     return next((s for s in reversed(event.at.path) if s not in effects.foreign), None)
+
+
+def _is_unconditional(fault: Fault) -> bool:
+    shared = fault.step.at.path if fault.step else ()
+    return not any(isinstance(s, nodes.If) and s not in shared for s in fault.event.at.path)
 
 
 def _scene(fault: Fault) -> nodes.Statement | None:

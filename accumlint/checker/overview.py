@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.judging import own_statement
+from accumlint.checker.judging import Key, own_statement
+from accumlint.checker.loops import Loop, aspect_of
+from accumlint.checker.other_loops import owned_by_frameworks
 from accumlint.checker.reporter import Reporter
 from accumlint.program import nodes
 from accumlint.replay.entries import Variant
@@ -14,8 +16,8 @@ from accumlint.text.findings import Evidence, Label, Row
 from accumlint.text.truncation import truncated
 from accumlint.timeline import events
 from accumlint.timeline.events import Backward, Event, May, Reduction, Step, only
-from accumlint.timeline.quantity import Quantity
 from accumlint.timeline.training import training_in
+from accumlint.timeline.verdicts import State
 from accumlint.timeline.windows import Update, Window
 
 _WIDEST_TIMELINE = 12
@@ -41,7 +43,7 @@ _REDUCTIONS = {
     Reduction.PER_SAMPLE: "one value for each sample",
 }
 # The replay knows the parameter `args` of `train` as `train:args`.
-_OWNER_OF_PARAMETER = re.compile(r"(?<![\w'\"])\w+:(?=\w)")
+_PLAIN_FLAG = re.compile(r"(?:\w+:|.*\)(?:#\d+)?\.)?([\w.]+(?:=='\w*')?)")
 _Call = tuple[type[Event], tuple[nodes.Node, ...]]
 
 
@@ -55,57 +57,63 @@ class VariantOverview:
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """A verdict as it is shown. `offset` is where its subject stands, if in this file."""
+
+    state: State
+    subject: str
+    text: str
+    offset: int | None = None
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
 class LoopOverview:
     offset: int
+    judgements: tuple[Judgement, ...]
     replays: tuple[VariantOverview, ...]
-    findings: tuple[Label, ...]
 
 
 @dataclass(frozen=True)
 class Overview:
+    """`owned` has the stock trainers, whose loops are their frameworks'."""
+
     loops: tuple[LoopOverview, ...]
-    unread: tuple[Label, ...]
+    unread: tuple[Judgement, ...]
+    owned: tuple[Label, ...]
 
 
 def overview_of(analysis: Analysis) -> Overview:
-    report = Reporter(analysis).report()
-    replays: dict[nodes.Statement, dict[object, VariantOverview]] = defaultdict(dict)
-    for variant in (v for found in analysis.explorations for v in found.variants):
-        for loop, updates in _updates_by_loop(analysis, variant).items():
-            replay = _replay(analysis, variant, updates)
-            replays[loop].setdefault((replay.facts, replay.timeline), replay)
-
-    faults: dict[nodes.Statement | None, set[tuple[str, int]]] = defaultdict(set)
-    for (code, node), fault in analysis.faults.items():
-        loop_at_fault = analysis.loop_of(fault.step or fault.event)
-        faults[loop_at_fault].add((code, analysis.program.span(node).start))
-    loops = [
-        LoopOverview(
-            analysis.program.span(loop).start,
-            tuple(replays[loop].values()),
-            tuple(
-                Label(finding.primary.span, f"{finding.code} {finding.message}")
-                for finding in report.findings
-                if (finding.code, finding.primary.span.start) in faults[loop]
-            ),
-        )
-        for loop in {*replays, *faults}
-        if loop
-    ]
-    shown = (loop for loop in loops if loop.replays or loop.findings)
-    return Overview(tuple(sorted(shown, key=lambda loop: loop.offset)), report.unread)
+    span, reported = analysis.program.span, Reporter(analysis).reported()
+    loops = []
+    for header, loop in analysis.loops.understood.items():
+        replays = (_replay(analysis, variant, updates) for variant, updates in loop.updates.items())
+        distinct: dict[object, VariantOverview] = {}
+        for replay in replays:
+            distinct.setdefault((replay.facts, replay.timeline), replay)
+        judgements = tuple(_judgements(analysis, loop, reported))
+        loops.append(LoopOverview(span(header).start, judgements, tuple(distinct.values())))
+    unread = (
+        Judgement(State.NOT_JUDGED, "", gap.reason, span(gap.node).start, gap.remedy)
+        for gap in analysis.loops.unread
+    )
+    owned = (Label(span(s), text) for s, text in owned_by_frameworks(analysis.effects))
+    return Overview(tuple(loops), tuple(unread), tuple(owned))
 
 
-def _updates_by_loop(analysis: Analysis, variant: Variant) -> dict[nodes.Statement, list[Update]]:
-    """A step after a loop, which flushes its last window, counts as that loop's."""
-    found: dict[nodes.Statement, list[Update]] = defaultdict(list)
-    for update in training_in(variant.timeline).updates:
-        backwards = update.windows[-1].backwards
-        inner = analysis.loop_of(backwards[-1]) if backwards else None
-        loop = inner if inner in found else analysis.loop_of(update.step)
-        if loop and (backwards or update.accumulates):
-            found[loop].append(update)
-    return found
+def _judgements(analysis: Analysis, loop: Loop, reported: list[Key]) -> Iterator[Judgement]:
+    """What needs the reader's attention comes first."""
+    span = analysis.program.span
+    for code, node in sorted(loop.faults, key=lambda key: (span(key[1]), key[0])):
+        aspect, message = aspect_of(code), analysis.faults[code, node].message
+        text = f"{code} {message}{'' if (code, node) in reported else ' (ignored)'}"
+        yield Judgement(State.FAULTY, aspect.value if aspect else "other", text, span(node).start)
+    for state in (State.NOT_JUDGED, State.SOUND, State.ABSENT):
+        for aspect, verdict in loop.verdicts.items():
+            if verdict.state is state:
+                subject = analysis.loops.own_node(verdict)
+                offset = span(subject).start if subject else None
+                yield Judgement(state, aspect.value, verdict.text, offset, verdict.remedy)
 
 
 def _replay(analysis: Analysis, variant: Variant, updates: list[Update]) -> VariantOverview:
@@ -130,7 +138,9 @@ def _replay(analysis: Analysis, variant: Variant, updates: list[Update]) -> Vari
     caption = f"with {longest.spelling} = {longest.length}" if is_named else "micro-batch"
     lengths = tuple(len(window.micro_batches) for window in windows if window.micro_batches)
     rows = tuple(_rows(analysis, shown, columns))
-    settings = tuple(_setting(flag, value) for flag, value in variant.presets.items())
+    settings = tuple(
+        _setting(analysis, variant, flag, value) for flag, value in variant.presets.items()
+    )
     return VariantOverview(settings, tuple(dict.fromkeys(facts)), Evidence(caption, lengths, rows))
 
 
@@ -153,10 +163,15 @@ def _windows_to_show(variant: Variant, update: Update) -> list[Window]:
     return shown
 
 
-def _setting(flag: str, value: bool) -> str:
+def _setting(analysis: Analysis, variant: Variant, flag: str, value: bool) -> str:
+    """A flag's key is built from origins, of which only the end is the user's own spelling."""
     if flag.startswith("<"):
         return flag.strip("<>")
-    return f"`{_OWNER_OF_PARAMETER.sub('', flag)}` {'true' if value else 'false'}"
+    if spelled := _PLAIN_FLAG.fullmatch(flag):
+        return f"`{spelled[1]}` {'true' if value else 'false'}"
+    decision = variant.deciding.get(flag)
+    line = _line(analysis, decision.statement) if decision else "?"
+    return f"the test on line {line} turned" if line != "?" else "another setting turned"
 
 
 def _window(analysis: Analysis, update: Update, names_step: bool) -> str:
@@ -188,12 +203,12 @@ def _condition_of(update: Update) -> nodes.Statement | None:
 
 
 def _loss(backward: Backward) -> str:
-    divisor = backward.divisor or Quantity()
     terms = (
-        _REDUCTIONS.get(term.reduction, "of unknown reduction") + _factor(term.factor / divisor)
+        _REDUCTIONS.get(term.reduction, "of unknown reduction")
+        + "".join(map(_scaled, term.scalings))
         for term in backward.loss.terms
     )
-    text = " + ".join(dict.fromkeys(terms))
+    text = " + ".join(dict.fromkeys(terms)) + ", divided by the framework" * bool(backward.divisor)
     return (
         f"`{truncated(backward.spelling.code, _LONGEST_CALL)}`: {text}"
         if backward.spelling
@@ -201,19 +216,13 @@ def _loss(backward: Backward) -> str:
     )
 
 
-def _factor(factor: Quantity) -> str:
-    """Origins are keys like `accum=4` or `parse_args().accum`, of which the end is the name."""
-    coefficient = factor.coefficient
-    parts = [] if coefficient == 1 else [f"times {coefficient:g}"]
-    if 0 < coefficient < 1 and (1 / coefficient).is_integer():
-        parts = [f"divided by {1 / coefficient:g}"]
-    for origin, power in factor.powers:
-        name = origin.key.rpartition("=")[0] if origin.default else origin.key
-        last = re.split("[.:]", name)[-1]
-        name = last if last.isidentifier() else truncated(name, _LONGEST_CALL)
-        spelt = "an unknown number" if name == "?" else f"`{name}`"
-        parts += [f"{'times' if power > 0 else 'divided by'} {spelt}"] * abs(power)
-    return "".join(f", {part}" for part in parts)
+def _scaled(scaling: events.Scaling) -> str:
+    node = scaling.at.node
+    if not scaling.operand:
+        return f", scaled by `{truncated(node.code, _LONGEST_CALL)}`"
+    number = truncated(scaling.operand.code, _LONGEST_CALL)
+    verb = "divided by" if getattr(node, "operator", "") == "/" else "times"
+    return f", {verb} {number if isinstance(scaling.operand, nodes.Literal) else f'`{number}`'}"
 
 
 def _roles(shown: Iterable[Event]) -> Iterator[tuple[str, str]]:
@@ -276,6 +285,9 @@ def _rows(analysis: Analysis, shown: list[Event], columns: list[int]) -> Iterato
 
 def _call(event: Event) -> str:
     node = event.at.node
+    if isinstance(node, nodes.Def):
+        return "the caller (may clear)"
+    node = getattr(node, "test", None) or getattr(node, "iterable", None) or node
     is_long_call = isinstance(node, nodes.Call) and len(node.code) > _LONGEST_CALL
     text = truncated(
         f"{node.callee.code}(...)" if isinstance(node, nodes.Call) and is_long_call else node.code,

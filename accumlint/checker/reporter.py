@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.fix_search import FixResult, companions, find_fix
 from accumlint.checker.judging import Key, own_statement
+from accumlint.checker.loops import Gap
 from accumlint.config import catalogue
 from accumlint.program import nodes
 from accumlint.rule_api.faults import Fault
@@ -14,6 +15,7 @@ from accumlint.text.findings import Finding, Label, Report, Severity, Span
 from accumlint.text.suppression import Suppression, suppressions_in
 
 _UNUSED_SUPPRESSION = "ACC002"
+_NOT_JUDGED = "ACC003"
 
 
 class Reporter:
@@ -27,11 +29,19 @@ class Reporter:
     def report(self) -> Report:
         findings = list(self._unused_suppressions())
         findings += (self._finding(key) for key in self._distinct(self.reported()))
+        loops = self._analysis.loops
+        if _NOT_JUDGED in self._codes:
+            gaps = (gap for gap in self._gaps() if not self._comments_on(_NOT_JUDGED, [gap.node]))
+            findings += map(self._gap_finding, gaps)
         findings.sort(key=lambda finding: (finding.primary.span, finding.code))
-        reasons = dict(self._analysis.unread_loops())
-        unread = tuple(Label(self._span(loop), why) for loop, why in reasons.items())
-        loops = len(self._analysis.understood_loops - reasons.keys())
-        return Report(tuple(findings), loops, unread, tuple(self._analysis.project.consulted))
+        return Report(
+            tuple(findings),
+            len(loops.understood),
+            tuple(Label(self._span(gap.node), gap.reason) for gap in loops.unread),
+            tuple(self._analysis.project.consulted),
+            tuple(Label(self._span(gap.node), _message(gap)) for gap in loops.partial),
+            len({gap.header for gap in loops.partial}),
+        )
 
     def first_fix(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
         """The findings that one fix mends, and the reporter for the source after it."""
@@ -46,7 +56,7 @@ class Reporter:
     def reported(self) -> list[Key]:
         """The faults that are selected and not suppressed, by code and then by position."""
         faults = self._analysis.faults
-        keys = (k for k in faults if k[0] in self._codes and not self._suppressing(k[0], faults[k]))
+        keys = (k for k in faults if k[0] in self._codes and not self._suppressing(k))
         return sorted(keys, key=lambda key: (key[0], self._span(key[1])))
 
     def _distinct(self, keys: list[Key]) -> list[Key]:
@@ -75,16 +85,33 @@ class Reporter:
             help=f"{fault.help}, but {result.obstacle}" if result.obstacle else fault.help,
             evidence=fault.evidence,
             fix=result.fix,
+            origin=self._origin(fault),
+            is_echo=fault.event.at.statement in self._analysis.effects.foreign,
         )
 
-    def _suppressing(self, code: str, fault: Fault) -> list[Suppression]:
+    def _origin(self, fault: Fault) -> str:
+        at = fault.event.at
+        home = self._analysis.project.outline_of(at.statement).path
+        return f"{home} {getattr(at.statement.function, 'name', '')} {at.node.code}"
+
+    def _gaps(self) -> list[Gap]:
+        loops = self._analysis.loops
+        return [gap for gap in (*loops.unread, *loops.partial) if gap.is_training]
+
+    def _gap_finding(self, gap: Gap) -> Finding:
+        label = Label(self._span(gap.node), "not judged")
+        return Finding(_NOT_JUDGED, Severity.NOTE, _message(gap), label, help=gap.remedy)
+
+    def _suppressing(self, key: Key) -> list[Suppression]:
         """The comments for this rule on any line of the flagged statement or test."""
+        fault = self._analysis.faults[key]
         statement = own_statement(self._analysis.effects, fault.event)
-        if not (statement and self._suppressions):
+        return self._comments_on(key[0], [key[1], *filter(None, [statement])])
+
+    def _comments_on(self, code: str, subjects: list[nodes.Node]) -> list[Suppression]:
+        if not self._suppressions:
             return []
-        spans = [self._span(statement)]
-        if self._program.holds(fault.event.at.node):
-            spans.append(self._span(fault.event.at.node))
+        spans = map(self._span, subjects)
         rows = [
             self.source.position(offset)[0] for span in spans for offset in (span.start, span.end)
         ]
@@ -94,8 +121,10 @@ class Reporter:
     def _unused_suppressions(self) -> Iterator[Finding]:
         if _UNUSED_SUPPRESSION not in self._codes:
             return
-        faults = self._analysis.faults.items()
-        used = {found for (code, _), fault in faults for found in self._suppressing(code, fault)}
+        used = {found for key in self._analysis.faults for found in self._suppressing(key)}
+        used.update(
+            found for gap in self._gaps() for found in self._comments_on(_NOT_JUDGED, [gap.node])
+        )
         # A rule that did not run may well have needed its comment.
         idle = [r for r in catalogue.rules() if not (r.default or r.code in self._codes)]
         not_judged = {word for rule in idle for word in (rule.code.lower(), rule.name)}
@@ -115,3 +144,8 @@ class Reporter:
             row, column = self.source.position(span.start)
             return Span(span.start, span.start + len(self.source.line(row)) - column + 1)
         return span
+
+
+def _message(gap: Gap) -> str:
+    subject = f"the loop's {gap.aspect.value}" if gap.aspect else "the loop"
+    return f"{subject} was not judged: {gap.reason}"

@@ -50,5 +50,6 @@ def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation)
 
 def _allows_for_window(run: Run, given: list[Value]) -> bool:
     """Whether a number, such as a decay, was worked out from N."""
-    numbers = (value.key for value in given if isinstance(value, Number))
-    return any(str(w) in key for key in numbers for w in run.plan.sizes if not w.is_literal)
+    numbers = (value.quantity for value in given if isinstance(value, Number) and value.quantity)
+    windows = {origin for window in run.plan.sizes for origin, _ in window.powers}
+    return any(origin in windows for number in numbers for origin in number.origins())

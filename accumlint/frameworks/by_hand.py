@@ -1,11 +1,10 @@
 """Code that reads, clears or clips the gradients itself."""
 
-import re
-
 from accumlint.frameworks import pytorch
-from accumlint.program import idioms, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import roles
+from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Function, Invocation, ListValue, Value
 from accumlint.timeline.events import Clear, Clip, May
@@ -26,8 +25,11 @@ def gradient(run: Run) -> Value:
         assert isinstance(statement, nodes.Evaluate)
         run.emit(Clip(run.here(statement.value), roles.parameters_in([run.evaluate(parameter)])))
         return run.unknown()
-    if (divisor := idioms.divided_by_hand(statement)) and not re.search(r"\.grad\b", divisor.code):
-        is_unscaling = "scale" in f"{divisor.code} {run.evaluate(divisor).key}".lower()
+    divisor = idioms.divided_by_hand(statement)
+    if divisor and "grad" not in (spelled := {part.last_name for part in flow.parts(divisor)}):
+        quantity = quantity_of(run.evaluate(divisor))
+        spelled.update(origin.operation for origin in (quantity.origins() if quantity else ()))
+        is_unscaling = any(map(names.scale, spelled))
         run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)
         return run.unknown()
     stores = (target for target in statement.targets if not isinstance(target, nodes.Name))

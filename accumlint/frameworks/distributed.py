@@ -36,7 +36,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         run.is_sharded = True
         _switch_sync(run, call.inputs[0])
         return NONE
-    if name == "clip_grad_norm_" and run.is_sharded and roles.is_model(run, receiver):
+    if name == "clip_grad_norm_" and roles.is_model(run, receiver):
         return pytorch.clip(run, _parameters(receiver), call.argument(0, "max_norm"))
     return None
 

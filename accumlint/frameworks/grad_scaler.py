@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from accumlint.frameworks import pytorch
-from accumlint.symbolic import losses, roles
+from accumlint.symbolic import opaque_calls, roles
 from accumlint.symbolic.conditions import condition_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import NONE, Constant, Invocation, Symbol, Value
@@ -27,11 +27,11 @@ def interpret(run: Run, call: Invocation) -> Value | None:
         run.emit(ScalerUpdate(run.here(), is_off))
         return NONE
     subject = call.argument(0, "outputs" if name == "scale" else "optimizer")
-    if not isinstance(subject, Symbol):
-        return subject if name == "scale" else None
-    if name == "scale":
-        graph = replace(subject.graph or losses.UNREADABLE, is_scaled=not is_off)
+    if name == "scale" and subject:
+        graph = replace(opaque_calls.as_loss(run, subject), is_scaled=not is_off)
         return Symbol("?", born=subject.born, graph=graph)
+    if not isinstance(subject, Symbol):
+        return None
     if name == "unscale_":
         run.emit(Unscale(run.here(), roles.optimizer_of(run, subject, certain=True), is_off))
     else:

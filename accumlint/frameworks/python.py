@@ -342,5 +342,6 @@ _FUNCTIONS: dict[str, Callable[[Run, Invocation], Value | None]] = {
     "math.ceil": _rounded,
     "math.floor": _rounded,
     "numpy.ceil": _rounded,
+    "pyre_extensions.none_throws": lambda run, call: call.arguments[0],
     "typing.cast": lambda run, call: call.arguments[-1],
 }

@@ -31,6 +31,7 @@ from accumlint.timeline.events import (
 )
 from accumlint.timeline.quantity import Quantity
 
+_WRAPPED = "the optimizer has a wrapper or a hook that may"
 _BEYOND_ANY_NORM = 1e6
 _CLIPS = {"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_"}
 _WRAPPERS = {"DataParallel", "convert_sync_batchnorm", "compile"}
@@ -109,7 +110,7 @@ def backward(
     match spelling:
         case nodes.Call(callee=nodes.Attribute(name="scale"), arguments=[unscaled]):
             spelling = unscaled
-    graph = losses.graph_of(loss) or losses.UNREADABLE
+    graph = opaque_calls.as_loss(run, loss)
     graph = replace(graph, is_scaled=True) if is_scaled else graph
     # DDP decides in the forward pass whether to all-reduce, and FSDP in the backward pass.
     at_forward = {forward.syncs for forward in graph.forwards}
@@ -120,7 +121,7 @@ def backward(
     numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
     if run.has_gradient_hooks:
-        run.emit_unknown(May.ANYTHING)
+        run.emit_unknown(May.ANYTHING, "a hook on the gradients may")
     return NONE
 
 
@@ -156,13 +157,13 @@ def update(
     own_effects = run.effects.of_call(own_step.definition) if isinstance(own_step, Function) else 0
     is_wrapper = _is_wrapper(run, symbol)
     if is_wrapper or not optimizer:
-        run.emit_unknown(May.SCALE if optimizer else May.ANYTHING)
+        run.emit_unknown(May.SCALE if optimizer else May.ANYTHING, _WRAPPED)
     if optimizer:
         _run_hooks(run, symbol, "register_step_pre_hook")
         run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
         _run_hooks(run, symbol, "register_step_post_hook")
     if is_wrapper or _has_unseen_hook(run) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
-        run.emit_unknown(May.CLEAR)
+        run.emit_unknown(May.CLEAR, _WRAPPED)
 
 
 def is_infinite(limit: Value | None) -> bool:
@@ -182,6 +183,11 @@ def _backward(run: Run, call: Invocation) -> Value:
     weights = call.argument(1, "grad_tensors") if is_function else call.argument(0, "gradient")
     if call.arguments and call.receiver and roles.optimizer_of(run, call.receiver):
         return backward(run, call.arguments[0], run.spelling(0))  # apex's `FP16_Optimizer`
+    if call.receiver and "loss" in call.keywords and not call.receiver.graph:
+        # A plugin's `backward(loss=...)`, such as ColossalAI's, may divide.
+        backward(run, call.keywords["loss"], None)
+        run.emit_unknown(May.SCALE)
+        return NONE
     is_engine = call.arguments or (call.receiver and call.receiver.is_named(names.model))
     if is_engine and not (is_function or losses.graph_of(loss)):
         # Some engine's `backward(loss)`, which may divide, step and clear by itself.
@@ -239,8 +245,9 @@ def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     if any(isinstance(argument, Symbol | ListValue) for argument in call.arguments):
         return None  # a strategy object that is told what to clear
     optimizer = roles.optimizer_of(run, receiver)
-    if optimizer and _is_wrapper(run, receiver):
-        run.emit_unknown(May.CLEAR)
+    # A wrapper may hold its calls back to accumulate, unless the loop has a window of its own.
+    if optimizer and _is_wrapper(run, receiver) and not run.plan.sizes:
+        run.emit_unknown(May.CLEAR, _WRAPPED)
     else:
         run.emit(Clear(run.here(), optimizer or roles.parameters_of([receiver])))
     return NONE

@@ -14,6 +14,7 @@ from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
 from accumlint.program.flow import Flow, yields
 from accumlint.program.nodes import Def, Statement, last_name, walk
+from accumlint.program.project import Project
 from accumlint.program.relevance import statements_behind
 
 
@@ -74,25 +75,22 @@ _LOCAL = Effect.STEER | Effect.SWITCH
 class Effects:
     """The effects of every statement in a file, with those of the functions that it calls.
 
-    `modules` has the bodies of the project's files that the replay may follow, by the dotted
-    path of each name imported from them. `roles` has the calls that the configuration explains.
+    `foreign` has the statements of the project's other files that the replay may follow. `roles`
+    has the calls that the configuration explains.
     """
 
-    def __init__(
-        self,
-        body: list[Statement],
-        modules: Mapping[str, tuple[list[Statement], str]],
-        roles: Mapping[str, str],
-    ) -> None:
-        self.body, self.modules, self.roles = body, modules, roles
+    def __init__(self, body: list[Statement], project: Project, roles: Mapping[str, str]) -> None:
+        self.body, self.project, self.roles = body, project, roles
         self.statements = list(walk(body))
         self.functions = [s for s in self.statements if isinstance(s, Def)]
-        bodies = {id(block): block for block, _ in modules.values()}
-        self.foreign = {statement: None for block in bodies.values() for statement in walk(block)}
+        self.foreign = {statement: None for block in project.bodies for statement in walk(block)}
         self.foreign.update(dict.fromkeys(_lambdas_in(self.foreign)))
         self._all = [*self.statements, *_lambdas_in(self.statements), *self.foreign]
         self.increments = [s for s in self._all if idioms.is_increment(s)]
         self.counters = {last_name(s.targets[0]) for s in self.increments}
+        self.own_counters = {
+            last_name(s.targets[0]) for s in self.increments if s not in self.foreign
+        }
         imports = [p for s in self._all if isinstance(s, nodes.Import) for p in s.bindings.items()]
         self.imports = dict(imports)
         self.packages = {path.partition(".")[0] for _, path in imports}

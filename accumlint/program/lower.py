@@ -59,6 +59,8 @@ def _simple(node: cst.BaseSmallStatement, expression: ExpressionLowering) -> nod
             return nodes.Assign(node, [expression(node.target)], expression(assigned), annotation)
         case cst.Return():
             return nodes.Return(node, expression.optional(node.value))
+        case cst.ImportFrom(names=cst.ImportStar()):
+            return nodes.Import(node, {}, _prefix(node))
         case cst.Import() | cst.ImportFrom():
             return nodes.Import(node, _bindings(node))
         case cst.Break():
@@ -138,12 +140,16 @@ def _match(node: cst.Match, expression: ExpressionLowering) -> nodes.Statement:
     return chain[0]
 
 
+def _prefix(node: cst.ImportFrom) -> str:
+    module = (get_full_name_for_node(node.module) or "") if node.module else ""
+    return "." * len(node.relative) + (f"{module}." if module else "")
+
+
 def _bindings(node: cst.Import | cst.ImportFrom) -> dict[str, str]:
     if isinstance(node.names, cst.ImportStar):
         return {}
     if isinstance(node, cst.ImportFrom):
-        module = (get_full_name_for_node(node.module) or "") if node.module else ""
-        prefix = "." * len(node.relative) + (f"{module}." if module else "")
+        prefix = _prefix(node)
         return {
             alias.evaluated_alias or alias.evaluated_name: prefix + alias.evaluated_name
             for alias in node.names

@@ -40,15 +40,21 @@ model = _words(
     r"[a-z]*(?:models?|net|network)[a-z]?|module|agent|student|learner", unless=_SETTINGS
 )
 loss = _words(r"[a-z]*loss(?:es)?|nll|cost|objective")
-loss_function = _words(r"[a-z]*loss(?:es)?|criteri(?:on|a)|crit|objective|cross_entropy|kl_div")
+loss_function = _words(r"[a-z]*loss(?:es)?|criteri(?:on|a)|crit|objectives?|cross_entropy|kl_div")
 loader = _words(r"[a-z]*loader|dl", unless=r"iter|iterator|it|len|num|size|dict|list|cycle")
 loaders = _words(r"[a-z]*loaders|dls")
 dataset = _words(r"[a-z]*(?:datasets?|data)|ds|trainset|set|examples|features|samples")
-batches = _words(r"[a-z]*batch(?:es)?|chunks?")
+batches = _words(r"[a-z]*batch(?:es)?|chunks?|mbs?")
 fetch = _words(r"(?:get|next|sample|load|fetch)_(?:[a-z]+_)?[a-z]*batch$")
 endless = _words(r"cycl\w+|infinite|inf|forever|repeat\w*|endless|iter|iterable|iterator|stream\w*")
 epoch = _words(r"epochs?|ep")
 position = _words(r"idx|index|i|it|itr|iter|iteration|step|nb", unless=r"epochs?|max|total|num")
+progress = _words(
+    r"steps?|iters?|iterations?|idx|batches|count(?:er)?",
+    unless=r"max|total|start|per|updates?|optim\w*",
+)
+amount = _words(r"[a-z]*sizes?|num|counts?|numel|bsz?")
+scale = _words(r"[a-z]*scal(?:e|er|ing)")
 window = _words(r"[a-z]*accum\w*|acc|micro\w*|update_freq|iter_size|subdivisions?")
 gradient = _words(r"[a-z]*grad(?:ient)?s?", unless=r"no|requires|enabled?|accum\w*|checkpoint\w*")
 clearing = _words(r"zero|clear|reset|zerograds?|cleargrads?")
@@ -61,7 +67,7 @@ measuring = _words(r"norms?|stats?|log|plot|print|check", unless=r"clip\w*|scale
 # Calls that take a model or an optimizer and leave its gradients alone.
 harmless = _words(
     r"lrs?|learning_rate|save\w*|checkpoint\w*|ckpt|log\w*|print|plot|ema|eval\w*|valid\w*|val"
-    r"|test|load|summary|watch|state_dict|warmup|sched\w*|format|info|debug|append|add_scalars?"
+    r"|test|load|summary|watch|state_dict|warmup|sched\w*|format|info|debug|append|add_(?:scalars?|histogram)"
 )
 # Calls that take a loss and only show it or average it.
 reporting = _words(r"update|set_\w+|write|add|record|report|display|track|item|float|str")

@@ -308,9 +308,10 @@ class Pass(Statement):
 
 @dataclass(eq=False, repr=False)
 class Import(Statement):
-    """Maps each bound name to the dotted path that it stands for."""
+    """Maps each bound name to the dotted path that it stands for. `star` starts all such paths."""
 
     bindings: dict[str, str]
+    star: str = ""
 
 
 @dataclass(eq=False, repr=False)

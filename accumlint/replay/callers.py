@@ -12,6 +12,8 @@ from accumlint.symbolic.values import Condition, Function, Instance, Number, Val
 from accumlint.timeline.event_context import LoopRun, Period
 from accumlint.timeline.events import May, Unknown
 
+_NO_CALLER = "its caller may, and none was found in the project"
+
 
 def is_per_batch(effects: Effects, function: nodes.Def) -> bool:
     """Whether it steps outside any loop, and has no training loop whose flush that could be."""
@@ -38,7 +40,7 @@ def call_for_each_batch(run: Run, function: Function, variables: dict[str, Value
                 lightning.begin_step(run, owner, caller)
         functions.enter(run, function, arguments)
         if not is_lightning:
-            run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR))
+            run.emit(Unknown(replace(run.here(entry), path=(entry,)), May.CLEAR, reason=_NO_CALLER))
 
     loops.repeat(run, caller, loops.usual_passes(run, None), one_call)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
+from accumlint.program.hosts import Entry
 from accumlint.replay.entries import Variant, replay
 from accumlint.symbolic.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
 from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
@@ -23,10 +24,11 @@ class Exploration:
     """The replays of one entry point: a first one, and one more for each deciding flag."""
 
     effects: Effects
-    entry: nodes.Def | None
+    entry: Entry
     with_short_tails: bool
     variants: list[Variant] = field(default_factory=list)
     ran_out_of_fuel: bool = False
+    has_untried_flags: bool = False
     _plan: Plan = field(default_factory=Plan)
     _replayed: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
 
@@ -35,15 +37,11 @@ class Exploration:
 
     def rerun(self, effects: Effects, settings: Sequence[Mapping[str, bool]]) -> Exploration:
         """The same entry point in an edited source, replayed with each of these sets of flags."""
-        entry = self.entry
-        if entry:
-            old, new = (
-                [f for f in e.functions if f.name == entry.name] for e in (self.effects, effects)
-            )
-            entry = new[old.index(entry)]
+        entry = self.entry.within(self.effects, effects)
         # Most edits keep the plan, which saves the replays that would find it again.
         loops = {_description(loop) for loop in self._plan.long_loops}
-        candidates = (s for s in (None, *effects.statements) if not s or isinstance(s, nodes.Loop))
+        statements = (None, *effects.statements, *effects.foreign)
+        candidates = (s for s in statements if not s or isinstance(s, nodes.Loop))
         plan = Plan(dict(self._plan.sizes), {s for s in candidates if _description(s) in loops})
         again = Exploration(effects, entry, self.with_short_tails, _plan=plan)
         again._settle(lambda: [again.under(flags) for flags in settings])
@@ -107,6 +105,7 @@ class Exploration:
             for group in filter(None, groups):
                 neighbour = self._turned(variant, group)
                 if not neighbour or len(variants) == _MOST_VARIANTS:
+                    self.has_untried_flags = bool(neighbour)
                     return variants
                 variants.append(neighbour)
         return variants
@@ -135,14 +134,17 @@ def _description(loop: nodes.Statement | None) -> tuple[object, ...]:
     return function and function.name, names, sum(1 for _ in loop.ancestors())
 
 
-def explore_file(effects: Effects, *, with_short_tails: bool) -> list[Exploration]:
-    """Replay from the top of the module, then from each function that this has not reached."""
+def explore_file(
+    effects: Effects, hosts: list[Entry], *, with_short_tails: bool
+) -> list[Exploration]:
+    """Replay from the module's top and its hosts, then from each function not yet reached."""
     called = {callee for callees in effects.callees.values() for callee in callees}
-    entries: list[nodes.Def | None] = [None, *sorted(effects.functions, key=called.__contains__)]
+    functions = sorted(effects.functions, key=called.__contains__)
     reached: set[nodes.Def | None] = set()
     explorations = []
-    for entry in entries:
-        if entry in reached or not _is_worth_replaying(effects, entry):
+    for entry in (Entry(), *hosts, *map(Entry, functions)):
+        is_done = entry.function is not None and entry.function in reached
+        if is_done or not (entry in hosts or _is_worth_replaying(effects, entry.function)):
             continue
         exploration = Exploration(effects, entry, with_short_tails)
         exploration.explore()

@@ -4,9 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from accumlint.frameworks import by_hand
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
+from accumlint.program.effects import Effect
 from accumlint.program.idioms import is_increment
-from accumlint.symbolic import branches, conditions, generators, losses, numbers, storage, streams
+from accumlint.symbolic import (
+    branches,
+    conditions,
+    generators,
+    loops,
+    losses,
+    numbers,
+    storage,
+    streams,
+)
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     Condition,
@@ -184,8 +194,10 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
         target, iterable = expression.clauses[0]
         stream = streams.stream_of(run, evaluate(run, iterable))
         complete &= stream.count is not None
-        for index in range(1 if stream.count is None else stream.count):
-            storage.assign(run, target, stream.item(index, LoopRun(run.statement)))
+        loop = LoopRun(run.statement, stream.length.quantity if stream.length else None)
+
+        def one_item(index: int) -> None:
+            storage.assign(run, target, stream.item(index, loop))
             for inner_target, inner_iterable in expression.clauses[1:]:
                 inner = streams.stream_of(run, evaluate(run, inner_iterable))
                 sample = (
@@ -194,6 +206,12 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
                 storage.assign(run, inner_target, sample)
             key = evaluate(run, expression.key) if expression.key else None
             results.append((key, evaluate(run, expression.element)))
+
+        if stream.count is None and _trains(run, expression):
+            loops.repeat(run, loop, loops.usual_passes(run, run.statement), one_item)
+        else:
+            for index in range(1 if stream.count is None else stream.count):
+                one_item(index)
     finally:
         run.frame = outer
     if expression.key:
@@ -202,6 +220,15 @@ def _comprehension(run: Run, expression: nodes.Comprehension) -> Value:
     return ListValue(
         [value for _, value in results], complete, fetched_in=stream if fetches else None
     )
+
+
+def _trains(run: Run, comprehension: nodes.Comprehension) -> bool:
+    """Whether it is a training loop, as `[update(batch) for batch in loader]` is."""
+    if not run.effects.of([run.statement]) & Effect.STEP:
+        return False
+    calls = (part for part in flow.parts(comprehension.element) if isinstance(part, nodes.Call))
+    called = (function for call in calls for function in run.effects.graph.namesakes(call))
+    return any(run.effects.of_call(function) & Effect.BACKWARD for function in called)
 
 
 def _yield(run: Run, expression: nodes.Yield) -> Value:

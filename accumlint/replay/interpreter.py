@@ -7,8 +7,17 @@ from accumlint import frameworks
 from accumlint.frameworks import averages, by_hand, configured, pytorch
 from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
+from accumlint.program.project import Module
 from accumlint.replay import expressions, irrelevant
-from accumlint.symbolic import branches, functions, generators, loops, opaque_calls, storage
+from accumlint.symbolic import (
+    branches,
+    functions,
+    generators,
+    instances,
+    loops,
+    opaque_calls,
+    storage,
+)
 from accumlint.symbolic.state import OutOfFuel, Raised, Run
 from accumlint.symbolic.values import (
     NONE,
@@ -69,29 +78,39 @@ class Interpreter(Run):
                 return generators.run_through(self, callee, call)
             if functions.can_follow(self, callee):
                 return by_hand.clipping_helper(self, call) or functions.follow(self, callee, call)
-        return frameworks.interpret(self, call) or opaque_calls.call(self, call)
+        if result := frameworks.interpret(self, call):
+            return result
+        if method := instances.method_behind(self, call):
+            return self.invoke(replace(call, callee=method))
+        return opaque_calls.call(self, call)
 
     def note_store(self, owner: Value, name: str, value: Value) -> None:
         frameworks.note_store(self, owner, name, value)
 
     def imported(self, path: str) -> Value:
         """A followed function or class of the project's own, and otherwise a symbol."""
-        body, name = self.effects.modules.get(path, (None, ""))
-        defined = self._load_module(body).variables.get(name) if body else None
+        found = self.effects.project.modules.get(path)
+        defined = self.defined(*found) if found else None
         return defined if isinstance(defined, Function | Class) else super().imported(path)
 
-    def _load_module(self, body: list[nodes.Statement]) -> Frame:
-        frames = self.state(_Modules)
+    def begin_in(self, module: Module) -> list[nodes.Statement]:
+        body = self.effects.body if module is None else module
+        self.state(_Modules)[id(body)] = self.module
+        return body
+
+    def defined(self, module: Module, name: str) -> Value | None:
+        body, frames = self.effects.body if module is None else module, self.state(_Modules)
         if id(body) not in frames:
             frames[id(body)] = Frame({"__name__": Constant("module")})
             outer, calls = self.frame, self.calls
             self.frame, self.calls = frames[id(body)], []
-            for statement in body:
-                if not self.effects.of([statement]) & Effect.EVENTS:
-                    with suppress(Raised):
-                        self.execute([statement])
+            with self.outside_loops():
+                for statement in body:
+                    if not self.effects.of([statement]) & Effect.EVENTS:
+                        with suppress(Raised):
+                            self.execute([statement])
             self.frame, self.calls = outer, calls
-        return frames[id(body)]
+        return frames[id(body)].variables.get(name)
 
     def _execute(self, statement: nodes.Statement) -> None:
         if owner := self.effects.cleared_by_hand.get(statement):
@@ -130,13 +149,30 @@ class Interpreter(Run):
             case nodes.Continue() if self.passes:
                 raise loops.ContinueLoop
             case nodes.Raise():
-                raise Raised
+                self._raise(statement)
             case _:
                 self._declare(statement)
+
+    def _raise(self, statement: nodes.Raise) -> None:
+        """A `raise` that guesses have led to is a path not taken, and not the end of training."""
+        around = list(statement.ancestors())
+        is_handled = any(isinstance(outer, nodes.Try) and outer.handlers for outer in around)
+        if is_handled or "StopIteration" in nodes.mentioned_names(statement):
+            raise Raised
+        onward = [later for outer in around for later in outer.following()]
+        if isinstance(statement.parent, nodes.If) and self.effects.of(onward) & Effect.TRAINING:
+            return
+        is_exit = statement.code.partition(" ")[0] != "raise"
+        if statement.function and not (is_exit and statement.parent is statement.function):
+            raise functions.Returned(self.unknown())
+        raise Raised
 
     def _declare(self, statement: nodes.Statement) -> None:
         variables = self.frame.variables
         match statement:
+            case nodes.Import(star=star) if star:
+                paths = [path for path in self.effects.project.modules if path.startswith(star)]
+                variables.update((path.removeprefix(star), self.imported(path)) for path in paths)
             case nodes.Import():
                 variables.update((n, self.imported(path)) for n, path in statement.bindings.items())
             case nodes.Outer():
@@ -179,7 +215,7 @@ class Interpreter(Run):
         finally:
             del self.modes[-len(managers) :]
             for event in unknown:  # an unreadable manager may as well act on the way out
-                self.emit_unknown(event.may)
+                self.emit(replace(event, at=self.here()))
         for manager in managers:
             self._call_method(manager, "__exit__")
 

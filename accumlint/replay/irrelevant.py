@@ -4,11 +4,12 @@ Each runs twice in full. After that it only emits what those runs may have done 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from accumlint.program.nodes import Statement
 from accumlint.symbolic.state import Run
 from accumlint.timeline import events
-from accumlint.timeline.events import May, Unknown, only
+from accumlint.timeline.events import Unknown, only
 
 _RUNS = 2
 # `Effects` goes by names and can miss these, so a statement that emits one is never skipped.
@@ -18,21 +19,24 @@ _TRAINING_EVENTS = (
 )
 
 
-class _Summaries(dict[tuple[Statement, ...], tuple[int, May]]):
+class _Summaries(dict[tuple[Statement, ...], tuple[int, list[Unknown]]]):
     """How often each has run in the same way, and what it may do to gradients."""
 
 
 def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]) -> None:
     summaries, site = run.state(_Summaries), tuple(run.path)
-    runs, may = summaries.get(site, (0, May(0)))
+    runs, unknowns = summaries.get(site, (0, []))
     if runs == _RUNS:
-        run.emit_unknown(may)
+        for event in unknowns:
+            below = event.at.path[len(site) :]
+            at = replace(run.here(event.at.node), path=site + below)
+            run.emit(replace(event, at=at))
         return
     first, known_tests = len(run.events), run.known_tests
     in_full(statement)
     emitted = run.events[first:]
     trains = any(isinstance(event, _TRAINING_EVENTS) for event in emitted)
     is_routine = known_tests == run.known_tests and not trains
-    for event in only(Unknown, emitted):
-        may |= event.may
-    summaries[site] = (runs + 1 if is_routine else 0), may
+    seen = (*unknowns, *only(Unknown, emitted))
+    distinct = {(event.may, event.is_guess, event.source): event for event in seen}
+    summaries[site] = (runs + 1 if is_routine else 0), list(distinct.values())

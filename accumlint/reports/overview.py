@@ -10,32 +10,45 @@ from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible, visible_code
 
 if TYPE_CHECKING:
-    from accumlint.checker.overview import Overview, VariantOverview
+    from accumlint.checker.overview import Judgement, Overview, VariantOverview
+
+
+_STYLES = {"faulty": Style.RED, "not judged": Style.YELLOW, "right": Style.GREEN}
 
 
 def render(file: FileResult, overview: Overview, *, every_replay: bool) -> str:
     sections: list[tuple[int, list[str]]] = []
     for loop in overview.loops:
-        lines: list[str] = []
+        lines = [*(line for each in loop.judgements for line in _verdict_lines(file, each)), ""]
         for replay in loop.replays if every_replay else loop.replays[:1]:
             lines += _replay_lines(replay, is_first=replay is loop.replays[0])
-        for finding in loop.findings:
-            row = file.source.place(finding.span.start).row
-            lines.append(_fact("finding", f"line {row}: {finding.text}", Style.RED))
         if len(loop.replays) > 1 and not every_replay:
             others = counted(len(loop.replays) - 1, "other timeline")
             lines.append(_fact("note", f"{others} under other settings; --verbose shows them"))
         sections.append((loop.offset, lines if lines[-1] else lines[:-1]))
-    for label in overview.unread:
-        sections.append((label.span.start, [_fact("not understood:", label.text, Style.YELLOW)]))
+    sections += ((each.offset or 0, list(_verdict_lines(file, each))) for each in overview.unread)
+    sections += ((label.span.start, [_fact("framework", label.text)]) for label in overview.owned)
 
     text = "".join(
         "\n".join([_heading(file, offset), *(f"  {line}" if line else "" for line in lines)])
         + "\n\n"
         for offset, lines in sorted(sections)
     )
-    understood = counted(len(overview.loops), "loop")
-    return f"{text}{understood} understood, {len(overview.unread)} not understood.\n"
+    doubted = ([each.state.value for each in loop.judgements] for loop in overview.loops)
+    partly = sum("not judged" in states for states in doubted)
+    understood = f"{counted(len(overview.loops), 'loop')} understood"
+    understood += f" ({partly} judged only in part)" if partly else ""
+    return f"{text}{understood}, {len(overview.unread)} not understood.\n"
+
+
+def _verdict_lines(file: FileResult, judgement: Judgement) -> Iterator[str]:
+    state, subject = judgement.state.value, judgement.subject
+    if subject and judgement.offset is not None:
+        subject += f", line {file.source.place(judgement.offset).row}"
+    text = f"{subject}: {judgement.text}" if subject else judgement.text
+    yield _fact(state, text, _STYLES.get(state, Style.BLUE))
+    if judgement.remedy:
+        yield _fact("  help", judgement.remedy)
 
 
 def _heading(file: FileResult, offset: int) -> str:
@@ -53,4 +66,4 @@ def _replay_lines(replay: VariantOverview, *, is_first: bool) -> Iterator[str]:
 
 
 def _fact(name: str, text: str, style: Style = Style.BLUE) -> str:
-    return f"{paint(name.ljust(9), style)} {visible(text)}"
+    return f"{paint(name.ljust(10), style)} {visible(text)}"

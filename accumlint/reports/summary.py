@@ -28,9 +28,13 @@ def changes(results: Sequence[FileResult], *, ignoring: bool = False) -> str:
 
 def unread_loops(results: Sequence[FileResult]) -> str:
     return "".join(
-        f"{result.place(loop.span.start)}: loop not understood: {visible(loop.text)}\n"
+        f"{result.place(label.span.start)}: {prefix}{visible(label.text)}\n"
         for result in results
-        for loop in result.report.unread
+        for prefix, labels in (
+            ("loop not understood: ", result.report.unread),
+            ("", result.report.gaps),
+        )
+        for label in labels
     )
 
 
@@ -62,6 +66,8 @@ def last_line(
         outcome = f"{done}, leaving {found or 'none'}"
     else:
         outcome = f"Found {found or ('no new faults' if known else 'no faults')}"
+        has_gaps = any(result.report.unread or result.report.gaps for result in results)
+        outcome += " in what was judged" if has_gaps and not found else ""
     sentences = [
         checked(results),
         f"Failed on {counted(failed, 'file')}" if failed else "",
@@ -87,7 +93,12 @@ def _was_checked(result: FileResult) -> bool:
 def _not_understood(results: Sequence[FileResult], verbose: bool) -> str:
     unread = sum(len(result.report.unread) for result in results)
     hint = "" if verbose else " (see --verbose)"
-    return f"{counted(unread, 'other loop')} not understood{hint}" if unread else ""
+    partly = sum(result.report.partly_judged for result in results)
+    counts = (
+        f"{counted(partly, 'loop')} judged only in part" if partly else "",
+        f"{counted(unread, 'other loop')} not understood" if unread else "",
+    )
+    return ", ".join(filter(None, counts)) + hint if partly or unread else ""
 
 
 def _found(findings: Sequence[Finding]) -> str:

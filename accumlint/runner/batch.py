@@ -40,7 +40,7 @@ class Batch:
     def run(self, files: Sequence[Path]) -> list[FileResult]:
         """A result for each file, in their order. No file is changed."""
         with closing(_BatchRun(self, files)) as run:
-            return run.results()
+            return _without_echoes(run.results())
 
     def rewrite(self, files: Sequence[Path]) -> list[FileResult]:
         """As `run`, and then the changes are written. Only this process ever writes."""
@@ -127,6 +127,18 @@ class _BatchRun:
         from accumlint.runner.cache import Cache
 
         return Cache()
+
+
+def _without_echoes(results: list[FileResult]) -> list[FileResult]:
+    """A fault that two of the files report is shown once, at the call to change."""
+    findings = [f for result in results for f in (*result.findings, *result.applied)]
+    at_home = {(finding.code, finding.origin) for finding in findings if not finding.is_echo}
+
+    def trimmed(result: FileResult) -> FileResult:
+        kept = (f for f in result.findings if not (f.is_echo and (f.code, f.origin) in at_home))
+        return replace(result, report=replace(result.report, findings=tuple(kept)))
+
+    return [trimmed(r) if any(f.is_echo for f in r.findings) else r for r in results]
 
 
 def _write(result: FileResult) -> None:

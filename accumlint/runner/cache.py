@@ -19,7 +19,7 @@ from typing import Any
 from accumlint.config import catalogue
 from accumlint.config.settings import Settings
 from accumlint.config.toml import FILE_NAMES
-from accumlint.text import findings
+from accumlint.text import findings, tree
 from accumlint.text.findings import Report, Severity
 
 _RECORDS = {name: kind for name, kind in vars(findings).items() if is_dataclass(kind)}
@@ -35,6 +35,7 @@ class Cache:
     def __init__(self) -> None:
         self._folder = Path(os.environ.get("ACCUMLINT_CACHE_DIR") or _root() / ".accumlint_cache")
         self._opened = time.time_ns() - _TICK_NANOSECONDS
+        self._searches: dict[Path, tuple[str, bool]] = {}
 
     def load(self, settings: Settings, data: bytes) -> Report | None:
         try:
@@ -45,10 +46,10 @@ class Cache:
             return None
         states, plain = json.loads(body)
         report: Report = _from_json(plain)
-        return report if states == [_state(path) for path in report.consulted] else None
+        return report if states == list(map(self._state, report.consulted)) else None
 
     def store(self, settings: Settings, data: bytes, report: Report) -> None:
-        states = [_state(path) for path in report.consulted]
+        states = list(map(self._state, report.consulted))
         if any(map(self._changed_in_this_run, report.consulted)):
             return  # there is no telling which content the engine saw
         body = json.dumps([states, _to_json(report)]).encode()
@@ -63,7 +64,19 @@ class Cache:
             finally:
                 draft.unlink(missing_ok=True)
 
+    def _state(self, path: Path) -> str:
+        return self._search(path)[0] if tree.is_pattern(path) else _state(path)
+
+    def _search(self, pattern: Path) -> tuple[str, bool]:
+        """The digest of a searched project, and whether that has just changed."""
+        if pattern not in self._searches:
+            digest, files = tree.digest_of(pattern), tree.python_files(pattern)
+            self._searches[pattern] = digest, any(map(self._changed_in_this_run, files))
+        return self._searches[pattern]
+
     def _changed_in_this_run(self, path: Path) -> bool:
+        if tree.is_pattern(path):
+            return self._search(path)[1]
         try:
             return path.is_file() and path.stat().st_mtime_ns >= self._opened
         except OSError:

@@ -7,6 +7,8 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+from accumlint.text import tree
+
 FileStates = dict[Path, tuple[int, ...] | None]
 
 
@@ -15,6 +17,8 @@ def states_of(paths: Iterable[Path]) -> FileStates:
 
 
 def _state(path: Path) -> tuple[int, ...] | None:
+    if tree.is_pattern(path):
+        return (hash(tuple(states_of(tree.python_files(path)).items())),)
     try:
         status = path.stat()
     except (OSError, ValueError):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from accumlint.program import flow, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic.conditions import by_its_period, test
@@ -61,7 +61,10 @@ def branch(run: Run, statement: nodes.If) -> None:
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
-        _note_what_was_skipped(run, taken, skipped)
+        if not _is_of_flags(truth):  # a flag's other arm has a replay of its own
+            _note_what_was_skipped(run, taken, skipped)
+        if _may_pace_the_step(statement, then, otherwise):
+            run.unread_tests[statement] = None
     elif _is_flush(run, truth, skipped):
         run.note_decision(SHORT_TAIL, guards_event=True)
 
@@ -123,12 +126,25 @@ def _is_unread_guard(
     """`if is_due(i):` around the step has a pace that is not known, and no guess is safe."""
     if truth.operands or not _is_on_data(truth):
         return False
-    differing = then.onward ^ otherwise.onward if then.jump else then.own ^ otherwise.own
-    if differing & (Effect.STEP | Effect.BACKWARD) != Effect.STEP:
+    if not _decides_the_step(then, otherwise):
         return False
     given = (value for call in flow.calls(statement) for value in flow.inputs(call))
     sides = (side for v in given for side in (v, *flow.children(v)) if isinstance(side, nodes.Name))
     return any(isinstance(value, Number) and value.loop for value in map(run.evaluate, sides))
+
+
+def _decides_the_step(then: _Arm, otherwise: _Arm) -> bool:
+    differing = then.onward ^ otherwise.onward if then.jump else then.own ^ otherwise.own
+    return differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
+
+
+def _may_pace_the_step(statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
+    """Whether a test of unknown value may be a window's guard, and no setting or test for NaN."""
+    mentioned = nodes.mentioned_names(statement)
+    is_plain = any(names.finiteness(name) or names.settings(name) for name in mentioned)
+    is_exit = isinstance(then.jump, nodes.Break)
+    is_none_test = getattr(statement.test, "operator", "") in ("is", "is not")
+    return _decides_the_step(then, otherwise) and not (is_plain or is_exit or is_none_test)
 
 
 def _is_on_data(truth: Condition) -> bool:
@@ -193,7 +209,7 @@ def _note_what_was_skipped(run: Run, taken: _Arm, skipped: _Arm) -> None:
     """A skipped `if needs_reset(): optimizer.zero_grad()` may be the loop's only clear."""
     trains = (taken.own | skipped.own) & (Effect.STEP | Effect.BACKWARD)
     if not (trains or skipped.jump) and skipped.own & ~taken.own & (Effect.CLEAR | Effect.HANDOFF):
-        run.emit_unknown(May.CLEAR)
+        run.emit_unknown(May.CLEAR, "a clear stands under a test that could not be worked out")
 
 
 @dataclass(frozen=True)

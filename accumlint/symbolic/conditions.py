@@ -104,6 +104,8 @@ def _compare(
         left, right = right, left
     if isinstance(right, Constant):
         return _compare_with_constant(run, left, right)
+    if symbol in ("==", "is") and _are_members(left, right):
+        return Condition(left.key == right.key)
     first, second = as_number(run, left), as_number(run, right)
     if run.loop and _is_unraised_counter(expression.left, first, second):
         # In `done = 0; while done < steps:`, `done` may count updates or micro-batches.
@@ -116,6 +118,15 @@ def _compare(
         mirrored = {"<": ">", ">": "<"}.get(symbol, symbol)
         return _compare_counter(run, mirrored, second, first, expression, expression.left)
     return _compare_settings(run, symbol, left, right)
+
+
+def _are_members(left: Value, right: Value) -> bool:
+    """Whether both belong to one imported enum, as `Unit.STEP` and `Unit.EPOCH` are."""
+    paths = [value.path.rpartition(".") for value in (left, right) if isinstance(value, Symbol)]
+    owners = [owner for owner, _, name in paths if name.isupper()]
+    return (
+        len(owners) == 2 and owners[0] == owners[1] and owners[0].rpartition(".")[2][:1].isupper()
+    )
 
 
 def _is_unraised_counter(spelling: nodes.Expression, number: Number, bound: Number) -> bool:

@@ -19,7 +19,7 @@ from accumlint.symbolic.values import (
 )
 from accumlint.timeline.events import May
 
-_DEEPEST_CALL = 12
+_DEEPEST_CALL = 32
 _DECORATORS = {
     **dict.fromkeys(("no_grad", "inference_mode"), Mode.NO_GRAD),
     **dict.fromkeys(
@@ -39,9 +39,17 @@ def can_follow(run: Run, function: Function) -> bool:
     is_recursive = definition in running or len(set(running)) > _DEEPEST_CALL
     if is_recursive or definition.is_generator or _is_placeholder(definition):
         return False
-    # A training loop in another file is checked with that file.
+    # A training loop in another file is checked with that file, unless this one has a part in it.
     effects = run.effects.of_call(definition) if definition in run.effects.foreign else 0
-    return effects & (Effect.STEP | Effect.OPEN_STEP) != Effect.STEP
+    is_loop = effects & (Effect.STEP | Effect.OPEN_STEP) == Effect.STEP
+    return not is_loop or _has_own_part(run, function.receiver)
+
+
+def _has_own_part(run: Run, receiver: Value | None) -> bool:
+    ancestry = receiver.of.ancestry() if isinstance(receiver, Instance) else ()
+    classes = (each.definition for each in ancestry if isinstance(each, Class))
+    own = (method for each in classes if each not in run.effects.foreign for method in each.body)
+    return any(isinstance(m, nodes.Def) and run.effects.of_call(m) & Effect.TRAINING for m in own)
 
 
 def decorated(run: Run, definition: nodes.Def, function: Value) -> Value:
@@ -59,7 +67,7 @@ def follow(run: Run, function: Function, call: Invocation) -> Value:
     if is_idle and call.node and run.is_discarded and not run.passes:
         return NONE
     if run.passes and _has_unread_decorator(run, function):
-        run.emit_unknown(May.CLEAR)
+        run.emit_unknown(May.CLEAR, f"the decorator of `{function.key}` was not read")
     return enter(run, function, _bind(run, function, call))
 
 
@@ -100,6 +108,10 @@ def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
     if isinstance(after, Function):
         run.invoke(Invocation(after, [], {}))
     return instance
+
+
+def unknown_arguments(function: nodes.Def) -> dict[str, Value]:
+    return {p.name: unknown_argument(function, p) for p in function.parameters}
 
 
 def unknown_argument(function: nodes.Def, parameter: nodes.Parameter) -> Symbol:
@@ -170,6 +182,7 @@ def _is_placeholder(definition: nodes.Def) -> bool:
     """Whether this is a method that only stands in for a subclass's."""
     return isinstance(definition.parent, nodes.ClassDef) and all(
         isinstance(statement, nodes.Pass | nodes.Raise)
+        or (isinstance(statement, nodes.Return) and not statement.value)
         or (isinstance(statement, nodes.Evaluate) and not isinstance(statement.value, nodes.Call))
         for statement in definition.body
     )

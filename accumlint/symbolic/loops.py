@@ -1,8 +1,9 @@
 """Loops, cut to the few passes that show their pattern."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import streams
 from accumlint.symbolic.conditions import test
@@ -25,6 +26,8 @@ class ContinueLoop(Exception):
 
 def run_for(run: Run, statement: nodes.For) -> None:
     stream = streams.stream_of(run, run.evaluate(statement.iterable), statement.iterable)
+    if _names_its_batches(statement) and stream.count is None:
+        stream = replace(stream, is_data=True)
     length = stream.length.quantity if stream.length else None
     loop = LoopRun(statement, length, stream.length_code)
     if _only_accumulates(run, statement) and length and not run.varies(stream.length or stream):
@@ -38,6 +41,19 @@ def run_for(run: Run, statement: nodes.For) -> None:
 
     if repeat(run, loop, passes, one_pass, every_pass=stream.count is not None):
         run.execute(statement.otherwise)
+
+
+def _names_its_batches(statement: nodes.For) -> bool:
+    """As in `for i, batch in enumerate(samples):`."""
+    target, iterable = statement.target, statement.iterable
+    if (
+        iterable.last_name == "enumerate"
+        and isinstance(iterable, nodes.Call)
+        and iterable.arguments
+    ):
+        target, iterable = getattr(target, "items", [target])[-1], iterable.arguments[0]
+    is_plain = isinstance(target, nodes.Name) and isinstance(iterable, nodes.Name | nodes.Attribute)
+    return is_plain and names.batches(target.last_name)
 
 
 def run_while(run: Run, statement: nodes.While) -> None:

@@ -9,11 +9,11 @@ from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Symbol, Value, symbols_in
 from accumlint.timeline.events import Keep, Loss, Reduction, Scaling, Term
-from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.quantity import Kind, Origin, Quantity
 from accumlint.timeline.subjects import Parameters
 
 _MOST_TERMS = 16
-_UNKNOWN_FACTOR = Quantity.of(Origin("?"))
+_UNKNOWN_FACTOR = Quantity.of(Origin("?", kind=Kind.UNKNOWN))
 _FINISHED = {Reduction.MEAN, Reduction.TOKEN_MEAN, Reduction.SUM, Reduction.PER_SAMPLE}
 UNREADABLE = Loss((Term(Reduction.HIDDEN),))
 
@@ -104,7 +104,9 @@ def calculate(
     factor = factor if operator == "*" else Quantity() / factor
     scaling = Scaling(run.here(node), factor, operand, first.sources)
     run.emit(scaling)
-    scaled = (Term(t.reduction, t.factor * factor, (*t.scalings, scaling)) for t in first.terms)
+    scaled = (
+        replace(t, factor=t.factor * factor, scalings=(*t.scalings, scaling)) for t in first.terms
+    )
     return tensor(inputs, *scaled)
 
 
@@ -131,7 +133,7 @@ def _without_element_weights(term: Term) -> Term:
         is_product = getattr(scaling.at.node, "operator", "") == "*"
         if is_product and names.weights(nodes.last_name(scaling.operand)):
             others = tuple(other for other in term.scalings if other is not scaling)
-            term = Term(term.reduction, term.factor / scaling.factor, others)
+            term = replace(term, factor=term.factor / scaling.factor, scalings=others)
     return term
 
 

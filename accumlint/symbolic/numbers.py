@@ -8,8 +8,9 @@ from accumlint.program import flow, names, nodes
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Constant, Number, Symbol, Value
 from accumlint.timeline.event_context import LoopRun, Period
-from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.quantity import Kind, Origin, Quantity, shortened
 
+_SIZES = ("size", "numel", "nelement")
 _OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -33,7 +34,30 @@ def as_number(run: Run, value: Value) -> Number:
 
 
 def quantity_of(value: Value) -> Quantity | None:
-    return value.quantity if isinstance(value, Number) else Quantity.of(Origin(value.key))
+    if isinstance(value, Number):
+        return value.quantity
+    maker = value.made_by if isinstance(value, Symbol) else None
+    given = (each.quantity for each in maker.inputs if isinstance(each, Number)) if maker else ()
+    if maker and maker.path in ("builtins.min", "builtins.max", "builtins.pow"):
+        given = (quantity_of(each) for each in maker.inputs)
+    operation, operands = maker.name if maker else "", tuple(filter(None, given))
+    kind = _kind_of(value)
+    origin = Origin(value.key, kind=kind, operation=operation, operands=operands, born=value.born)
+    return Quantity.of(origin)
+
+
+def _kind_of(value: Value) -> Kind:
+    if not isinstance(value, Symbol):
+        return Kind.UNKNOWN
+    if value.path.startswith(("math.", "numpy.", "torch.")):
+        return Kind.CONSTANT
+    makers = (symbol.made_by for symbol in value.lineage() if symbol.made_by)
+    is_measured = any(maker.name in _SIZES for maker in makers) or any(
+        symbol.name == "shape" for symbol in value.lineage()
+    )
+    if is_measured or names.amount(value.made_by.name if value.made_by else value.name):
+        return Kind.COUNT
+    return Kind.UNKNOWN if value.born or value.key == "?" else Kind.SETTING
 
 
 def named(run: Run, name: str, value: Value) -> Value:
@@ -43,7 +67,8 @@ def named(run: Run, name: str, value: Value) -> Value:
     default = value.quantity.coefficient
     if default == 0 or name in run.effects.counters or (default == 1 and _is_fallback(run, name)):
         return value
-    origin = Origin(f"{name}={default:g}", default)
+    kind = Kind.COUNT if names.amount(name) else Kind.SETTING
+    origin = Origin(f"{name}={default:g}", default, kind=kind)
     return Number(None if default == 1 else default, Quantity.of(origin))
 
 
@@ -60,7 +85,8 @@ def _is_fallback(run: Run, name: str) -> bool:
 def calculate(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:
     if isinstance(left, Symbol) and left.position and left.is_named(names.epoch):
         left = replace(left.position, value=0)  # a generator that yields the epoch with each batch
-    if expression.operator == "%" and (counter := _as_counter(run, left)):
+    counter = _as_counter(run, left) if expression.operator == "%" else None
+    if counter := counter or _counted_elsewhere(run, expression):
         return _remainder(run, expression, counter, as_number(run, right))
     if isinstance(left, Symbol) and left.position and expression.operator in ("+", "-"):
         left = left.position
@@ -149,7 +175,7 @@ def _as_counter(run: Run, value: Value) -> Number | None:
     if isinstance(value, Symbol):
         if value.position:
             return value.position
-        is_counter = value.name in run.effects.counters and not value.is_named(names.epoch)
+        is_counter = value.name in run.effects.own_counters and not value.is_named(names.epoch)
         return Number(0, loop=run.loop, exact=False) if is_counter and run.loop else None
     if not isinstance(value, Number):
         return None
@@ -157,6 +183,22 @@ def _as_counter(run: Run, value: Value) -> Number | None:
         return value
     is_literal = value.quantity and value.quantity.is_literal
     return Number(value.value, loop=run.loop) if is_literal and run.loop else None
+
+
+def _counted_elsewhere(run: Run, remainder: nodes.Binary) -> Number | None:
+    """The left side of `(progress.step + 1) % n`, whose count is kept by code out of sight."""
+    counter, offset = remainder.left, 0
+    match counter:
+        case nodes.Binary(operator="+", left=inner, right=nodes.Literal(value=int(offset))):
+            counter = inner
+    name = counter.last_name
+    is_field = flow.variable(counter) and not isinstance(counter, nodes.Name)
+    if remainder.operator != "%" or not (is_field and run.passes and names.progress(name)):
+        return None
+    value = run.evaluate(counter)
+    if not isinstance(value, Symbol) or value.born or name in run.effects.own_counters:
+        return None
+    return Number(run.passes[-1].index + offset, loop=run.loop, exact=False, since=run.now)
 
 
 def _counts_finished_epochs(run: Run, counter: Number, factor: Number) -> bool:
@@ -214,7 +256,9 @@ def _combine_quantities(
             return left + right
         case "-":
             return left + -right
-    return Quantity.of(Origin(f"({left}{symbol}{right})"))
+    return Quantity.of(
+        Origin(shortened(f"({left}{symbol}{right})"), operation=symbol, operands=(left, right))
+    )
 
 
 def _depth(run: Run, loop: LoopRun | None) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from accumlint.program import names
 from accumlint.symbolic import losses, reach, roles
 from accumlint.symbolic.state import Run
+from accumlint.symbolic.unread import source_of
 from accumlint.symbolic.values import (
     Instance,
     Invocation,
@@ -14,14 +15,18 @@ from accumlint.symbolic.values import (
     Value,
     symbols_in,
 )
-from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, Reduction, Term
+from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, Reduction, Term, Unknown
+from accumlint.timeline.quantity import Quantity
 
 
 def call(run: Run, invocation: Invocation) -> Symbol:
     _note_totals(run, invocation)
     if not run.passes:
         return result_of(run, invocation)
-    run.emit_unknown(reach.risk(run, invocation))
+    if may := reach.risk(run, invocation):
+        is_guess = not reach.is_direct(run, invocation)
+        source = None if reach.is_handed_training(run, invocation) else source_of(run, invocation)
+        run.emit(Unknown(run.here(), may, is_guess, source=source))
     receiver = invocation.receiver
     draws = invocation.name == "sample" and receiver is not None and receiver.is_named(names.tasks)
     if draws or names.fetch(invocation.name):
@@ -45,6 +50,27 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
         for symbol in symbols_in(inputs):
             symbol.held_by.append(result)
     return result
+
+
+def as_loss(run: Run, value: Value | None) -> Loss:
+    """The graph of a value that is backpropagated, and so has one, seen or not."""
+    if graph := losses.graph_of(value):
+        return graph
+    if isinstance(value, Number) and value.quantity:
+        powers = tuple(pair for pair in value.quantity.powers if pair[1] < 0)
+        return Loss((Term(Reduction.HIDDEN, Quantity(value.quantity.coefficient, powers)),))
+    if not isinstance(value, Symbol):
+        return losses.UNREADABLE
+    maker = next((symbol.made_by for symbol in value.lineage() if symbol.made_by), None)
+    # `output.loss` of whatever was called, or `model.last_loss`.
+    is_field = names.loss(value.name) and not value.is_item and value.parent is not None
+    holder = value.parent if is_field else None
+    is_output = holder is not None and (bool(holder.made_by) or roles.is_model(run, holder))
+    reduction = Reduction.OUTPUT if is_output else Reduction.HIDDEN
+    has_loss = maker is not None and any(map(losses.is_loss, symbols_in(maker.inputs)))
+    source = source_of(run, maker) if maker and not has_loss else None
+    settings = frozenset(given.key for given in (maker.inputs if maker else ()))
+    return Loss((Term(reduction, source=source),), settings=settings)
 
 
 def _note_totals(run: Run, invocation: Invocation) -> None:
@@ -83,9 +109,9 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     # A Hugging Face model that is given the window's token count divides by that.
     is_plain = is_plain and "num_items_in_batch" not in invocation.keywords
     is_mean = is_plain and not _may_be_summing(run, invocation)
-    graph = losses.merged(
-        invocation.inputs, [Term(Reduction.OUTPUT if is_mean else Reduction.HIDDEN)]
-    )
+    source = None if any(map(losses.is_loss, given)) else source_of(run, invocation)
+    term = Term(Reduction.OUTPUT if is_mean else Reduction.HIDDEN, source=source)
+    graph = losses.merged(invocation.inputs, [term])
     settings = {
         value.key
         for value in invocation.inputs

@@ -11,6 +11,7 @@ from accumlint.program.effects import Effect
 from accumlint.symbolic import roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
+    Class,
     Constant,
     Function,
     Instance,
@@ -27,12 +28,7 @@ _DEEPEST_HOLDER = 2
 
 
 def risk(run: Run, call: Invocation) -> May:
-    for function in (call.callee, *call.inputs):
-        effects = run.effects.of_call(function.definition) if isinstance(function, Function) else 0
-        if effects & (Effect.TRAINING | Effect.GRADIENT):
-            return May.ANYTHING
-    is_alias = call.node and run.effects.graph.bound_methods(call.node)
-    if is_alias or any(map(_is_training_method, call.inputs)):
+    if is_handed_training(run, call):
         return May.ANYTHING
     name, receiver = call.name, call.receiver
     namesakes = run.effects.graph.namesakes(call.node) if call.node and not call.path else ()
@@ -65,6 +61,32 @@ def risk(run: Run, call: Invocation) -> May:
     return clears | May.GLANCE if run.is_discarded else clears
 
 
+def is_handed_training(run: Run, call: Invocation) -> bool:
+    """Whether the callee or an argument is a function that is seen to touch gradients."""
+    functions = (value for value in (call.callee, *call.inputs) if isinstance(value, Function))
+    touching = Effect.TRAINING | Effect.GRADIENT
+    is_alias = call.node and run.effects.graph.bound_methods(call.node)
+    return bool(
+        is_alias
+        or any(run.effects.of_call(function.definition) & touching for function in functions)
+        or any(map(_is_training_method, call.inputs))
+    )
+
+
+def is_direct(run: Run, call: Invocation) -> bool:
+    """Whether the call is about the gradients, rather than on something that merely holds them."""
+    given = [*symbols_in(call.inputs), *filter(None, [call.receiver])]
+    maker = call.receiver.made_by if call.receiver else None
+    given += (
+        symbols_in(maker.inputs) if maker and not any(map(names.callback, _names_in(call))) else ()
+    )
+    return (
+        any(map(names.gradient, _names_in(call)))
+        or is_handed_training(run, call)
+        or any(roles.optimizer_of(run, symbol) or _is_weights(run, symbol) for symbol in given)
+    )
+
+
 def is_library(callee: Value) -> bool:
     return isinstance(callee, Symbol) and callee.path.partition(".")[0] in _INERT_PACKAGES
 
@@ -80,7 +102,15 @@ def is_model_call(run: Run, call: Invocation) -> bool:
         return False
     if isinstance(callee.parent, Instance) and names.method(callee.name):
         return False  # inherited, as in `self.compute_loss(batch)`
-    return roles.is_model(run, callee) or callee.is_named(names.loss_function)
+    is_stored = _is_no_method(callee) and any(map(run.varies, call.inputs)) and not run.is_discarded
+    return is_stored or roles.is_model(run, callee) or callee.is_named(names.loss_function)
+
+
+def _is_no_method(attribute: Symbol) -> bool:
+    """Whether all the bases of its object's class are in sight, and none has such a method."""
+    owner = attribute.parent
+    bases = owner.of.ancestry() if isinstance(owner, Instance) else [attribute]
+    return all(isinstance(base, Class) or is_library(base) for base in bases)
 
 
 def _is_forward_method(run: Run, receiver: Symbol, call: Invocation) -> bool:

@@ -86,6 +86,8 @@ def is_model(run: Run, symbol: Symbol) -> bool:
         return True
     if symbol.is_named(names.model) or "parameters" in (uses := uses_of(run, symbol)):
         return True
+    if {"()", "train"} <= uses:
+        return True
     # It is called, and its parts have parameters.
     return "()" in uses and any("parameters" in run.effects.uses.get(part, ()) for part in uses)
 
@@ -154,8 +156,9 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
         return False
     if "param_groups" in uses or {"step", "zero_grad"} <= uses:
         return True
-    if symbol.is_named(names.options):
-        return "step" in uses
+    owner = symbol.made_by.receiver if symbol.made_by else None
+    if symbol.is_named(names.options) or (owner and isinstance(owner.role, Optimizer)):
+        return "step" in uses  # what an optimizer returns, such as its metrics, is none itself
     is_member = not symbol.name and symbol.parent and symbol.parent.is_named(names.optimizer)
     return symbol.is_named(names.optimizer) or bool(is_member and not symbol.names)
 

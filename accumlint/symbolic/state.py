@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from accumlint.program import names
 from accumlint.program.effects import Effect, Effects
-from accumlint.program.nodes import Assign, Attribute, Call, Evaluate, Expression, Node, Statement
-from accumlint.program.project import LIBRARIES
+from accumlint.program.finder import LIBRARIES
+from accumlint.program.nodes import (
+    Assign,
+    Attribute,
+    Call,
+    Evaluate,
+    Expression,
+    If,
+    Node,
+    Statement,
+)
+from accumlint.program.project import Module
 from accumlint.symbolic.values import Frame, Invocation, Mode, Symbol, Value
 from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment
 from accumlint.timeline.events import Backward, Event, May, SyncSwitch, Unknown
@@ -88,6 +99,7 @@ class Run(ABC):
         self.effects, self.plan = effects, plan
         self.flags = dict(flags)
         self.decisions: dict[str, Decision] = {}
+        self.unread_tests: dict[If, None] = {}
         self.module = self.frame = Frame({})
         self.path: list[Statement] = []
         self.calls: list[Call] = []
@@ -121,6 +133,20 @@ class Run(ABC):
 
     @abstractmethod
     def note_store(self, owner: Value, name: str, value: Value) -> None: ...
+
+    @abstractmethod
+    def defined(self, module: Module, name: str) -> Value | None: ...
+
+    @contextmanager
+    def outside_loops(self) -> Iterator[None]:
+        """For set-up that the replay catches up on only when a loop needs it."""
+        inside, first_event = (self.passes, self.guards), len(self.events)
+        self.passes, self.guards = [], []
+        try:
+            yield
+        finally:
+            self.passes, self.guards = inside
+            del self.events[first_event:]
 
     @property
     def statement(self) -> Statement:

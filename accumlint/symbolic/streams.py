@@ -19,7 +19,7 @@ from accumlint.symbolic.values import (
 )
 from accumlint.timeline.event_context import LoopRun
 from accumlint.timeline.events import Fetch, May, NewIterator
-from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.quantity import Kind, Origin, Quantity
 
 _LONGEST_LIST = 8
 
@@ -76,7 +76,9 @@ def length_of(run: Run, value: Value) -> Number:
     is_dataset = isinstance(value, Symbol) and value.is_named(names.dataset) and not value.born
     is_collection = is_loader or is_dataset
     quantity = Quantity.of(
-        Origin(f"len({value.key})", counts_data=is_collection, counts_batches=is_loader)
+        Origin(
+            f"len({value.key})", None, is_collection, is_loader, kind=Kind.LENGTH, born=value.born
+        )
     )
     if is_collection:
         return Number(run.epoch_length, quantity)

@@ -20,6 +20,11 @@ _SIGNS: tuple[list[tuple[bytes, ...]], ...] = (
     [(rb"\.step\(",), (rb"opt\w*\.step\(", rb"\.step\(\s*[\w.]*opt")],
     [(rb"accumulate_grad_batches\s*=",)],
     [(rb"def compute_loss\b",), (rb"class \w+\([^)]*Trainer",)],
+    # A loop whose training calls are all in imported helpers.
+    [(rb"import\b",), (rb"for\b[^:]*(?:oader|batch)",), (rb"optim(?:i[sz]er)?\s*[,)]",)],
+    # Other libraries' loops are named as not checked.
+    [(rb"apply_(?:updates|gradients)" + _CALL,), (rb"jax", rb"optax", rb"tensorflow", rb"keras")],
+    [(rb"keras",), (rb"\.compile" + _CALL,), (rb"\.(?:fit|train_on_batch)" + _CALL,)],
     # A loop that only evaluates can still restart or cycle its loader.
     [
         (rb"next(?:__)?" + _CALL,),
@@ -45,7 +50,7 @@ def may_train(data: bytes, *, is_one_module: bool = True) -> bool:
     if any(all(word in data for word in words) for words in _SUPPRESSIONS):
         return True
     shown = (sign for sign in _SIGNS if _shows(data, sign))
-    return any(not is_one_module or _shows(_code_in(data), sign) for sign in shown)
+    return any(not is_one_module or _shows(code_in(data), sign) for sign in shown)
 
 
 def _shows(data: bytes, sign: list[tuple[bytes, ...]]) -> bool:
@@ -53,7 +58,7 @@ def _shows(data: bytes, sign: list[tuple[bytes, ...]]) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _code_in(data: bytes) -> bytes:
+def code_in(data: bytes) -> bytes:
     # In some declared encodings, half of a character can look like a backslash.
     if b"coding" in data[:200] and not data.isascii():
         return data

@@ -1,6 +1,6 @@
 """What a check reports: plain data that knows nothing of syntax trees or output formats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -72,6 +72,9 @@ class Finding:
     help: str = ""
     evidence: Evidence | None = None
     fix: Fix | None = None
+    # One fault may show in two files: that with the call to change, and as an echo in the loop's.
+    origin: str = field(default="", compare=False, repr=False)
+    is_echo: bool = field(default=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,13 @@ class Report:
 
     `loops` counts the training loops that were replayed. `unread` has one label, with the
     reason, for each loop that could not be. `consulted` has every other path that the result
-    depends on: imported files, and the places where one was looked for in vain.
+    depends on: imported files, and the places where one was looked for in vain. `gaps` has the
+    aspects that were not judged, and `partly_judged` counts the loops that they belong to.
     """
 
     findings: tuple[Finding, ...] = ()
     loops: int = 0
     unread: tuple[Label, ...] = ()
     consulted: tuple[Path, ...] = ()
+    gaps: tuple[Label, ...] = ()
+    partly_judged: int = 0

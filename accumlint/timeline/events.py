@@ -8,9 +8,11 @@ from enum import Enum, Flag, auto
 from typing import TypeVar
 
 from accumlint.program.nodes import Expression
+from accumlint.program.summaries import Summary
 from accumlint.timeline.event_context import Guard, Moment
 from accumlint.timeline.quantity import Quantity
 from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
+from accumlint.timeline.unread import UnreadCall
 
 
 @dataclass(eq=False)
@@ -33,11 +35,15 @@ MEANS = (Reduction.OUTPUT, Reduction.MEAN, Reduction.TOKEN_MEAN)
 
 @dataclass(frozen=True)
 class Term:
-    """One addend of a loss, with the operations that gave it its factor."""
+    """One addend of a loss, with the operations that gave it its factor.
+
+    `source` is the call that made it from data, if the replay did not follow that.
+    """
 
     reduction: Reduction
     factor: Quantity = field(default_factory=Quantity)
     scalings: tuple[Scaling, ...] = field(default=(), compare=False)
+    source: UnreadCall | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -250,6 +256,22 @@ class Unknown(Event):
     may: May
     is_guess: bool = False
     reason: str = ""
+    source: UnreadCall | None = None
+
+    def may_do(self, action: May) -> bool:
+        """As `may`, less what the project's source for the call rules out."""
+        if not (self.may & action and self.source and self.source.candidates):
+            return bool(self.may & action)
+        return any(self.may & action & _allowed_by(found) for found in self.source.candidates)
+
+
+def _allowed_by(summary: Summary) -> May:
+    if summary.calls_anything:
+        return ~May(0)
+    allowed = May.CLEAR if summary.clears else May(0)
+    allowed |= May.STEP if summary.steps else May(0)
+    allowed |= May.SCALE | May.AVERAGE if summary.scales else May(0)
+    return allowed | (May.READ | May.MEASURE | May.GLANCE if summary.reads_gradients else May(0))
 
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
@@ -260,4 +282,4 @@ def only(kind: type[AnyEvent], events: Iterable[Event]) -> list[AnyEvent]:
 
 
 def may_happen(action: May, events: Iterable[Event]) -> bool:
-    return any(event.may & action for event in only(Unknown, events))
+    return any(event.may_do(action) for event in only(Unknown, events))

@@ -4,19 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 _MOST_TERMS = 8
+_DEEPEST_ORIGIN = 3
+
+
+class Kind(Enum):
+    SETTING = auto()
+    CONSTANT = auto()  # such as pi
+    LENGTH = auto()  # of a list, a loader or a dataset
+    COUNT = auto()  # of samples, tokens or elements
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True, order=True)
 class Origin:
-    """A setting, a length, or a sum of other quantities (its `parts`)."""
+    """A number that is no product: a sum of `parts`, or an `operation` on `operands`, or neither.
+
+    `born` is the serial of the loop pass that made it, and 0 before any loop.
+    """
 
     key: str
     default: float | None = field(default=None, compare=False)
     counts_data: bool = field(default=False, compare=False)
     counts_batches: bool = field(default=False, compare=False)
     parts: tuple[Quantity, ...] = field(default=(), compare=False)
+    kind: Kind = field(default=Kind.SETTING, compare=False)
+    operation: str = field(default="", compare=False)
+    operands: tuple[Quantity, ...] = field(default=(), compare=False)
+    born: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,19 @@ class Quantity:
                 return None
             value *= origin.default**power
         return value
+
+    def origins(self, depth: int = _DEEPEST_ORIGIN) -> Iterator[Origin]:
+        """All that it is computed from."""
+        for origin, _ in self.powers:
+            yield origin
+            for inner in (*origin.parts, *origin.operands) if depth else ():
+                yield from inner.origins(depth - 1)
+
+    def has(self, *kinds: Kind) -> bool:
+        return any(origin.kind in kinds for origin in self.origins())
+
+    def operands_of(self, operation: str) -> set[Quantity]:
+        return {each for o in self.origins() if o.operation == operation for each in o.operands}
 
     def terms(self) -> Iterator[Quantity]:
         """The products that this is a sum of, with one sum in a numerator multiplied out."""

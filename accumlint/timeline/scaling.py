@@ -12,27 +12,49 @@ from accumlint.timeline.events import (
     Scaling,
     StepDivisor,
     Term,
+    Unknown,
     may_happen,
     only,
 )
-from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.quantity import Kind, Quantity
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.windows import Update
 
+_AMOUNTS = (Kind.LENGTH, Kind.COUNT, Kind.UNKNOWN)
 _UNITS = (Quantity(1), Quantity(-1))
 
 
 def is_undivided(backward: Backward, update: Update) -> bool:
     """Whether a mean loss reaches the step with nothing that could have divided it by N."""
-    if backward.divisor or is_scaled_elsewhere(update) or _may_be_divided(backward, update):
+    if backward.divisor or _has_divisor(backward, update):
         return False
     terms = backward.loss.terms
     # One factor on the whole loss may be 1/N in disguise. Several are the weights of its terms.
     is_weighted = len({_weight(term) for term in terms}) > 1 and not common_scalings(terms)
-    plain = [t.reduction for t in terms if t.factor in _UNITS or (is_weighted and _weight(t))]
+    plain = [t for t in terms if t.factor in _UNITS or (is_weighted and _weight(t))]
+    if not plain or _may_be_divided_at_its_source(backward, update) or is_scaled_elsewhere(update):
+        return False
     if divisor := update.step.divisor:
-        return update.guard is not None and any(_leaves_window_out(divisor, r) for r in plain)
-    return any(reduction in MEANS for reduction in plain)
+        is_left_out = any(_leaves_window_out(divisor, term.reduction) for term in plain)
+        return update.guard is not None and is_left_out
+    return any(term.reduction in (*MEANS, Reduction.HIDDEN) for term in plain)
+
+
+def normalisation(backward: Backward, update: Update) -> str:
+    """How the loss is seen to be brought to the window's scale, or "" if it is not."""
+    terms, window = backward.loss.terms, update.windows[-1]
+    if update.step.divisor or (backward.divisor and backward.divisor == update.quantity):
+        return "the framework divides"
+    if any(divides_by(backward, size) for size in filter(None, [update.quantity])):
+        return f"divided by {update.times}"
+    if all(term.reduction is Reduction.SUM for term in terms):
+        return "a sum over the window's samples"
+    start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
+    divisors = (o for term in terms for o, power in term.factor.powers if power < 0)
+    if any(Quantity.of(o).has(*_AMOUNTS) and o.born < start for o in divisors):
+        return "divided by a count that the window's micro-batches share"
+    is_averaged = may_happen(May.AVERAGE, (e for e in only(Unknown, window.events) if not e.source))
+    return "the gradients are divided" if is_averaged else ""
 
 
 def is_scaled_elsewhere(update: Update) -> bool:
@@ -60,7 +82,7 @@ def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
         return True
     factors = [scaled.factor for scaled in only(Scaling, events)]
     # A short last window makes the divisor `min(n, ...)`.
-    is_capped = any(f"min({window}," in str(factor) for factor in factors)
+    is_capped = any(window in factor.operands_of("min") for factor in factors)
     return (
         is_capped
         or not {window, Quantity() / window}.isdisjoint(factors)
@@ -71,25 +93,41 @@ def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
 
 def _weight(term: Term) -> Quantity | None:
     """The term's factor, unless that may count samples."""
-    if re.search(r"\?|len\(|size|shape|num_|count", str(term.factor)):
+    if term.factor.has(*_AMOUNTS):
         return None
     return Quantity(abs(term.factor.coefficient), term.factor.powers)
 
 
-def _may_be_divided(backward: Backward, update: Update) -> bool:
-    length, loss = update.quantity or Quantity(), backward.loss
+def _has_divisor(backward: Backward, update: Update) -> bool:
+    length = update.quantity or Quantity()
     share = 1 / (length.default or update.length)
-    for term in loss.terms:
+    for term in backward.loss.terms:
         # In `loss * rows / batch_size`, the two may happen to be equal in this replay.
         shares = [s.factor for s in term.scalings if s.factor != Quantity() / length]
-        divisors = (o.key for f in (term.factor, *shares) for o, power in f.powers if power < 0)
-        has_divisor = term.reduction in MEANS and any("math.pi" not in key for key in divisors)
+        divisors = (o for f in (term.factor, *shares) for o, power in f.powers if power < 0)
+        is_whole = term.reduction in (*MEANS, Reduction.HIDDEN)
+        has_divisor = is_whole and any(origin.kind is not Kind.CONSTANT for origin in divisors)
         is_share = term.factor not in _UNITS and term.factor.default == share
-        if term.reduction in (Reduction.SUM, Reduction.HIDDEN) or has_divisor or is_share:
+        if term.reduction is Reduction.SUM or has_divisor or is_share:
             return True
-    # Unreadable code that was given N, or the settings that hold it, may have divided.
+    return False
+
+
+def _may_be_divided_at_its_source(backward: Backward, update: Update) -> bool:
+    """Whether unread code that made the loss may have summed it, or divided it by N."""
+    length, loss = update.quantity or Quantity(), backward.loss
     holders = tuple(key + joint for key in loss.settings for joint in ".[")
-    return any(o.key in loss.settings or o.key.startswith(holders) for o, _ in length.powers)
+    was_given = any(o.key in loss.settings or o.key.startswith(holders) for o, _ in length.powers)
+    spelled = set(re.findall(r"\w+", update.spelling)[-1:])
+    for term in loss.terms:
+        candidates = term.source.candidates if term.source else []
+        is_open = was_given or term.reduction is Reduction.HIDDEN
+        knowing = [c for c in candidates if c.words & spelled or any(map(names.window, c.words))]
+        suspects = [c for c in candidates if c.sums or (is_open and c in knowing)]
+        # A loop that serves many implementations is faulty for each plain one.
+        if 2 * len(suspects) >= len(candidates) and (candidates or is_open):
+            return True
+    return False
 
 
 def _leaves_window_out(divisor: StepDivisor, reduction: Reduction) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from accumlint.program.nodes import Statement
+from accumlint.program.nodes import If, Statement
 from accumlint.timeline.events import Event
 from accumlint.timeline.quantity import Quantity
 
@@ -14,7 +14,8 @@ class Timeline:
 
     `sizes` has the small numbers that stood in for window lengths, and `bounds` the limits that
     each loop's counters were compared with. `counters` has the names that the file raises, each
-    with whether the replay saw all the places that do.
+    with whether the replay saw all the places that do. `unread_tests` were guessed to let a
+    step run.
     """
 
     events: tuple[Event, ...]
@@ -22,6 +23,7 @@ class Timeline:
     bounds: Mapping[Statement | None, set[Quantity]] = field(default_factory=dict)
     counters: Mapping[str, bool] = field(default_factory=dict)
     has_short_tails: bool = False
+    unread_tests: tuple[If, ...] = ()
 
     @property
     def has_single_windows(self) -> bool:

@@ -81,6 +81,16 @@ class Training:
         is_anothers = any(target.overlaps(other.parameters) for other in self.optimizers)
         return Certainty.NO if is_anothers and optimizer.parameters else Certainty.MAYBE
 
+    def lacks_clear(self, window: Window) -> bool:
+        """Whether nothing in sight keeps the last update's gradients out of this one."""
+        previous = window.previous
+        if not (previous and previous.backwards and window.backwards):
+            return False
+        # A clear just before the last step has left nothing to repeat.
+        since = previous.events[previous.events.index(previous.backwards[-1]) :]
+        clears = only(Clear, (*since, *window.events))
+        return all(self.clears(clear, window.step.optimizer) is Certainty.NO for clear in clears)
+
     def gradients_at(self, window: Window) -> list[Backward]:
         """The backwards whose gradients the window's step is given."""
         optimizer, given = window.step.optimizer, []

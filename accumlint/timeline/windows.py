@@ -12,8 +12,8 @@ from operator import mul
 from accumlint.program import names
 from accumlint.program.nodes import assigned_names
 from accumlint.timeline.event_context import Guard, LoopRun
-from accumlint.timeline.events import Backward, Event, Fetch, May, Step, may_happen, only
-from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
+from accumlint.timeline.quantity import Kind, Quantity
 
 Sizes = Mapping[Quantity, int | None]
 
@@ -110,8 +110,9 @@ def update_of(windows: list[Window], sizes: Sizes) -> Update:
     update = Update(typical, tuple(windows), is_inverted=is_inverted)
     is_regular = count > 1 or len(windows) == 1 or is_n
     # An unread call in the window may step, unless the step in sight is already under a guard.
-    may_step = any(may_happen(May.STEP, window.filling) for window in typical)
-    is_unreadable = may_step and not _pacing_guard(typical)
+    unknowns = (event for window in typical for event in only(Unknown, window.filling))
+    steps = (event for event in unknowns if not event.is_guess and event.may_do(May.STEP))
+    is_unreadable = not _pacing_guard(typical) and any(steps)
     return _paced(update, sizes) if length > 1 and is_regular and not is_unreadable else update
 
 
@@ -133,13 +134,13 @@ def _paced(update: Update, sizes: Sizes) -> Update:
         is_n = period.quantity.counts_data or sizes.get(period.quantity) == passes
         return replace(
             update,
-            accumulates="len(" not in str(period.quantity) or _takes_new_data(window),
+            accumulates=not period.quantity.has(Kind.LENGTH) or _takes_new_data(window),
             guard=guard,
             quantity=period.quantity,
             spelling=period.spelling if is_n or update.is_inverted else "",
         )
     if loop := _inner_loop(window):
-        accumulates = is_window_loop(loop) or _takes_new_data(window)
+        accumulates = is_window_loop(loop) or _takes_new_data(window) or _is_averaged(window, loop)
         length, code = loop.length, loop.length_code
         return replace(update, accumulates=accumulates, loop=loop, quantity=length, spelling=code)
     if len({backward.at.passes for backward in window.backwards}) == 1:  # written out in full
@@ -171,6 +172,14 @@ def _inner_loop(window: Window) -> LoopRun | None:
             if not encloses_step and len(window.passes_of(current.loop)) > 1:
                 return current.loop
     return None
+
+
+def _is_averaged(window: Window, loop: LoopRun) -> bool:
+    """Whether the losses are divided by the length of a list that the loop goes over."""
+    terms = (term for backward in window.backwards for term in backward.loss.terms)
+    length = loop.length
+    is_list = length is not None and length.has(Kind.LENGTH)
+    return length is not None and is_list and any(t.factor.power_of(length) < 0 for t in terms)
 
 
 def _takes_new_data(window: Window) -> bool:

@@ -8,8 +8,8 @@ from accumlint.checker.analysis import Analysis
 from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
+from accumlint.program.finder import LIBRARIES
 from accumlint.program.nodes import Statement
-from accumlint.program.project import LIBRARIES
 from accumlint.timeline.events import May, Unknown, only
 
 # The statements that run, and then whether control may go on past them without a backward.

@@ -13,6 +13,7 @@ from accumlint.runtime.observing.records import Addend, Kind, Record
 from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline import events
 from accumlint.timeline.events import Event, Loss, May, Reduction, Term
+from accumlint.timeline.quantity import Kind as OriginKind
 from accumlint.timeline.quantity import Origin, Quantity
 from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
 from accumlint.timeline.timeline import Timeline
@@ -21,7 +22,9 @@ LAYERS = (Kind.BATCH_NORM, Kind.DROPOUT)
 
 _REDUCTIONS = {"mean": Reduction.MEAN, "sum": Reduction.SUM, "": Reduction.HIDDEN}
 _ON_GRADIENTS = (Kind.BACKWARD, Kind.CLEAR, Kind.CLIP, Kind.CHANGE, Kind.SCHEDULER_STEP)
-_EPOCH = Quantity.of(Origin("len(loader)", counts_data=True, counts_batches=True))
+_EPOCH = Quantity.of(
+    Origin("len(loader)", counts_data=True, counts_batches=True, kind=OriginKind.LENGTH)
+)
 
 
 class Reconstruction:

@@ -1,0 +1,129 @@
+"""What a definition in the project may do, from its text and that of what it calls.
+
+A summary can only rule things out. It costs no parse, so code that turns out to leave gradients
+alone is never replayed.
+"""
+
+import builtins
+import keyword
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from accumlint.program import names
+from accumlint.program.finder import Finder
+from accumlint.program.outline import Definition
+
+_DEEPEST_CALL = 3
+_MOST_DEFINITIONS = 120
+_CALL = re.compile(r"(?<![\w.])(?<!def )([A-Za-z_][\w.]*)\s*\(|\.(\w+)\s*\(")
+_BUILT_IN = {*dir(builtins), *keyword.kwlist}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`calls_anything` if it calls what it was handed, as a list of hooks does."""
+
+    code: str
+    calls_anything: bool = False
+
+    def _has(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.code))
+
+    @cached_property
+    def clears(self) -> bool:
+        return self._has(r"zero_grad|\.grad(?:\.data)?\s*(?:=[^=]|\.(?:zero|fill)_)|[\"']grad[\"']")
+
+    @cached_property
+    def steps(self) -> bool:
+        return self._has(r"(?:\.|optimizer_)step\s*\(")
+
+    @cached_property
+    def reads_gradients(self) -> bool:
+        return self._has(r"\.grad\b|clip_grad|unscale_|[\"']grad[\"']")
+
+    @cached_property
+    def scales(self) -> bool:
+        return self.reads_gradients and self._has(r"[/*]=|(?:div|mul)_\(|\.grad(?:\.data)?\s*=[^=]")
+
+    @cached_property
+    def trains(self) -> bool:
+        calls_backward = self._has(r"(?<!def )\b(?:manual_)?backward\s*\(|no_sync|register_\w*hook")
+        return calls_backward or self.clears or self.steps or self.reads_gradients
+
+    @cached_property
+    def sums(self) -> bool:
+        """Whether it asks for a summed loss."""
+        return self._has(r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False")
+
+    @cached_property
+    def is_abstract(self) -> bool:
+        return self._has(r"\braise NotImplementedError|:\s*(?:\.\.\.)?\s*(?:@.*\s*)*\Z")
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.code))
+
+
+class Summaries:
+    def __init__(self, finder: Finder) -> None:
+        self._finder = finder
+        self._known: dict[tuple[Definition, bool], Summary] = {}
+
+    def of(self, definition: Definition, *, with_methods: bool = True) -> Summary:
+        """`with_methods` looks up calls on unknown objects too, which reads the whole project."""
+        key = definition, with_methods
+        if key not in self._known:
+            self._known[key] = self._summary(definition, with_methods)
+        return self._known[key]
+
+    def _summary(self, definition: Definition, with_methods: bool) -> Summary:
+        depths, namesakes = {definition: 0}, set[str]()
+        calls_anything = False
+        pending = [definition]
+        for current in pending:  # grows with each callee
+            for callee in self._callees(current, namesakes):
+                if callee is None:
+                    calls_anything = True
+                elif callee not in depths and depths[current] < _DEEPEST_CALL:
+                    depths[callee] = depths[current] + 1
+                    pending.append(callee)
+            if len(pending) > _MOST_DEFINITIONS:
+                calls_anything = True
+                break
+        names = sorted(namesakes) if with_methods else ()
+        methods = [method for name in names for method in self._finder.methods(name)]
+        return Summary("\n".join(each.code for each in (*pending, *methods)), calls_anything)
+
+    def _callees(self, definition: Definition, namesakes: set[str]) -> Iterator[Definition | None]:
+        """None stands for a call of something that was handed in."""
+        outline, owner = definition.outline, definition.owner
+        family = self._finder.ancestry(owner or definition)
+        yield from family[1:] if definition.is_class else ()
+        for spelling, method in dict.fromkeys(_CALL.findall(definition.code)):
+            receiver, _, name = (spelling or f"?.{method}").rpartition(".")
+            if receiver in ("self", "cls") and (own := [c for c in family if name in c.methods]):
+                yield own[0].methods[name]
+            elif found := self._finder.definition(spelling, outline):
+                yield found
+            elif receiver and receiver.partition(".")[0] not in outline.imports:
+                namesakes.update([name] if is_telling(name) else ())
+            elif not receiver and _is_handed_in(name, definition):
+                yield None
+        if re.search(r"getattr\([^,\n]+,\s*[^\s\"']", definition.code):
+            yield None
+
+
+def is_telling(method: str) -> bool:
+    """A single word, such as `update`, is also the name of many a library's method."""
+    return "_" in method.strip("_")
+
+
+def _is_handed_in(name: str, user: Definition) -> bool:
+    """Whether a name is a parameter or a loop's variable, and no model's."""
+    if name in _BUILT_IN or name in user.outline.imports or names.model(name):
+        return False
+    header = re.search(r"(?s)def .*?\)\s*(?:->[^:]*)?:", user.code)
+    given = re.findall(r"\w+", header[0]) if header else []
+    return name in given or bool(re.search(rf"\bfor [\w, ]*\b{name}\b[\w, ]* in\b", user.code))

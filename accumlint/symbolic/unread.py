@@ -1,0 +1,66 @@
+"""Which of the project's definitions an unfollowed call may mean."""
+
+from functools import partial
+
+from accumlint.program import nodes
+from accumlint.program.outline import Definition
+from accumlint.program.project import Project
+from accumlint.program.summaries import Summary, is_telling
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Class, Function, Instance, Invocation, Symbol, Value
+from accumlint.timeline.unread import UnreadCall
+
+_MOST_NAMESAKES = 40
+
+
+class _Known(dict[tuple[nodes.Node, str], UnreadCall]):
+    pass
+
+
+def source_of(run: Run, call: Invocation) -> UnreadCall | None:
+    if not call.node:
+        return None
+    known, key = run.state(_Known), (call.node, call.callee.key)
+    if key not in known:
+        known[key] = UnreadCall(partial(_summaries, run.effects.project, call))
+    return known[key]
+
+
+def _summaries(project: Project, call: Invocation) -> list[Summary]:
+    definitions = _definitions(project, call)
+    summaries = [project.summaries.of(found) for found in definitions[:_MOST_NAMESAKES]]
+    if len(definitions) > _MOST_NAMESAKES:
+        rest = (found.code for found in definitions[_MOST_NAMESAKES:])
+        summaries.append(Summary("\n".join(rest)))
+    return [summary for summary in summaries if not summary.is_abstract]
+
+
+def _definitions(project: Project, call: Invocation) -> list[Definition]:
+    callee, finder = call.callee, project.finder
+    if isinstance(callee, Function):  # an abstract method, or a hook that does nothing
+        is_method = isinstance(callee.definition.parent, nodes.ClassDef)
+        home = project.outline_of(callee.definition)
+        named = finder.methods(call.name) if is_method else [home.definitions.get(call.name)]
+        return [found for found in named if found]
+    if made := _definition_of(project, callee) or _class_of(project, callee):
+        return [made]
+    receiver = call.receiver
+    if not receiver:
+        return []
+    if (of := _class_of(project, receiver)) and of.is_class:
+        owners = [each for each in finder.ancestry(of) if call.name in each.methods]
+        return [owner.methods[call.name] for owner in owners[:1]]
+    is_a_librarys = receiver.made_by and receiver.made_by.path and not of
+    return finder.methods(call.name) if is_telling(call.name) and not is_a_librarys else []
+
+
+def _class_of(project: Project, value: Value) -> Definition | None:
+    """The class or the factory that made an object."""
+    maker = value.made_by if isinstance(value, Symbol) and not isinstance(value, Instance) else None
+    return _definition_of(project, maker.callee) if maker else None
+
+
+def _definition_of(project: Project, value: Value) -> Definition | None:
+    if isinstance(value, Function | Class):
+        return project.outline_of(value.definition).definitions.get(value.definition.name)
+    return project.definition_at(value.path) if isinstance(value, Symbol) and value.path else None

@@ -1,0 +1,164 @@
+"""What one replay shows about each aspect of an update, where no rule has found a fault."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from accumlint.program import nodes
+from accumlint.text.truncation import truncated
+from accumlint.timeline import scaling
+from accumlint.timeline.events import (
+    Backward,
+    Clear,
+    Clip,
+    Event,
+    Fetch,
+    May,
+    Reduction,
+    SchedulerStep,
+    Unknown,
+    only,
+)
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import Training, training_in
+from accumlint.timeline.windows import Update
+
+_LONGEST_CALL = 44
+_ROLES = "if it trains, name its role under `roles` in the configuration"
+
+
+class Aspect(Enum):
+    WINDOW = "window"
+    CLEARING = "clearing"
+    SCALING = "scaling"
+    CLIPPING = "clipping"
+    SCHEDULE = "schedule"
+    LOADER = "loader"
+
+
+class State(Enum):
+    """Of two replays, the later state here stands."""
+
+    ABSENT = "absent"
+    SOUND = "right"
+    NOT_JUDGED = "not judged"
+    FAULTY = "faulty"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`path` leads to what the verdict is about, and `remedy` says what would settle a doubt."""
+
+    state: State
+    text: str
+    path: tuple[nodes.Node, ...] = ()
+    remedy: str = ""
+
+
+def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, Verdict]:
+    training, events = training_in(timeline), update.windows[-1].events
+    clips, schedules = (
+        [e for e in only(kind, timeline.events) if training.serves(e, update.step.optimizer)]
+        for kind in (Clip, SchedulerStep)
+    )
+    fetches = [fetch for fetch in only(Fetch, events) if fetch.iterators]
+    return {
+        Aspect.WINDOW: _window(timeline, update),
+        Aspect.CLEARING: _clearing(training, update),
+        Aspect.SCALING: _scaling(update),
+        Aspect.CLIPPING: _sound("once, on the whole sum", clips) or _absent("no clip in sight"),
+        Aspect.SCHEDULE: _sound("keeps its pace", schedules) or _absent("no scheduler in sight"),
+        Aspect.LOADER: _sound("gives new batches", fetches) or _absent("no loader in sight"),
+    }
+
+
+def _sound(text: str, events: Sequence[Event]) -> Verdict | None:
+    return Verdict(State.SOUND, text, events[-1].at.site) if events else None
+
+
+def _absent(text: str) -> Verdict:
+    return Verdict(State.ABSENT, text)
+
+
+def _window(timeline: Timeline, update: Update) -> Verdict:
+    site = update.step.at.site
+    if not update.windows[-1].backwards:
+        return Verdict(State.NOT_JUDGED, "no backward is in sight", site, _ROLES)
+    if update.accumulates:
+        return Verdict(State.SOUND, f"{update.times} micro-batches to an update", site)
+    if update.length > 1 and update.loop and update.loop.statement:
+        return Verdict(
+            State.NOT_JUDGED,
+            "the passes of this loop may be micro-batches, or the terms of one batch's loss",
+            (*site, update.loop.statement),
+            "if they are micro-batches, call them that",
+        )
+    passed = (test for test in timeline.unread_tests if _governs(test, update))
+    if test := next(passed, None):
+        return Verdict(
+            State.NOT_JUDGED,
+            f"how often `{truncated(test.test.code, _LONGEST_CALL)}` lets the step run is unknown",
+            (*site, test),
+            "test a count of the batches there, or in a caller within the project",
+        )
+    pace = "backward" if update.step.at.guards else "batch"
+    return Verdict(State.SOUND, f"an update on every {pace}", site)
+
+
+def _governs(test: nodes.If, update: Update) -> bool:
+    path = update.step.at.path
+    is_exit = isinstance(test.then[-1], nodes.JUMPS)
+    return test in path or (is_exit and any(later in path for later in test.following()))
+
+
+def _clearing(training: Training, update: Update) -> Verdict:
+    window = update.windows[-1]
+    if any(backward.overwrites for backward in window.backwards):
+        return _absent("each backward overwrites the gradients")
+    if training.lacks_clear(window):
+        return _unread(May.CLEAR, update, "nothing in sight clears the gradients")
+    if early := training.inside_window(Clear, update):
+        return Verdict(
+            State.NOT_JUDGED,
+            "this clears within the window, after code that may have saved the gradients",
+            early[-1].at.site,
+            "make sure that it has",
+        )
+    clears = [c for c in only(Clear, training.events) if c.at.passes] or only(
+        Clear, training.events
+    )
+    return _sound("once for each update", clears) or _absent("only one update is in sight")
+
+
+def _scaling(update: Update) -> Verdict:
+    backwards = update.windows[-1].backwards
+    if not (update.accumulates and backwards):
+        return _absent("there is no window to divide by")
+    found = [(backward, scaling.normalisation(backward, update)) for backward in backwards]
+    for backward in (backward for backward, how in found if not how):
+        return _unscaled(backward, update)
+    return Verdict(State.SOUND, found[-1][1], backwards[-1].at.site)
+
+
+def _unscaled(backward: Backward, update: Update) -> Verdict:
+    lack = f"the loss is not seen to be divided by {update.times}"
+    if scaling.is_scaled_elsewhere(update):
+        return _unread(May.SCALE, update, lack)
+    is_hidden = any(term.reduction is Reduction.HIDDEN for term in backward.loss.terms)
+    cause = "it comes from code that was not read" if is_hidden else "its scale is unknown"
+    remedy = "divide it beside the backward, unless it is already divided"
+    return Verdict(State.NOT_JUDGED, f"{lack}, and {cause}", backward.at.site, remedy)
+
+
+def _unread(action: May, update: Update, lack: str) -> Verdict:
+    """The likeliest of the unread calls that may supply what the loop lacks."""
+    unknowns = [e for e in only(Unknown, update.windows[-1].events) if e.may_do(action)]
+    if not unknowns:
+        return Verdict(State.NOT_JUDGED, f"{lack} under some settings", update.step.at.site)
+    cause = min(unknowns, key=lambda event: (not event.reason, event.is_guess))
+    node = cause.at.node
+    spelling = truncated(getattr(node, "callee", node).code, _LONGEST_CALL)
+    reason = cause.reason or f"`{spelling}` may do that out of sight"
+    return Verdict(
+        State.NOT_JUDGED, f"{lack}, but {reason}", cause.at.site, "" if cause.reason else _ROLES
+    )
