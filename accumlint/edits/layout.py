@@ -43,7 +43,7 @@ class Layout:
 
     def indent_step(self, statement: Statement) -> str:
         """One level of indentation, as the code around the statement has it."""
-        outer = self.indent_at(statement.parent) if statement.parent else ""
+        outer = self.indent_at(statement.parent) if statement.parent else self.program.indent
         return self.indent_at(statement)[len(outer) :] or "    "
 
     def lines(self, statement: Statement, *, with_heading: bool = False) -> list[str]:

@@ -14,12 +14,13 @@ from libcst.metadata import CodePosition
 
 from accumlint.program.lower import lower_block
 from accumlint.program.nodes import Node, Statement, walk
-from accumlint.program.sections import Section, sections_of
+from accumlint.program.sections import Fragment, Section, sections_of
 from accumlint.text.findings import Span
 from accumlint.text.source import LEADING_FORM_FEEDS, LINE_END, Source
 
 PARSE_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError)
 _PYTHON_2 = r"(?:^|[:;])\s*(?:print|exec)\s+[^\s(=]|\basync\s*=|(?<![\w.])0\d+(?![\w.])|<>|`"
+_INDENT_OF_CODE = re.compile(r"(?<![^\r\n])[ \t]*(?=[^\s#])")
 _LARGEST_SOURCE = 1_000_000
 # LibCST's parser recurses natively for each operator of a chain and for each open bracket, and
 # crashes the process at some 300,000 of the one, or far fewer of the other.
@@ -34,7 +35,10 @@ class ParseError(Exception):
 
 
 class Program:
-    """The sections that the source shares with an `earlier` version are not parsed again."""
+    """The sections that the source shares with an `earlier` version are not parsed again.
+
+    `indent` is that of the top-level statements, which is "" except in a pasted fragment.
+    """
 
     def __init__(self, source: Source, earlier: Program | None = None) -> None:
         self.source = source
@@ -42,15 +46,23 @@ class Program:
         self._parts: list[tuple[Section, list[Statement]]]
         # LibCST loses form feeds, or fails on them.
         self._text = LEADING_FORM_FEEDS.sub("", source.text) if "\f" in source.text else source.text
-        known = {section.text: section for section, _ in earlier._parts} if earlier else {}
+        self.indent = first[0] if (first := _INDENT_OF_CODE.search(self._text)) else ""
         with _without_collection():
-            try:
-                self._parts = [_lowered(known.pop(s.text, s)) for s in sections_of(self._text)]
-            except PARSE_ERRORS:
-                self._parts = [_lowered_whole(self._text, source)]
+            self._parts = self._parse(earlier)
         self.body = [statement for _, statements in self._parts for statement in statements]
         for statement in self.body:
             statement.siblings = self.body
+
+    def _parse(self, earlier: Program | None) -> list[tuple[Section, list[Statement]]]:
+        if self.indent:
+            fragment, statements = _lowered_whole(Fragment(self._text), self.source)
+            if statements:
+                return [(fragment, statements)]
+        known = {section.text: section for section, _ in earlier._parts} if earlier else {}
+        try:
+            return [_lowered(known.pop(s.text, s)) for s in sections_of(self._text)]
+        except PARSE_ERRORS:
+            return [_lowered_whole(Section(self._text), self.source)]
 
     def span(self, node: Node) -> Span:
         """Where the node stands, without parentheses around it."""
@@ -67,7 +79,7 @@ class Program:
         """Each node's section, with the number of rows above it."""
         homes, rows_above = {}, 0
         for section, statements in self._parts:
-            home = section, rows_above
+            home = section, rows_above - section.added_rows
             for statement in walk(statements):
                 homes[statement.cst] = home
                 homes.update((expression.cst, home) for expression in statement.expressions)
@@ -85,14 +97,14 @@ class Program:
 def _lowered(section: Section) -> tuple[Section, list[Statement]]:
     """Only a definition is reused: other statements are linked to their siblings in one file."""
     is_shared = section.name and len(section.module.body) == 1
-    return section, section.statements if is_shared else lower_block(section.module.body)
+    return section, section.statements if is_shared else lower_block(section.body)
 
 
-def _lowered_whole(text: str, source: Source) -> tuple[Section, list[Statement]]:
+def _lowered_whole(section: Section, source: Source) -> tuple[Section, list[Statement]]:
     try:
-        return _lowered(Section(text))
+        return _lowered(section)
     except PARSE_ERRORS as error:
-        raise _parse_error(error, source) from error
+        raise _parse_error(error, source, section.added_rows) from error
 
 
 @contextmanager
@@ -120,11 +132,11 @@ def require_safe_size(text: str) -> None:
         raise ParseError("not checked: it is too large or too deeply nested to parse", Span(0, 0))
 
 
-def _parse_error(error: Exception, source: Source) -> ParseError:
+def _parse_error(error: Exception, source: Source, added_rows: int) -> ParseError:
     if not isinstance(error, cst.ParserSyntaxError):
         return ParseError(f"could not parse: {error}", Span(0, 0))
     cause = re.sub(r"^\w+ error: (error at \d+:\d+: )?| at byte range \S+$", "", error.message)
-    row = min(max(error.raw_line, 1), len(source.line_starts))
+    row = min(max(error.raw_line - added_rows, 1), len(source.line_starts))
     offset = source.line_starts[row - 1] + min(error.raw_column, len(source.line(row)))
     if re.match(r"([<=>])\1{6}", source.line(row)):
         cause = "it has a merge conflict marker"

@@ -6,7 +6,7 @@ so it can never change a file's meaning.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import libcst as cst
@@ -26,6 +26,8 @@ _LONG_STRING_OR_OPENING = re.compile(
 class Section:
     """One top-level function or class, which has a `name`, or the statements between two."""
 
+    added_rows = 0  # that the parser is given above the text
+
     def __init__(self, text: str, name: str = "") -> None:
         self.text, self.name = text, name
 
@@ -33,14 +35,39 @@ class Section:
     def module(self) -> cst.Module:
         return cst.parse_module(self.text)
 
+    @property
+    def body(self) -> Sequence[cst.CSTNode]:
+        return self.module.body
+
     @cached_property
     def statements(self) -> list[Statement]:
-        return lower_block(self.module.body)
+        return lower_block(self.body)
 
     @cached_property
     def positions(self) -> Mapping[cst.CSTNode, CodeRange]:
         """Costs more than the parse, so only findings ask."""
         return _Wrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+
+class Fragment(Section):
+    """A text that is indented as a whole, as a method is when copied out of its class.
+
+    It is parsed as the block of an `if`. Dedenting it would move its columns and alter its strings.
+    """
+
+    added_rows = 1
+
+    @cached_property
+    def module(self) -> cst.Module:
+        return cst.parse_module(f"if True:\n{self.text}")
+
+    @property
+    def body(self) -> Sequence[cst.CSTNode]:
+        """Empty if a later line is not indented, which makes the first line's indent an error."""
+        match self.module.body:
+            case [cst.If(orelse=None) as opening]:
+                return opening.body.body
+        return ()
 
 
 class _Wrapper(MetadataWrapper):
