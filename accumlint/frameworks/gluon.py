@@ -4,6 +4,7 @@ With the default `grad_req` of "write" each backward overwrites the gradient, an
 clearing. With "add" the loop must clear. `trainer.step(k)` multiplies by `rescale_grad / k`.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from accumlint.frameworks import pytorch
@@ -42,12 +43,12 @@ class _GluonState:
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
-    if not run.uses_package("mxnet"):
+    if not _is_gluon(run):
         return None
     state, name, receiver = run.state(_GluonState), call.name, call.receiver
     if "grad_req" in call.keywords:
         request(run, call.keywords["grad_req"])
-    if name.endswith("Trainer") and call.path and call.arguments:
+    if name.endswith("Trainer") and _path(call) and call.arguments:
         return _trainer(run, state, call)
     if name == "record":
         return ContextManager(Mode.PLAIN)
@@ -57,7 +58,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name == "backward":
         return _backward(run, state, call)
     maker = call.callee.made_by if isinstance(call.callee, Symbol) else None
-    if maker and maker.path.startswith("mxnet.gluon.loss."):
+    if maker and _path(maker).startswith("mxnet.gluon.loss."):
         return losses.tensor(call.inputs, _term(run, maker, call), born=run.now, is_new=True)
     return _method(run, state, receiver, call) if receiver else None
 
@@ -76,6 +77,18 @@ def assign_request(run: Run, owner: Value, value: Value) -> None:
     )
     if not is_collection:
         request(run, value)
+
+
+def _is_gluon(run: Run) -> bool:
+    """A fragment may lack its imports, but PyTorch's `autograd` has no `record`."""
+    records = "record" in run.effects.uses.get("autograd", ())
+    return run.uses_package("mxnet") or (records and not run.uses_package("torch"))
+
+
+def _path(call: Invocation) -> str:
+    """The callee's dotted path, also where the import of `gluon` or `mx` is left out."""
+    spelled = re.fullmatch(r"(?:mx\.|mxnet\.)?(gluon\.[\w.]+)", call.callee.key)
+    return call.path or (f"mxnet.{spelled[1]}" if spelled else "")
 
 
 def _term(run: Run, maker: Invocation, call: Invocation) -> Term:

@@ -1,5 +1,7 @@
 """ACC701: a Gluon loop accumulates while `grad_req` is still "write"."""
 
+from dataclasses import replace
+
 from .harness import Case, cases
 
 test_near_misses = cases(
@@ -71,5 +73,65 @@ test_faults = cases(
                 for parameter in net.collect_params().values():
                     parameter.zero_grad()
         """,
+    ),
+)
+
+
+def _without_imports(case):
+    def stripped(text):
+        return text and text.replace("        from mxnet import autograd, gluon\n\n", "")
+
+    return replace(case, code=stripped(case.code), unsafe=stripped(case.unsafe))
+
+
+test_without_imports = cases(
+    *map(_without_imports, (*test_near_misses.cases, *test_faults.cases)),
+    Case(
+        "the loss and the trainer are Gluon's too",
+        """
+        net.collect_params().setattr("grad_req", "add")
+        loss_fn = mx.gluon.loss.L2Loss()
+        updater = mx.gluon.Trainer(net.collect_params(), "sgd")
+        for i, (x, y) in enumerate(loader):
+            with mx.autograd.record():
+                loss = loss_fn(net(x), y)
+            loss.backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                updater.step(x.shape[0])
+                net.collect_params().zero_grad()
+        """,
+        unsafe="""
+        net.collect_params().setattr("grad_req", "add")
+        loss_fn = mx.gluon.loss.L2Loss()
+        updater = mx.gluon.Trainer(net.collect_params(), "sgd")
+        for i, (x, y) in enumerate(loader):
+            with mx.autograd.record():
+                loss = loss_fn(net(x), y)
+            loss.backward()
+            if (i + 1) % accum == 0:
+                updater.step(x.shape[0] * accum)
+                net.collect_params().zero_grad()
+        """,
+    ),
+    *(
+        Case(
+            f"PyTorch under {manager}",
+            f"""
+            {imports}
+            model.initialize()
+            for i, (x, y) in enumerate(loader):
+                with {manager}:
+                    loss = criterion(model(x), y)
+                (loss / accum).backward()
+                if (i + 1) % accum == 0:
+                    trainer.step()
+                    trainer.zero_grad()
+            """,
+        )
+        for imports, manager in (
+            ("", "autograd.profiler.record_function('forward')"),
+            ("", "timer.record()"),
+            ("import torch; from tracing import autograd", "autograd.record()"),
+        )
     ),
 )
