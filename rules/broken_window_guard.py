@@ -6,7 +6,7 @@ A slip in the guard leaves the loop running and the model untrained, or trained 
 than intended. `i + 1 % N` is never 0. A bare `(i + 1) % N`, or an inverted flag, updates on all but
 every Nth micro-batch. A counter that is never raised or never reset keeps the guard open or shut. A
 backward under the guard drops all micro-batches but the last. DeepSpeed counts calls of `step`, so
-under a guard its window becomes N times N.
+under a guard, or after an inner loop over the window, its window becomes N times N.
 
 ## Example
 
@@ -32,18 +32,21 @@ for i, (x, y) in enumerate(loader):
 
 - The guard paces something else: a critic ratio, a delayed policy update, logging or saving.
 - The counter may be raised by code that the replay did not see.
+- The inner loop before DeepSpeed's `step` goes over the parts of one micro-batch.
 
 ## Fix
 
 Safe: the one change to the guard, the counter or the backward's place after which the replay shows
-whole windows. There is none if no single change does that.
+whole windows. There is none if no single change does that, nor for a `step` after an inner loop.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
-from accumlint.events import Backward, EngineStep, Event, MissedStep, Step, only
+from accumlint.events import Backward, EngineStep, Event, May, MissedStep, Step, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -55,6 +58,7 @@ from accumlint.rule_api import (
     Workbench,
     grid,
     guards,
+    names,
     nodes,
     scaling,
     training_in,
@@ -71,6 +75,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         return
     yield from _stalled(timeline)
     yield from _guarded_engine(timeline)
+    yield from _engine_after_window(timeline)
     for update in training_in(timeline).updates:
         if update.is_inverted and update.guard:
             message = f"the guard updates on all but one in {update.times} micro-batches"
@@ -109,6 +114,37 @@ def _guarded_engine(timeline: Timeline) -> Iterator[Fault]:
     if misses and is_engines:
         message = "the engine counts calls of `step`, so a guard makes its updates far too rare"
         yield _fault(timeline, misses[0], misses[0].guard, message, "step on every micro-batch")
+
+
+def _engine_after_window(timeline: Timeline) -> Iterator[Fault]:
+    """One call of DeepSpeed's `step` for a whole inner loop of N micro-batches."""
+    calls = [index for index, event in enumerate(timeline.events) if isinstance(event, EngineStep)]
+    for start, end in pairwise([0, *calls]):
+        before, call = timeline.events[start:end], timeline.events[end]
+        backwards = [backward for backward in only(Backward, before) if backward.divisor]
+        loop = backwards[-1].at.loop if backwards else None
+        if not loop or call.at.is_within(loop) or may_happen(May.STEP, before):
+            continue
+        passes = {b.at.passes[-1] for b in backwards if b.at.loop is loop}
+        is_named = any(map(names.window, re.findall(r"\w+", loop.length_code)))
+        # A loop that averages its own losses makes one micro-batch of them.
+        is_averaged = loop.length and scaling.divides_by(backwards[-1], loop.length)
+        if len(passes) > 1 and (
+            loop.length == backwards[-1].divisor or (is_named and not is_averaged)
+        ):
+            columns = tuple(dict.fromkeys(b.at.micro_batch for b in backwards))
+            yield Fault(
+                severity=Severity.ERROR,
+                message="the engine counts calls of `step`,"
+                " so one call for each window makes its updates far too rare",
+                event=call,
+                label="runs once after the inner loop",
+                help="step on every micro-batch, inside the inner loop",
+                related=((backwards[-1].at.node, "runs on every micro-batch"),),
+                evidence=grid(timeline, "micro-batch", [columns], [call, *backwards]),
+                stands_alone=True,
+            )
+            return
 
 
 def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault]:

@@ -380,3 +380,38 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+
+def _engine(length, inner, *, backward="loss", after="engine.step()"):
+    return f"""
+        import deepspeed
+
+        config = {{"gradient_accumulation_steps": {length}}}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
+        for _ in range(steps):
+            for k in range({inner}):
+                loss = engine(next(batches))
+                engine.backward({backward})
+            {after}
+        """
+
+
+test_an_engine_after_an_inner_loop = cases(
+    Case("the step is in the loop", _engine("n", "n", after="    engine.step()")),
+    Case("the engine leaves the window to the loop", _engine(1, "accum", backward="loss / accum")),
+    Case("the loop goes over parts", _engine("n", "views")),
+    Case("the loop averages its parts", _engine("n", "micro_steps", backward="loss / micro_steps")),
+    Case(
+        "only the last step waits for the loop's end",
+        _engine("n", "n", after="    if k < n - 1: engine.step()\n            engine.step()"),
+    ),
+    *(
+        Case(
+            f"N is {length} and the loop has {inner} passes",
+            _engine(length, inner, after="engine.step()  # error: ACC105"),
+            no_fix=True,
+            says="one call for each window",
+        )
+        for length, inner in (("n", "n"), (8, "args.accum_steps"))
+    ),
+)
