@@ -169,12 +169,16 @@ def changes(labels: list[LabelledFile], old: Findings, new: Findings) -> Iterato
                     yield f"{sign} {what} {file.name} {finding.place}: {finding.message}"
 
 
+def program_of(command: str | None) -> list[str]:
+    if not command:
+        return [sys.executable, "-I", "-m", "accumlint"]
+    name, *arguments = shlex.split(command)
+    # The program runs in the exported commit, where a relative path would mean another file.
+    return [str(Path(name).absolute()) if os.sep in name else name, *arguments]
+
+
 def run_measure(options: argparse.Namespace, labels: list[LabelledFile]) -> int:
-    program = [sys.executable, "-I", "-m", "accumlint"]
-    if options.program:
-        program = shlex.split(options.program)
-        # The program runs in the exported commit, where a relative path would mean another file.
-        program[0] = str(Path(program[0]).absolute()) if os.sep in program[0] else program[0]
+    program = program_of(options.program)
     clones = Clones(options.clones, options.remote if options.fetch else None)
     findings = lint_all(program, clones, labels, max(options.jobs, 1))
     _print(

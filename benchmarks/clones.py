@@ -8,7 +8,9 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 # An `ls-tree -z` entry for a regular file, so neither a link nor a submodule.
-_CODE_FILE = re.compile(rb"100\d{3} blob (\w+)\t(.+\.(?:py|ipynb))", re.DOTALL)
+_CODE_FILE = re.compile(
+    rb"100\d{3} blob (\w+)\t(.+\.(?:py|ipynb|json|ya?ml)|(?:.+/)?pyproject\.toml)", re.DOTALL
+)
 
 
 class CloneError(Exception):
@@ -24,7 +26,7 @@ class Clones:
         self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def export(self, repo: str, commit: str, target: Path) -> None:
-        """Write a commit's Python files and notebooks under `target`.
+        """Write a commit's Python files, notebooks and settings files under `target`.
 
         `git archive` would obey `export-ignore`, and fail on a clone without its large files.
         """
@@ -34,6 +36,8 @@ class Clones:
         entries = _git(clone, "ls-tree", "-r", "-z", commit).split(b"\0")
         files = [match.groups() for entry in entries if (match := _CODE_FILE.fullmatch(entry))]
         contents = _git(clone, "cat-file", "--batch", stdin=b"\n".join(blob for blob, _ in files))
+        # accumlint looks for imports and settings files up to the folder that has a repository.
+        (target / ".git").mkdir(parents=True, exist_ok=True)
         offset = 0
         for _, name in files:
             start = contents.index(b"\n", offset) + 1
