@@ -12,6 +12,7 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.parsed import Program
 from accumlint.program.project import Project
+from accumlint.program.settings_files import SettingsFiles
 from accumlint.replay.exploration import Exploration, explore_file
 from accumlint.rule_api.faults import Fault
 from accumlint.text.source import Source
@@ -29,7 +30,8 @@ class Analysis:
         self.project: Project = (
             earlier.project if earlier else Project(self.program.body, context.path)
         )
-        self.effects = Effects(self.program.body, self.project.modules, context.roles)
+        files = SettingsFiles(context.path, self.project.consulted)
+        self.effects = Effects(self.program.body, self.project.modules, context.roles, files)
         # The default rules always run, because fixes are checked against them.
         self._rules = [r for r in catalogue.rules() if r.default or r.code in context.codes]
         self.judge = Judge(self._rules, self.effects)

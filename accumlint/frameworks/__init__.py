@@ -13,6 +13,7 @@ from accumlint.frameworks import (
     loss_scalers,
     python,
     pytorch,
+    settings_files,
     tensors,
 )
 from accumlint.symbolic.state import Run
@@ -21,6 +22,7 @@ from accumlint.symbolic.values import Invocation, Symbol, Value
 # Frameworks come before PyTorch, whose calls they reinterpret.
 _MODULES = (
     python.interpret,
+    settings_files.interpret,
     accelerate.interpret,
     fabric.interpret,
     lightning.interpret,

@@ -5,9 +5,9 @@ The engine's `backward` divides by N, and so does a plain backward through the e
 and clears.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from accumlint.frameworks import pytorch, windowing
+from accumlint.frameworks import pytorch, settings_files, windowing
 from accumlint.program import names, nodes
 from accumlint.symbolic import losses, opaque_calls, roles
 from accumlint.symbolic.numbers import as_number
@@ -27,6 +27,8 @@ from accumlint.timeline.events import Clear, EngineStep, May, Step
 from accumlint.timeline.subjects import Optimizer
 
 _LENGTH = "gradient_accumulation_steps"
+# Accelerate's and Lightning's holders of a config, with the keyword that takes it.
+_WRAPPERS = {"DeepSpeedPlugin": "hf_ds_config", "DeepSpeedStrategy": "config"}
 
 
 @dataclass
@@ -36,16 +38,20 @@ class _Engine:
     optimizer: Optimizer
     counter: windowing.Counter | None = None
     uses_gradients: bool = False
+    reason: str = ""  # why the config's file was not read
 
 
 @dataclass
 class _DeepSpeedState:
     engines: dict[Symbol, _Engine] = field(default_factory=dict)
+    reason: str = ""  # why the file of the latest plugin or strategy was not read
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     if call.path == "deepspeed.initialize":
         return _initialize(run, call)
+    if call.name in _WRAPPERS:
+        return _wrapper(run, call)
     receiver, engines = call.receiver, run.state(_DeepSpeedState).engines
     if receiver and call.name == "backward" and call.arguments and _is_engine(run, receiver):
         engines.setdefault(receiver, _Engine(Optimizer()))
@@ -64,6 +70,25 @@ def window_length(config: DictValue) -> Value | None:
     # From the two batch sizes, N also depends on the number of processes.
     is_derived = config.get("train_batch_size") and config.get("train_micro_batch_size_per_gpu")
     return length or (Number.literal(1) if config.complete and not is_derived else None)
+
+
+def unread_config(run: Run) -> str:
+    """Why the file that a plugin or a strategy names was not read, or "" if there is none."""
+    return run.state(_DeepSpeedState).reason
+
+
+def _wrapper(run: Run, call: Invocation) -> Value | None:
+    """The plugin or strategy, as if it had been given the content of its file."""
+    keyword = _WRAPPERS[call.name]
+    given = (
+        call.argument(0, keyword) if call.name == "DeepSpeedPlugin" else call.keywords.get(keyword)
+    )
+    config, run.state(_DeepSpeedState).reason = settings_files.library_config(run, given)
+    if not config:
+        return None
+    arguments = [config if value is given else value for value in call.arguments]
+    keywords = {name: config if value is given else value for name, value in call.keywords.items()}
+    return opaque_calls.result_of(run, replace(call, arguments=arguments, keywords=keywords))
 
 
 def _plain_backward(run: Run, engines: dict[Symbol, _Engine], call: Invocation) -> Value | None:
@@ -89,7 +114,7 @@ def _backward(
     counter = engine.counter
     pytorch.backward(run, loss, spelling, divisor=counter.quantity if counter and divides else None)
     if not (counter and engine.uses_gradients):
-        run.emit_unknown(May.READ if counter else May.ANYTHING)
+        run.emit_unknown(May.READ if counter else May.ANYTHING, reason=engine.reason)
     return NONE
 
 
@@ -104,8 +129,9 @@ def _initialize(run: Run, call: Invocation) -> Value:
     owned = roles.parameters_of([symbol, *([model] if isinstance(model, Symbol) else [])])
     optimizer = roles.optimizer_of(run, given, certain=True) if isinstance(given, Symbol) else None
     engine = run.state(_DeepSpeedState).engines[symbol] = _Engine(Optimizer(owned))
-    config = call.keywords.get("config") or call.keywords.get("config_params")
-    if isinstance(config, DictValue) and (length := window_length(config)):
+    named = call.keywords.get("config") or call.keywords.get("config_params")
+    config, engine.reason = settings_files.library_config(run, named)
+    if config and (length := window_length(config)):
         engine.counter = windowing.counter_of(run, length, _LENGTH)
         engine.uses_gradients = _uses_gradients(run, config)
     wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")

@@ -44,9 +44,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
                 run, loss, run.spelling(0), is_scaled=bool(is_scaled) and not is_engine
             )
             if is_engine:  # ZeRO takes the gradients away, and clears them in its step
-                run.emit_unknown(
-                    May.READ | May.CLEAR | (May.SCALE if _may_divide(strategy) else May(0))
-                )
+                scales = May.SCALE if _may_divide(strategy) else May(0)
+                run.emit_unknown(May.READ | May.CLEAR | scales, reason=deepspeed.unread_config(run))
             return NONE
         case "clip_gradients":
             limit = call.argument(3, "max_norm")

@@ -15,6 +15,7 @@ from accumlint.program.call_graph import CallGraph
 from accumlint.program.flow import Flow, yields
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.relevance import statements_behind
+from accumlint.program.settings_files import SettingsFiles
 
 
 class Effect:
@@ -83,7 +84,9 @@ class Effects:
         body: list[Statement],
         modules: Mapping[str, tuple[list[Statement], str]],
         roles: Mapping[str, str],
+        settings_files: SettingsFiles,
     ) -> None:
+        self.settings_files = settings_files
         self.body, self.modules, self.roles = body, modules, roles
         self.statements = list(walk(body))
         self.functions = [s for s in self.statements if isinstance(s, Def)]

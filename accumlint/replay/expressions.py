@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from accumlint.frameworks import by_hand
+from accumlint.frameworks import by_hand, paths
 from accumlint.program import nodes
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic import branches, conditions, generators, losses, numbers, storage, streams
@@ -100,6 +100,8 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         ]
         complete = operator == "+" and all(side.complete for side in sides)
         return ListValue((sides[0].items + sides[1].items)[:32], complete)
+    if path := paths.joined(run, operator, left, right):
+        return path
     if _is_text(left) or _is_text(right):
         return Symbol("?", born=max(left.born, right.born))
     if is_running:

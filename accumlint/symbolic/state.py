@@ -74,6 +74,10 @@ class Plan:
         raise Replan
 
     def _size_for(self, window: Quantity) -> int:
+        # `args.accum` may repeat what a settings file says, so a default must not set them apart.
+        unstated = [size for other, size in self.sizes.items() if other.default is None]
+        if unstated and not window.is_literal:
+            return unstated[0]
         # With a window of 2, an inverted guard cannot be told from one that is off by one.
         if (window.default or 0) in range(2 if window.is_literal else 3, LARGEST_REAL_WINDOW + 1):
             return int(window.default or 0)
