@@ -260,7 +260,8 @@ def _backward(run: Run, state: _AccelerateState, loss: Value | None) -> Value:
     )
     is_launchers = state.is_gating and state.is_left_to_launcher
     if is_launchers or not (state.is_in_sight or state.guard):
-        run.emit_unknown(May.SCALE)
+        reason = deepspeed.unread_config(run) or "the Accelerator may, by an N that is out of sight"
+        run.emit_unknown(May.SCALE, reason)
     if state.is_on_deepspeed:
         _engine_update(run, state)
     return NONE

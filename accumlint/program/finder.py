@@ -11,7 +11,6 @@ from pathlib import Path
 from accumlint.program.outline import Definition, Outline, outline_of
 from accumlint.text import tree
 
-_ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py")
 _HIGHEST_ROOT = 8
 _MOST_REEXPORTS = 3
 # Their meaning is built in, even where a project is their own source tree or vendors them.
@@ -144,7 +143,7 @@ class Finder:
         return folders
 
     def _is_root(self, folder: Path) -> bool:
-        return any(self._holds(folder / marker, Path.exists) for marker in _ROOT_MARKERS)
+        return any(self._holds(folder / marker, Path.exists) for marker in tree.ROOT_MARKERS)
 
     def _holds(self, path: Path, test: Callable[[Path], bool]) -> bool:
         self.consulted[path] = None

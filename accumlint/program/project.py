@@ -9,6 +9,7 @@ from accumlint.program.nodes import Statement, walk
 from accumlint.program.outline import Definition, Outline
 from accumlint.program.parsed import PARSE_ERRORS
 from accumlint.program.sections import Section
+from accumlint.program.settings_files import SettingsFiles
 from accumlint.program.summaries import Summaries
 
 # A module's body, or None for the checked file's, which each fix replaces.
@@ -59,6 +60,7 @@ class Project:
         self.finder = Finder(text, path)
         self.summaries = Summaries(self.finder)
         self.consulted = self.finder.consulted
+        self.settings_files = SettingsFiles(path, self.consulted)
         self.modules: dict[str, tuple[Module, str]] = {}
         self._files: dict[Outline, _ImportedFile] = {}
         self._follow(self.finder.own, body)

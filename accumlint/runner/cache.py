@@ -29,6 +29,7 @@ _MARKERS = {
 }
 # Modification times come from a clock that lags behind the real one by up to a tick.
 _TICK_NANOSECONDS = 20_000_000
+_LARGEST_READ = 1_000_000  # the engine reads no other file of this size
 
 
 class Cache:
@@ -135,6 +136,8 @@ def _code_digest() -> bytes:
 
 def _state(path: Path) -> str:
     try:
+        if path.is_file() and path.stat().st_size > _LARGEST_READ:
+            return "too large"
         if path.is_file():
             return sha256(path.read_bytes()).hexdigest()
         return "present" if path.exists() else "absent"

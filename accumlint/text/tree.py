@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
+ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py")
 # Among the paths that a report depends on, `folder / ALL_BELOW` stands for all of its Python files.
 ALL_BELOW = "**"
 ALL_WITHIN = "*"
