@@ -43,7 +43,16 @@ None: repeating the forward pass and merging the two updates train differently.
 from collections.abc import Iterator
 
 from accumlint.events import Backward, Forward, only
-from accumlint.rule_api import Fault, Severity, Timeline, Training, Window, quoted, training_in
+from accumlint.rule_api import (
+    Fault,
+    Severity,
+    Timeline,
+    Training,
+    Window,
+    nodes,
+    quoted,
+    training_in,
+)
 
 CODE = "ACC603"
 
@@ -57,7 +66,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         forwards = [
             f
             for f in backward.loss.forwards
-            if f.at.passes[-1] in backward.at.passes and f.spelling
+            if f.at.passes[-1] in backward.at.passes and f.spelling and _takes_data(f)
         ]
         for forward in sorted(forwards, key=order.__getitem__):
             between = (w for w in windows if order[forward] < order[w.step] < order[backward])
@@ -78,6 +87,12 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     ),
                 )
                 break
+
+
+def _takes_data(forward: Forward) -> bool:
+    """A module that only returns its parameter, such as a learned temperature, saves no weight."""
+    call = forward.at.node
+    return not isinstance(call, nodes.Call) or bool(call.arguments or call.keywords)
 
 
 def _changes(training: Training, window: Window, forward: Forward, backward: Backward) -> bool:

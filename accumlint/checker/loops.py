@@ -145,9 +145,7 @@ class Loops:
         timelines = [v.timeline for found in self._explorations for v in found.variants]
         backwards = [b for timeline in timelines for b in only(Backward, timeline.events)]
         windows = (window for t in timelines for window in training_in(t).windows)
-        trained = {
-            s for window in windows for b in only(Backward, window.events) for s in b.at.path
-        }
+        trained = {s for window in windows for b in window.backwards for s in b.at.path}
         trained |= {statement.function for statement in trained if statement.function}
         ran = {statement for backward in backwards for statement in backward.at.path}
         has_optimizer = any(map(names.optimizer, effects.uses))

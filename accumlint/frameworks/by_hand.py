@@ -15,6 +15,8 @@ def gradient(run: Run) -> Value:
     statement = run.statement
     if idioms.is_none_test_of_gradient(statement):
         return ListValue([run.unknown()], complete=False)  # something, and so not None
+    if idioms.only_detaches(statement):
+        return run.unknown()
     if idioms.only_measures(statement):
         run.emit_unknown(May.GLANCE | May.MEASURE)
         return run.unknown()
@@ -58,7 +60,7 @@ def clipping_helper(run: Run, call: Invocation) -> Value | None:
     if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
         return None
     models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
-    optimizer = next(roles.optimizers_in(run, call.inputs), None)
+    optimizer = next(roles.optimizers_in(run, [*call.inputs, *filter(None, [call.receiver])]), None)
     if target := optimizer or roles.parameters_in(call.inputs) or models:
         if not any(map(pytorch.is_infinite, call.inputs)):
             run.emit(Clip(run.here(), target, unscales=True))

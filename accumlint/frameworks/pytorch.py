@@ -121,7 +121,7 @@ def backward(
     numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
     if run.has_gradient_hooks:
-        run.emit_unknown(May.ANYTHING, "a hook on the gradients may")
+        run.emit_unknown(May.ANYTHING, "a hook on the gradients may", is_guess=True)
     return NONE
 
 

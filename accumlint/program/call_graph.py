@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.nodes import Call, Def, Expression, Statement, last_name, walk
+from accumlint.program.summaries import is_telling
 
 # Whether it is called as a method, and by which name.
 _Name = tuple[bool, str]
@@ -24,6 +25,10 @@ class CallGraph:
         self._definitions: dict[_Name, list[Def]] = defaultdict(list)
         self._methods: dict[str, list[nodes.Attribute]] = defaultdict(list)
         self._passed: dict[tuple[Def, str], list[Def]] = defaultdict(list)
+        self._foreign = foreign
+        self._makers = _makers_by_name(statements)
+        classes = (s for s in statements if isinstance(s, nodes.ClassDef))
+        self._bases = {each.name: set(map(last_name, each.bases)) for each in classes}
         self.wrappers: set[Expression] = set()
         self.decorators: set[Def] = set()
         functions = [s for s in statements if isinstance(s, Def)]
@@ -44,7 +49,8 @@ class CallGraph:
 
     def namesakes(self, call: Call) -> list[Def]:
         """The project's functions that a call on an unknown object may mean."""
-        return [] if _is_library_method(call) else self._definitions.get(self.name_of(call), [])
+        found = [] if _is_library_method(call) else self._definitions.get(self.name_of(call), [])
+        return [function for function in found if self._may_mean(call, function)]
 
     def callers(self, function: Def) -> list[Statement]:
         return [statement for statement, called in self.callees.items() if function in called]
@@ -52,6 +58,26 @@ class CallGraph:
     def bound_methods(self, call: Call) -> list[Call]:
         """What `reset()` stands for after `reset = optimizer.zero_grad`, or a `partial` of it."""
         return [Call(call.cst, method, [], []) for method in self._methods.get(call.last_name, ())]
+
+    def _may_mean(self, call: Call, function: Def) -> bool:
+        """Another file's method of a common name, such as `step`, must be tied to the object."""
+        owner, receiver = function.parent, idioms.receiver_name(call)
+        if not (receiver and isinstance(owner, nodes.ClassDef) and function in self._foreign):
+            return True
+        is_tied = receiver in ("self", "super", owner.name) or self._is_made(receiver, owner)
+        return is_tied or is_telling(call.last_name)
+
+    def _is_made(self, name: str, of: nodes.ClassDef) -> bool:
+        """By the class or one derived from it, or by a function that is in sight."""
+        makers = {self._imported.get(maker, maker) for maker in self._makers.get(name, ())}
+        for maker in list(makers):
+            for function in self._definitions.get((False, maker), ()):
+                makers.update(
+                    last_name(s.value)
+                    for s in walk(function.body)
+                    if isinstance(s, nodes.Return | nodes.Assign)
+                )
+        return of.name in makers or any(of.name in self._bases.get(maker, ()) for maker in makers)
 
     def _name(self, callee: Expression) -> _Name:
         name, is_method = last_name(callee), isinstance(callee, nodes.Attribute)
@@ -122,11 +148,37 @@ class CallGraph:
             isinstance(statement, nodes.Assign) and type(statement.value) is nodes.Lambda
         )
         for call in () if is_definition else flow.calls(statement):
-            yield from self.namesakes(call)
+            # `self.task.train_step()` within `train_step` is another object's.
+            is_other = idioms.receiver_name(call) not in ("", "self")
+            yield from (
+                f for f in self.namesakes(call) if not (is_other and f is statement.function)
+            )
+            # A list of hooks is told by name which of their methods to call.
+            for given in call.arguments:
+                if isinstance(given, nodes.Literal) and is_telling(str(given.value)):
+                    yield from self._definitions.get((True, str(given.value)), ())
             scope = statement.function if self._passed else None
             while scope and isinstance(call.callee, nodes.Name):
                 yield from self._passed.get((scope, call.callee.name), ())
                 scope = scope.function
+
+
+def _makers_by_name(statements: list[Statement]) -> dict[str, set[str]]:
+    """The classes and functions that each name is made by, annotated with, or taken from."""
+    makers: dict[str, set[str]] = defaultdict(set)
+    for statement in statements:
+        if isinstance(statement, Def):
+            for parameter in statement.parameters:
+                makers[parameter.name].add(last_name(parameter.annotation))
+        elif isinstance(statement, nodes.Assign | nodes.For):
+            for name in nodes.assigned_names(statement):
+                makers[name].update(
+                    e.last_name for e in statement.expressions if e not in statement.targets
+                )
+    return {
+        name: found.union(*(makers.get(other, ()) for other in found))
+        for name, found in makers.items()
+    }
 
 
 def _without_partial(value: Expression) -> Expression:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import ClassDef, Def, Statement, walk
 from accumlint.program.outline import Definition, Outline
@@ -49,9 +49,10 @@ def hosts_of(project: Project, effects: Effects) -> list[Entry]:
     parts = [function for function in _roots(effects) if _is_part(effects, function)]
     for function in parts:
         _load_collaborators(project, function)
-    for function in parts:
-        if _has_loop_of_batches(effects, function):
+    for function in _roots(effects):
+        if _leaves_training_to_subclasses(effects, function):
             found += _subclasses(project, function)
+    for function in parts:
         found += _inherited_loops(project, function) or _callers(project, own, function, hops=1)
     distinct = {(e.function, id(e.module), e.subclass and e.subclass[1]): e for e in found}
     return list(distinct.values())[:_MOST_HOSTS]
@@ -70,9 +71,15 @@ def _is_part(effects: Effects, function: Def) -> bool:
     return bool(trains) and not is_whole and not function.name.startswith("__")
 
 
-def _has_loop_of_batches(effects: Effects, function: Def) -> bool:
-    inside = effects.flow.within(function.body)
-    return any(isinstance(s, nodes.Loop) and effects.of([s]) & Effect.TRAINING for s in inside)
+def _leaves_training_to_subclasses(effects: Effects, method: Def) -> bool:
+    """Whether its loop calls abstract methods, and lacks a backward or a step."""
+    if not isinstance(method.parent, ClassDef) or effects.of_call(method) & _BOTH == _BOTH:
+        return False
+    loops = [s for s in effects.flow.within(method.body) if isinstance(s, nodes.Loop)]
+    helpers = (f for s in effects.flow.within(loops) for _, f in effects.flow.helpers(s))
+    return any(map(idioms.is_placeholder, helpers)) and any(
+        map(names.optimizer, effects.attributes)
+    )
 
 
 def _load_collaborators(project: Project, function: Def) -> None:
@@ -96,12 +103,12 @@ def _subclasses(project: Project, loop: Def) -> Iterator[Entry]:
     if not base:
         return
     called = {c.last_name for s in walk(loop.siblings) for c in flow.calls(s)}
+    called -= {s.name for s in loop.siblings if isinstance(s, Def) and not idioms.is_placeholder(s)}
     for outline in project.finder.mentioning({base.name}):
         for child in outline.definitions.values():
             overrides = (method for name, method in child.methods.items() if name in called)
-            if base in project.finder.ancestry(child) and any(
-                project.summaries.of(method, with_methods=False).trains for method in overrides
-            ):
+            summaries = (project.summaries.of(method, with_methods=False) for method in overrides)
+            if base in project.finder.ancestry(child) and any(s.backpropagates for s in summaries):
                 yield Entry(loop, None, (project.load_definition(child), child.name))
                 return
 

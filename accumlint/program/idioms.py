@@ -4,6 +4,7 @@ from accumlint.program import names, nodes
 from accumlint.program.nodes import Expression, Statement, last_name
 
 _MEASURES = {"norm", "vector_norm", "isnan", "isinf", "isfinite", "print", "add_histogram"}
+_DETACHING = ({"grad_fn"}, {"detach_"}, {"requires_grad_"})
 _AVERAGE_METHODS = ("update", "update_parameters", "step", "update_ema")
 
 
@@ -86,6 +87,12 @@ def only_measures(statement: Statement) -> bool:
     return not edits and any(name in _MEASURES for name in called)
 
 
+def only_detaches(statement: Statement) -> bool:
+    """Whether it takes a gradient off its graph, as PyTorch's own `zero_grad` once did."""
+    uses = (e for e in statement.expressions if isinstance(e, nodes.Attribute))
+    return {e.name for e in uses if e.owner.last_name == "grad"} in _DETACHING
+
+
 def only_computes(statement: Statement) -> bool:
     """Whether it names a new tensor and changes none, as `nudge = eps * p.grad / norm` does."""
     called = (e.last_name for e in statement.expressions if isinstance(e, nodes.Call))
@@ -145,3 +152,13 @@ def sums_its_loss(method: Statement) -> bool:
     sums = (call for call in results if isinstance(call, nodes.Call) and call.last_name == "sum")
     is_total = any(receiver_name(c) != "torch" and not (c.arguments or c.keywords) for c in sums)
     return is_total or (asks and any("reduction" in s.code for s in inner if not s.blocks))
+
+
+def is_placeholder(definition: nodes.Def) -> bool:
+    """Whether this is a method that only stands in for a subclass's."""
+    return isinstance(definition.parent, nodes.ClassDef) and all(
+        isinstance(statement, nodes.Pass | nodes.Raise)
+        or (isinstance(statement, nodes.Return) and not statement.value)
+        or (isinstance(statement, nodes.Evaluate) and not isinstance(statement.value, nodes.Call))
+        for statement in definition.body
+    )

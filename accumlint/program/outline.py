@@ -16,6 +16,7 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _METHOD = re.compile(r"^([ \t]+)(?:async +)?def +(\w+)", re.MULTILINE)
+_ABSTRACT = re.compile(r"\)[^:()]*:\s*(?:raise NotImplementedError|(?:\.\.\.)?\s*(?:@.*\s*)*\Z)")
 _BASES = re.compile(r"^class +\w+ *(?:\[[^\]]*\])?\(([^)]*)\)", re.MULTILINE)
 
 
@@ -78,6 +79,10 @@ class Definition:
     @cached_property
     def is_class(self) -> bool:
         return bool(re.search(r"^class\b", self.code, re.MULTILINE))
+
+    @cached_property
+    def is_abstract(self) -> bool:
+        return bool(_ABSTRACT.search(self.code)) and not self.is_class
 
     @cached_property
     def bases(self) -> list[str]:

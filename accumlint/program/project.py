@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from accumlint.program import flow, nodes, wanted
+from accumlint.program import flow, nodes
 from accumlint.program.finder import Finder
+from accumlint.program.needs import Needs, trains
 from accumlint.program.nodes import Statement, walk
 from accumlint.program.outline import Definition, Outline
 from accumlint.program.parsed import PARSE_ERRORS
@@ -17,7 +18,7 @@ Module = list[Statement] | None
 
 _MOST_HOPS = 3
 _MOST_HOPS_FOR_VALUES = 2
-_MOST_FILES = 16
+_MOST_FILES = 24
 
 
 class _ImportedFile:
@@ -123,25 +124,32 @@ class Project:
         """What to follow from a block, and whether only for its result. Files are limited."""
         statements = list(walk(block))
         bases = _bases(statements, is_imported=user is not self.finder.own)
-        for dotted, found in self._imported(user, bases):
+        for _, dotted, found in self._imported(user, bases):
             yield dotted, found, False
-        for dotted, found in self._imported(user, _references(statements)):
+        trainers: set[str] = set()
+        for spelling, dotted, found in self._imported(user, _references(statements)):
             is_near = hops < _MOST_HOPS or found.outline is self.finder.own
             if is_near and self.summaries.of(found, with_methods=False).trains:
+                trainers.add(spelling)
                 yield dotted, found, False
-        if hops < _MOST_HOPS_FOR_VALUES and self.finder.has_project:
-            suppliers = wanted.suppliers(statements, for_results=is_supplier)
-            yield from ((*pair, True) for pair in self._imported(user, suppliers))
+        if hops >= _MOST_HOPS_FOR_VALUES or not self.finder.has_project:
+            return
+        needs = Needs(statements, trainers)
+        for _, dotted, found in self._imported(user, needs.calls_in_training()):
+            if self.summaries.of(found, with_methods=False).bears_on_training:
+                yield dotted, found, False
+        for _, dotted, found in self._imported(user, needs.suppliers(for_results=is_supplier)):
+            yield dotted, found, True
 
     def _imported(
         self, user: Outline, expressions: Iterator[nodes.Expression]
-    ) -> Iterator[tuple[str, Definition]]:
+    ) -> Iterator[tuple[str, str, Definition]]:
         file = self._files.get(user)
         for spelling in dict.fromkeys(map(nodes.dotted_name, expressions)):
             paths = () if spelling in user.definitions else self.finder.paths_of(spelling, user)
             for path in paths:
                 if found := self.finder.imported(path, user):
-                    yield file.qualified(path) if file else path, found
+                    yield spelling, file.qualified(path) if file else path, found
                     break
 
 
@@ -153,7 +161,7 @@ def _sections_of(definition: Definition) -> list[Section]:
 def _bases(statements: list[Statement], *, is_imported: bool) -> Iterator[nodes.Expression]:
     """A class that trains may inherit its guard or its settings from bases that do not."""
     for statement in (s for s in statements if isinstance(s, nodes.ClassDef)):
-        if is_imported or any(map(wanted.trains, walk(statement.body))):
+        if is_imported or any(map(trains, walk(statement.body))):
             yield from (b.owner if isinstance(b, nodes.Subscript) else b for b in statement.bases)
 
 

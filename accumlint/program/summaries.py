@@ -48,18 +48,22 @@ class Summary:
         return self.reads_gradients and self._has(r"[/*]=|(?:div|mul)_\(|\.grad(?:\.data)?\s*=[^=]")
 
     @cached_property
+    def backpropagates(self) -> bool:
+        return self._has(r"(?<!def )\b(?:manual_)?backward\s*\(")
+
+    @cached_property
     def trains(self) -> bool:
-        calls_backward = self._has(r"(?<!def )\b(?:manual_)?backward\s*\(|no_sync|register_\w*hook")
-        return calls_backward or self.clears or self.steps or self.reads_gradients
+        calls = r"(?:optim|opt\b|sched|scaler)\w*[\].]+step\s*\(|clip_grad|register_step_"
+        return self.clears or self.backpropagates or self._has(calls)
+
+    @cached_property
+    def bears_on_training(self) -> bool:
+        return self.trains or self.steps or self.reads_gradients or self._has("no_sync")
 
     @cached_property
     def sums(self) -> bool:
         """Whether it asks for a summed loss."""
         return self._has(r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False")
-
-    @cached_property
-    def is_abstract(self) -> bool:
-        return self._has(r"\braise NotImplementedError|:\s*(?:\.\.\.)?\s*(?:@.*\s*)*\Z")
 
     @cached_property
     def words(self) -> set[str]:

@@ -164,7 +164,7 @@ class Interpreter(Run):
             return
         is_exit = statement.code.partition(" ")[0] != "raise"
         if statement.function and not (is_exit and statement.parent is statement.function):
-            raise functions.Returned(self.unknown())
+            raise functions.Returned(functions.NO_RESULT)
         raise Raised
 
     def _declare(self, statement: nodes.Statement) -> None:

@@ -8,13 +8,14 @@ from accumlint.program.effects import Effect
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic.conditions import by_its_period, test
 from accumlint.symbolic.state import SHORT_TAIL, Run
-from accumlint.symbolic.values import Condition, Number
+from accumlint.symbolic.values import Condition, Number, Symbol
 from accumlint.timeline.event_context import Guard, Period
 from accumlint.timeline.events import May, MissedStep
 
 # An arm with these is not entered on a guess: `if is_due(i):` may be the window's guard.
 _NEVER_ON_A_GUESS = Effect.CLEAR | Effect.CLIP | Effect.UNSCALE | Effect.SCHEDULE | Effect.ITERATE
 _DECIDING = Effect.EVENTS | Effect.STEER | Effect.SWITCH
+_GUARDED = Effect.TRAINING | Effect.SWITCH | Effect.CYCLE | Effect.GRADIENT
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,19 @@ def branch(run: Run, statement: nodes.If) -> None:
     first = len(run.guards)
     run.guards += guards
     run.execute(taken.block)
+    if taken is then:
+        _note_what_was_made(run, statement.test)
     if not skipped.jump:  # an early exit guards all that follows it
         del run.guards[first : first + len(guards)]
+
+
+def _note_what_was_made(run: Run, test: nodes.Expression) -> None:
+    """After `if self.optimizer is None: self.build()`, it is not built again."""
+    match test:
+        case nodes.Comparison(operator="is", left=subject, right=nodes.Literal(value=None)):
+            value = run.evaluate(subject) if flow.variable(subject) else None
+            if isinstance(value, Symbol) and value.made_by:
+                value.is_set = True
 
 
 def choose(run: Run, condition: nodes.Expression) -> bool:
@@ -166,13 +178,25 @@ def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherw
         differing = then.onward ^ otherwise.onward
     else:
         governed, differing = then.own | otherwise.own, then.own ^ otherwise.own
+    if period.is_remainder and _only_tidies(run, statement, governed):
+        return False
     if period.is_remainder:
         return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
     if differing & (Effect.STEP | Effect.CLEAR) and _resets(run, period, statement):
         return True
     return bool(
-        governed & Effect.SWITCH or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
+        (then.own | otherwise.own) & Effect.SWITCH
+        or differing & (Effect.STEP | Effect.BACKWARD) == Effect.STEP
     )
+
+
+def _only_tidies(run: Run, test: nodes.If, governed: int) -> bool:
+    """Whether all its clears are in helpers that save or evaluate, to free memory for that."""
+    inside = (s for block in test.blocks for s in nodes.walk(block) if not s.blocks)
+    clearing = [s for s in inside if run.effects.of([s]) & Effect.CLEAR]
+    calls = ([call.last_name for call in flow.calls(statement)] for statement in clearing)
+    only_clears = governed & Effect.TRAINING == Effect.CLEAR
+    return only_clears and bool(clearing) and all(any(map(names.harmless, each)) for each in calls)
 
 
 def _resets(run: Run, period: Period, guard: nodes.If) -> bool:
@@ -208,7 +232,10 @@ def _is_flush(run: Run, truth: Condition, skipped: _Arm) -> bool:
 def _note_what_was_skipped(run: Run, taken: _Arm, skipped: _Arm) -> None:
     """A skipped `if needs_reset(): optimizer.zero_grad()` may be the loop's only clear."""
     trains = (taken.own | skipped.own) & (Effect.STEP | Effect.BACKWARD)
-    if not (trains or skipped.jump) and skipped.own & ~taken.own & (Effect.CLEAR | Effect.HANDOFF):
+    is_for_nan = any(map(names.finiteness, nodes.mentioned_names(run.statement)))
+    if not (trains or skipped.jump or is_for_nan) and skipped.own & ~taken.own & (
+        Effect.CLEAR | Effect.HANDOFF
+    ):
         run.emit_unknown(May.CLEAR, "a clear stands under a test that could not be worked out")
 
 
@@ -223,7 +250,7 @@ class _Choice:
         if truth.operands:
             return self._settle_all(truth)
         if truth.flag and self.governed & _DECIDING:
-            guards_event = bool(self.governed & (Effect.TRAINING | Effect.SWITCH | Effect.CYCLE))
+            guards_event = bool(self.governed & _GUARDED)
             self.run.note_decision(truth.flag, guards_event=guards_event)
         if truth.value is not None:
             return truth.value

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from accumlint.program import names, nodes
+from accumlint.program.effects import Effect
 from accumlint.symbolic import losses
 from accumlint.symbolic.numbers import as_number, period_of
 from accumlint.symbolic.state import NO_ACCUMULATION, WINDOW, Run
@@ -201,6 +202,9 @@ def _budget(run: Run, symbol: str, total: Number) -> Condition:
 
 def _compare_settings(run: Run, symbol: str, left: Value, right: Value) -> Condition:
     first, second = as_number(run, left), as_number(run, right)
+    is_named = isinstance(left, Symbol) and left.is_named(names.window) and not left.born
+    if is_named and second.value == 1 and run.effects.of([run.statement]) & Effect.CLEAR:
+        run.plan.adopt(first.quantity)  # `if accum == 1:` chooses where to clear
     value = _order(symbol, first.value, second.value)
     if value is not None:
         is_window = any(run.size_of(n.quantity) for n in (first, second))
@@ -238,4 +242,4 @@ def _has_remainder(truth: Condition) -> bool:
 
 def _is_constructed(symbol: Symbol) -> bool:
     maker = symbol.made_by
-    return isinstance(symbol, Instance) or bool(maker and maker.name[:1].isupper())
+    return symbol.is_set or isinstance(symbol, Instance) or bool(maker and maker.name[:1].isupper())

@@ -1,12 +1,13 @@
 """Following calls into the file's own functions and classes."""
 
-from accumlint.program import nodes
+from accumlint.program import idioms, nodes
 from accumlint.program.effects import Effect
-from accumlint.symbolic import reach, storage
+from accumlint.symbolic import opaque_calls, reach, storage
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
     Class,
+    Constant,
     DictValue,
     Frame,
     Function,
@@ -26,6 +27,8 @@ _DECORATORS = {
         ("staticmethod", "classmethod", "property", "autocast", "main", "wraps"), Mode.PLAIN
     ),
 }
+_END = Constant(None)
+NO_RESULT = Constant(None)
 
 
 class Returned(Exception):
@@ -37,7 +40,7 @@ def can_follow(run: Run, function: Function) -> bool:
     definition = function.definition
     running = [statement.function for statement in run.path]
     is_recursive = definition in running or len(set(running)) > _DEEPEST_CALL
-    if is_recursive or definition.is_generator or _is_placeholder(definition):
+    if is_recursive or definition.is_generator or idioms.is_placeholder(definition):
         return False
     # A training loop in another file is checked with that file, unless this one has a part in it.
     effects = run.effects.of_call(definition) if definition in run.effects.foreign else 0
@@ -68,7 +71,15 @@ def follow(run: Run, function: Function, call: Invocation) -> Value:
         return NONE
     if run.passes and _has_unread_decorator(run, function):
         run.emit_unknown(May.CLEAR, f"the decorator of `{function.key}` was not read")
-    return enter(run, function, _bind(run, function, call))
+    result = enter(run, function, _bind(run, function, call))
+    # Guesses may lead past every `return` in a chain of tests, which no real call does.
+    is_lost = result is NO_RESULT or (result is _END and _returns_values(function.definition))
+    return opaque_calls.result_of(run, call) if is_lost else result
+
+
+def _returns_values(definition: nodes.Def) -> bool:
+    exits = (s for s in nodes.walk(definition.body) if s.function is definition)
+    return any(isinstance(s, nodes.Return) and s.value for s in exits)
 
 
 def enter(run: Run, function: Function, variables: dict[str, Value]) -> Value:
@@ -83,7 +94,7 @@ def enter(run: Run, function: Function, variables: dict[str, Value]) -> Value:
     finally:
         run.frame, run.calls = outer, calls
         del run.guards[guards:], run.modes[len(run.modes) - len(modes) :]
-    return NONE
+    return _END
 
 
 def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
@@ -176,13 +187,3 @@ def _has_unread_decorator(run: Run, function: Function) -> bool:
 
 def _may_be_handed_work(call: Invocation) -> bool:
     return any(isinstance(value, Function | ListValue | DictValue) for value in call.inputs)
-
-
-def _is_placeholder(definition: nodes.Def) -> bool:
-    """Whether this is a method that only stands in for a subclass's."""
-    return isinstance(definition.parent, nodes.ClassDef) and all(
-        isinstance(statement, nodes.Pass | nodes.Raise)
-        or (isinstance(statement, nodes.Return) and not statement.value)
-        or (isinstance(statement, nodes.Evaluate) and not isinstance(statement.value, nodes.Call))
-        for statement in definition.body
-    )

@@ -7,7 +7,14 @@ from accumlint.program import names, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import streams
 from accumlint.symbolic.conditions import test
-from accumlint.symbolic.state import LARGEST_REAL_WINDOW, SHORT_TAIL, WINDOW, WINDOWS_PER_EPOCH, Run
+from accumlint.symbolic.state import (
+    LARGEST_REAL_WINDOW,
+    NO_ACCUMULATION,
+    SHORT_TAIL,
+    WINDOW,
+    WINDOWS_PER_EPOCH,
+    Run,
+)
 from accumlint.symbolic.storage import assign
 from accumlint.symbolic.values import Stream
 from accumlint.timeline.event_context import LoopRun
@@ -26,7 +33,9 @@ class ContinueLoop(Exception):
 
 def run_for(run: Run, statement: nodes.For) -> None:
     stream = streams.stream_of(run, run.evaluate(statement.iterable), statement.iterable)
-    if _names_its_batches(statement) and stream.count is None:
+    # Only micro-batches are worth holding back the all-reduce for.
+    holds_back = _only_accumulates(run, statement) and run.effects.of([statement]) & Effect.SYNC
+    if (holds_back or _names_its_batches(statement)) and stream.count is None:
         stream = replace(stream, is_data=True)
     length = stream.length.quantity if stream.length else None
     loop = LoopRun(statement, length, stream.length_code)
@@ -114,7 +123,7 @@ def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:
         return stream.count
     size = run.size_of(stream.length.quantity if stream.length else None)
     if _only_accumulates(run, statement) and not is_long:
-        return size or WINDOW
+        return size or (1 if run.flags.get(NO_ACCUMULATION) else WINDOW)
     if size and is_long and len(run.passes) and run.effects.of([statement]) & Effect.BACKWARD:
         return size  # one window, as in `for k in range(n): ... if k == n - 1:`
     return usual_passes(run, statement)

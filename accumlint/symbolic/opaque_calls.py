@@ -57,7 +57,10 @@ def as_loss(run: Run, value: Value | None) -> Loss:
     if graph := losses.graph_of(value):
         return graph
     if isinstance(value, Number) and value.quantity:
-        powers = tuple(pair for pair in value.quantity.powers if pair[1] < 0)
+        windows = {origin for window in run.plan.sizes for origin, _ in window.powers}
+        powers = tuple(
+            (o, power) for o, power in value.quantity.powers if power < 0 or o in windows
+        )
         return Loss((Term(Reduction.HIDDEN, Quantity(value.quantity.coefficient, powers)),))
     if not isinstance(value, Symbol):
         return losses.UNREADABLE

@@ -38,7 +38,7 @@ def risk(run: Run, call: Invocation) -> May:
         return May(0)
     if names.gradient(name):
         return _risk_by_name(name)
-    if is_library(call.callee) or sounds_harmless(call):
+    if is_library(call.callee) or sounds_harmless(call) or _is_plain_method(run, call):
         return May(0)
     if run.is_discarded and any(map(names.callback, _names_in(call))):
         return May.ANYTHING
@@ -111,6 +111,13 @@ def _is_no_method(attribute: Symbol) -> bool:
     owner = attribute.parent
     bases = owner.of.ancestry() if isinstance(owner, Instance) else [attribute]
     return all(isinstance(base, Class) or is_library(base) for base in bases)
+
+
+def _is_plain_method(run: Run, call: Invocation) -> bool:
+    """A tensor's method that works in place, or a switch of mode, as in `optimizer.train()`."""
+    receiver, name = call.receiver, call.name
+    is_switch = name == "train" and receiver and roles.optimizer_of(run, receiver)
+    return bool(receiver) and bool(is_switch or (name.endswith("_") and not name.startswith("_")))
 
 
 def _is_forward_method(run: Run, receiver: Symbol, call: Invocation) -> bool:

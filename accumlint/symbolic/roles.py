@@ -157,7 +157,8 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
     if "param_groups" in uses or {"step", "zero_grad"} <= uses:
         return True
     owner = symbol.made_by.receiver if symbol.made_by else None
-    if symbol.is_named(names.options) or (owner and isinstance(owner.role, Optimizer)):
+    is_result = (owner and isinstance(owner.role, Optimizer)) or (symbol.born and not symbol.parent)
+    if symbol.is_named(names.options) or is_result:
         return "step" in uses  # what an optimizer returns, such as its metrics, is none itself
     is_member = not symbol.name and symbol.parent and symbol.parent.is_named(names.optimizer)
     return symbol.is_named(names.optimizer) or bool(is_member and not symbol.names)

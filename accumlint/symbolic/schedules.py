@@ -74,8 +74,16 @@ def numbers_in(run: Run, values: list[Value], depth: int = 3) -> Iterator[Quanti
             yield _GIVEN_A_LOADER
         elif isinstance(value, Symbol | Number):
             yield from filter(None, [as_number(run, value).quantity])
-            inner = value.made_by.inputs if isinstance(value, Symbol) and value.made_by else []
+            inner = _made_of(value) if isinstance(value, Symbol) else []
         yield from numbers_in(run, inner, depth - 1)
+
+
+def _made_of(symbol: Symbol) -> list[Value]:
+    """A constructor's arguments, and the numbers that were stored in a configuration."""
+    stored: list[Value] = [
+        value for value in symbol.attributes.values() if isinstance(value, Number)
+    ]
+    return symbol.made_by.inputs if symbol.made_by else stored
 
 
 def _captured(run: Run, function: Function) -> list[tuple[nodes.Expression, Value]]:

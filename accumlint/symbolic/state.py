@@ -39,7 +39,6 @@ EVERY_WINDOW_SINGLE = "<every window single>"
 # The flag that leaves a short window at the end of each epoch, for code that flushes it.
 SHORT_TAIL = "<short tail>"
 
-_OBJECT_METHODS = {"parameters", "zero_grad", "step"}
 _State = TypeVar("_State")
 
 
@@ -265,7 +264,8 @@ class Run(ABC):
             # A model or an optimizer may be imported ready-made, and is then no module.
             uses = self.effects.uses.get(name, set())
             is_object = (
-                uses & _OBJECT_METHODS
+                "parameters" in uses
+                or (uses & {"zero_grad", "step"} and "()" not in uses)
                 or (name in ("model", "net") and "()" in uses)
                 or (names.loader(name) and not uses - {"dataset"})
             )

@@ -133,5 +133,7 @@ def _listed(run: Run, items: list[Value], index: int) -> Value:
 
 def _item(run: Run, source: Symbol, index: int, loop: LoopRun) -> Symbol:
     item = source.part("[*]", born=run.now)
+    if item.graph:  # a model that yields its outputs runs a forward pass for each
+        item.graph = replace(item.graph, forwards=frozenset())
     item.position = Number(index, loop=loop, exact=False, since=run.now)
     return item

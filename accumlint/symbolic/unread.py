@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from accumlint.program import nodes
+from accumlint.program import idioms, nodes
 from accumlint.program.outline import Definition
 from accumlint.program.project import Project
 from accumlint.program.summaries import Summary, is_telling
@@ -22,17 +22,18 @@ def source_of(run: Run, call: Invocation) -> UnreadCall | None:
         return None
     known, key = run.state(_Known), (call.node, call.callee.key)
     if key not in known:
-        known[key] = UnreadCall(partial(_summaries, run.effects.project, call))
+        is_hook = isinstance(call.callee, Function) and idioms.is_placeholder(
+            call.callee.definition
+        )
+        known[key] = UnreadCall(partial(_summaries, run.effects.project, call), is_hook=is_hook)
     return known[key]
 
 
 def _summaries(project: Project, call: Invocation) -> list[Summary]:
-    definitions = _definitions(project, call)
+    definitions = [found for found in _definitions(project, call) if not found.is_abstract]
     summaries = [project.summaries.of(found) for found in definitions[:_MOST_NAMESAKES]]
-    if len(definitions) > _MOST_NAMESAKES:
-        rest = (found.code for found in definitions[_MOST_NAMESAKES:])
-        summaries.append(Summary("\n".join(rest)))
-    return [summary for summary in summaries if not summary.is_abstract]
+    summaries += (Summary(found.code) for found in definitions[_MOST_NAMESAKES:])
+    return summaries
 
 
 def _definitions(project: Project, call: Invocation) -> list[Definition]:

@@ -130,6 +130,7 @@ class Symbol(Value):
         self.made_at = 0  # the replay's tick
         self.annotation = ""
         self.is_argument = False  # of a function whose caller is out of sight
+        self.is_set = False  # known not to be None
         self.position: Number | None = None  # what it counts, if it turns out to be an index
         self.attributes: dict[str, Value] = {}
         self.held_by: list[Symbol] = []  # the objects that were constructed from it

@@ -260,9 +260,10 @@ class Unknown(Event):
 
     def may_do(self, action: May) -> bool:
         """As `may`, less what the project's source for the call rules out."""
-        if not (self.may & action and self.source and self.source.candidates):
-            return bool(self.may & action)
-        return any(self.may & action & _allowed_by(found) for found in self.source.candidates)
+        asked = self.may & action
+        return bool(asked) and (
+            not self.source or self.source.may(lambda s: bool(asked & _allowed_by(s)))
+        )
 
 
 def _allowed_by(summary: Summary) -> May:

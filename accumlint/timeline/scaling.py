@@ -60,7 +60,7 @@ def normalisation(backward: Backward, update: Update) -> str:
 def is_scaled_elsewhere(update: Update) -> bool:
     window = update.quantity or Quantity()
     rate_is_divided = any(rate.power_of(window) < 0 for rate in update.step.rates)
-    return rate_is_divided or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].events)
+    return rate_is_divided or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].with_gradients)
 
 
 def common_scalings(terms: tuple[Term, ...]) -> set[Scaling]:

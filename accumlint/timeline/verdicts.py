@@ -21,7 +21,7 @@ from accumlint.timeline.events import (
 )
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import Training, training_in
-from accumlint.timeline.windows import Update
+from accumlint.timeline.windows import Update, Window
 
 _LONGEST_CALL = 44
 _ROLES = "if it trains, name its role under `roles` in the configuration"
@@ -84,8 +84,20 @@ def _window(timeline: Timeline, update: Update) -> Verdict:
     site = update.step.at.site
     if not update.windows[-1].backwards:
         return Verdict(State.NOT_JUDGED, "no backward is in sight", site, _ROLES)
+    first, guard = update.all_windows[0], update.guard
+    if guard and not guard.period.exact and len(first.micro_batches) == 1 < update.length:
+        return Verdict(
+            State.NOT_JUDGED,
+            "if this count starts at 0, the first update comes after one micro-batch",
+            (*guard.path, guard.test),
+            "its start is out of sight, so make sure that it is 1",
+        )
     if update.accumulates:
         return Verdict(State.SOUND, f"{update.times} micro-batches to an update", site)
+    if update.length > 1 and not (update.loop and update.loop.statement):
+        return Verdict(
+            State.NOT_JUDGED, "what paces this step could not be worked out", site, _ROLES
+        )
     if update.length > 1 and update.loop and update.loop.statement:
         return Verdict(
             State.NOT_JUDGED,
@@ -115,8 +127,8 @@ def _clearing(training: Training, update: Update) -> Verdict:
     window = update.windows[-1]
     if any(backward.overwrites for backward in window.backwards):
         return _absent("each backward overwrites the gradients")
-    if training.lacks_clear(window):
-        return _unread(May.CLEAR, update, "nothing in sight clears the gradients")
+    for stale in filter(training.lacks_clear, reversed(update.windows)):
+        return _unread(May.CLEAR, stale, "nothing in sight clears the gradients")
     if early := training.inside_window(Clear, update):
         return Verdict(
             State.NOT_JUDGED,
@@ -127,7 +139,10 @@ def _clearing(training: Training, update: Update) -> Verdict:
     clears = [c for c in only(Clear, training.events) if c.at.passes] or only(
         Clear, training.events
     )
-    return _sound("once for each update", clears) or _absent("only one update is in sight")
+    lack = "nothing in sight clears the gradients, and only one update was replayed"
+    return _sound("once for each update", clears) or Verdict(
+        State.NOT_JUDGED, lack, window.step.at.site
+    )
 
 
 def _scaling(update: Update) -> Verdict:
@@ -143,18 +158,19 @@ def _scaling(update: Update) -> Verdict:
 def _unscaled(backward: Backward, update: Update) -> Verdict:
     lack = f"the loss is not seen to be divided by {update.times}"
     if scaling.is_scaled_elsewhere(update):
-        return _unread(May.SCALE, update, lack)
+        return _unread(May.SCALE, update.windows[-1], lack)
     is_hidden = any(term.reduction is Reduction.HIDDEN for term in backward.loss.terms)
     cause = "it comes from code that was not read" if is_hidden else "its scale is unknown"
     remedy = "divide it beside the backward, unless it is already divided"
     return Verdict(State.NOT_JUDGED, f"{lack}, and {cause}", backward.at.site, remedy)
 
 
-def _unread(action: May, update: Update, lack: str) -> Verdict:
+def _unread(action: May, window: Window, lack: str) -> Verdict:
     """The likeliest of the unread calls that may supply what the loop lacks."""
-    unknowns = [e for e in only(Unknown, update.windows[-1].events) if e.may_do(action)]
+    events = window.events if action is May.CLEAR else window.with_gradients
+    unknowns = [e for e in only(Unknown, events) if e.may_do(action)]
     if not unknowns:
-        return Verdict(State.NOT_JUDGED, f"{lack} under some settings", update.step.at.site)
+        return Verdict(State.NOT_JUDGED, f"{lack} under some settings", window.step.at.site)
     cause = min(unknowns, key=lambda event: (not event.reason, event.is_guess))
     node = cause.at.node
     spelling = truncated(getattr(node, "callee", node).code, _LONGEST_CALL)

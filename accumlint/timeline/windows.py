@@ -37,6 +37,12 @@ class Window:
         return self.events[index(self.backwards[0]) : index(self.backwards[-1])]
 
     @property
+    def with_gradients(self) -> tuple[Event, ...]:
+        """The events from the first backward's micro-batch on, and all if there is none."""
+        first = self.micro_batches[0] if self.backwards else 0
+        return tuple(event for event in self.events if event.at.micro_batch >= first)
+
+    @property
     def stretch(self) -> range:
         """The micro-batches from the window's first to that of its step, trained on or not."""
         last = self.step.at.micro_batch
@@ -140,7 +146,9 @@ def _paced(update: Update, sizes: Sizes) -> Update:
             spelling=period.spelling if is_n or update.is_inverted else "",
         )
     if loop := _inner_loop(window):
-        accumulates = is_window_loop(loop) or _takes_new_data(window) or _is_averaged(window, loop)
+        accumulates = (
+            is_window_loop(loop) or _feeds_each_pass(window, loop) or _is_averaged(window, loop)
+        )
         length, code = loop.length, loop.length_code
         return replace(update, accumulates=accumulates, loop=loop, quantity=length, spelling=code)
     if len({backward.at.passes for backward in window.backwards}) == 1:  # written out in full
@@ -172,6 +180,14 @@ def _inner_loop(window: Window) -> LoopRun | None:
             if not encloses_step and len(window.passes_of(current.loop)) > 1:
                 return current.loop
     return None
+
+
+def _feeds_each_pass(window: Window, loop: LoopRun) -> bool:
+    """A pass may hold several backwards, as in truncated backpropagation through time."""
+    fetched = {
+        current.serial for fetch in only(Fetch, window.events) for current in fetch.at.passes
+    }
+    return _takes_new_data(window) or fetched.issuperset(window.passes_of(loop))
 
 
 def _is_averaged(window: Window, loop: LoopRun) -> bool:

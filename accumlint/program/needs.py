@@ -13,23 +13,51 @@ _TRAINING_CALLS = {"backward", "manual_backward", "step", "zero_grad"}
 _MODEL_METHODS = {"parameters", "named_parameters", "train", "eval"}
 
 
-def suppliers(statements: list[Statement], *, for_results: bool) -> Iterator[Expression]:
-    """The callees behind the training calls, and if `for_results`, behind what is returned."""
-    training = [s for s in statements if trains(s)]
-    roots = [Use(s, call) for s in training for call in flow.calls(s) if _is_training(call)]
-    values = Flow(statements)
-    roots += (Use(test, test.test) for test in _guards(values, training))
-    if for_results:
-        roots += (Use(s, s.value) for s in statements if isinstance(s, nodes.Return) and s.value)
-    attributes = (e for s in statements for e in s.expressions if isinstance(e, nodes.Attribute))
-    models = {e.owner.last_name for e in attributes if e.name in _MODEL_METHODS}
-    seen = set(roots)
-    for use in roots:  # grows with what each value is made from
-        if isinstance(use.expression, nodes.Call):
-            yield use.expression.callee
-        sources = [found for found in _sources(values, use, models) if found not in seen]
-        seen.update(sources)
-        roots += sources
+class Needs:
+    """`trainers` spells the imported functions that are known to train."""
+
+    def __init__(self, statements: list[Statement], trainers: set[str]) -> None:
+        self._values = Flow(statements)
+        self._calls = [
+            Use(statement, call)
+            for statement in statements
+            for call in flow.calls(statement)
+            if _is_training(call)
+            or (nodes.dotted_name(call.callee) in trainers and statement.innermost_loop)
+        ]
+        self._training = [use.statement for use in self._calls]
+
+    def calls_in_training(self) -> Iterator[Expression]:
+        """The callees in the loops and the helpers that train, and the makers of their objects."""
+        scopes = dict.fromkeys(s.innermost_loop or s.function or s for s in self._training)
+        for statement in self._values.within(scopes):
+            for callee in (call.callee for call in flow.calls(statement)):
+                yield callee
+                made = self._values.definitions(Use(statement, getattr(callee, "owner", callee)))
+                yield from (value.callee for _, value in made if isinstance(value, nodes.Call))
+
+    def suppliers(self, *, for_results: bool) -> Iterator[Expression]:
+        """The callees behind the training calls, and if `for_results`, behind what is returned."""
+        values, statements = self._values, self._values.statements
+        roots = [*self._calls, *(Use(s, s.test) for s in _guards(values, self._training))]
+        for statement, call in self._calls:
+            if isinstance(call, nodes.Call) and not _is_training(call):
+                roots += (Use(statement, given) for given in flow.inputs(call))
+        if for_results:
+            roots += (
+                Use(s, s.value) for s in statements if isinstance(s, nodes.Return) and s.value
+            )
+        attributes = (
+            e for s in statements for e in s.expressions if isinstance(e, nodes.Attribute)
+        )
+        models = {e.owner.last_name for e in attributes if e.name in _MODEL_METHODS}
+        seen = set(roots)
+        for use in roots:  # grows with what each value is made from
+            if isinstance(use.expression, nodes.Call):
+                yield use.expression.callee
+            sources = [found for found in _sources(values, use, models) if found not in seen]
+            seen.update(sources)
+            roots += sources
 
 
 def trains(statement: Statement) -> bool:
