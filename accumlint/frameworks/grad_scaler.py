@@ -35,6 +35,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name == "unscale_":
         run.emit(Unscale(run.here(), roles.optimizer_of(run, subject, certain=True), is_off))
     else:
+        pytorch.run_closure(run, call.argument(1, "closure"))
         pytorch.update(run, subject, run.spelling(0), run.spelling(-1))
     return NONE
 

@@ -166,6 +166,13 @@ def update(
         run.emit_unknown(May.CLEAR, _WRAPPED)
 
 
+def run_closure(run: Run, closure: Value | None) -> bool:
+    if isinstance(closure, Function):
+        run.emit_unknown(May.READ)
+        run.invoke(Invocation(closure, [], {}))
+    return isinstance(closure, Function)
+
+
 def is_infinite(limit: Value | None) -> bool:
     match limit:
         case Constant(value=str(text)):  # `float("inf")`
@@ -246,7 +253,7 @@ def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
         return None  # a strategy object that is told what to clear
     optimizer = roles.optimizer_of(run, receiver)
     # A wrapper may hold its calls back to accumulate, unless the loop has a window of its own.
-    if optimizer and _is_wrapper(run, receiver) and not run.plan.sizes:
+    if optimizer and _is_wrapper(run, receiver) and not _has_own_window(run):
         run.emit_unknown(May.CLEAR, _WRAPPED)
     else:
         run.emit(Clear(run.here(), optimizer or roles.parameters_of([receiver])))
@@ -255,11 +262,8 @@ def _clear(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
 
 def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     if roles.optimizer_of(run, receiver):
-        closure = call.argument(0, "closure")
-        if isinstance(closure, Function):
-            run.emit_unknown(May.READ)
-            run.invoke(Invocation(closure, [], {}))
-        elif any(value != NONE for value in call.inputs):
+        has_closure = run_closure(run, call.argument(0, "closure"))
+        if not has_closure and any(value != NONE for value in call.inputs):
             return None
         update(run, receiver, run.spelling(-1))
     elif scheduler := roles.scheduler_of(run, receiver):
@@ -268,6 +272,10 @@ def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     else:
         return None
     return run.unknown()
+
+
+def _has_own_window(run: Run) -> bool:
+    return bool(run.plan.sizes) or run.effects.has_accumulating_loop
 
 
 def _is_wrapper(run: Run, optimizer: Symbol) -> bool:

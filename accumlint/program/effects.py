@@ -127,6 +127,13 @@ class Effects:
         return {getattr(test, "operand", test).last_name for test in forks} - {""}
 
     @cached_property
+    def has_accumulating_loop(self) -> bool:
+        loops = (self.of([s]) for s in self.statements if isinstance(s, nodes.Loop))
+        return any(
+            effects & (Effect.BACKWARD | Effect.STEP) == Effect.BACKWARD for effects in loops
+        )
+
+    @cached_property
     def flow(self) -> Flow:
         return Flow(self.statements)
 

@@ -1,6 +1,5 @@
 """Which way a branch goes when its condition is not known."""
 
-import re
 from dataclasses import dataclass
 
 from accumlint.program import flow, names, nodes
@@ -204,7 +203,8 @@ def _resets(run: Run, period: Period, guard: nodes.If) -> bool:
     exits = isinstance(guard.then[-1], nodes.JUMPS)
     governed = (*guard.then, *guard.otherwise, *(guard.following() if exits else ()))
     operation = period.operation
-    tested = set(re.findall(r"\w+", operation.code)) if operation else run.effects.counters
+    sides = (s for s in flow.children(operation) if s.code != period.spelling) if operation else ()
+    tested = {part.last_name for side in sides for part in flow.parts(side)} or run.effects.counters
     resets = (s for s in governed if isinstance(s, nodes.Assign) and not is_increment(s))
     return any(tested & nodes.assigned_names(statement) for statement in resets)
 

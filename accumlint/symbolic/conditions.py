@@ -225,9 +225,16 @@ def _membership(run: Run, item: Value, container: Value) -> Condition:
 
 
 def _flag(run: Run, key: str, *values: Value) -> Condition:
-    changes = any(
-        run.varies(value) or (isinstance(value, Symbol) and value.is_named(names.per_batch))
-        for value in values
+    symbols = [value for value in values if isinstance(value, Symbol)]
+    is_raised = (
+        bool(run.passes)
+        and len(values) > 1
+        and any(s.name in run.effects.own_counters for s in symbols)
+    )
+    changes = (
+        is_raised
+        or any(map(run.varies, values))
+        or any(s.is_named(names.per_batch) for s in symbols)
     )
     return ON_DATA if changes or key == "?" else Condition(flag=key)
 

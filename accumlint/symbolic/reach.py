@@ -75,16 +75,15 @@ def is_handed_training(run: Run, call: Invocation) -> bool:
 
 def is_direct(run: Run, call: Invocation) -> bool:
     """Whether the call is about the gradients, rather than on something that merely holds them."""
-    given = [*symbols_in(call.inputs), *filter(None, [call.receiver])]
-    maker = call.receiver.made_by if call.receiver else None
-    given += (
-        symbols_in(maker.inputs) if maker and not any(map(names.callback, _names_in(call))) else ()
-    )
-    return (
-        any(map(names.gradient, _names_in(call)))
-        or is_handed_training(run, call)
-        or any(roles.optimizer_of(run, symbol) or _is_weights(run, symbol) for symbol in given)
-    )
+    receiver = None if isinstance(call.receiver, Instance) else call.receiver
+    given = [*symbols_in(call.inputs), *filter(None, [receiver])]
+    if is_handed_training(run, call) or any(roles.optimizer_of(run, symbol) for symbol in given):
+        return True
+    if any(map(names.callback, _names_in(call))):
+        return False
+    given += symbols_in(receiver.made_by.inputs) if receiver and receiver.made_by else ()
+    is_named = any(map(names.gradient, _names_in(call)))
+    return is_named or any(roles.optimizer_of(run, s) or _is_weights(run, s) for s in given)
 
 
 def is_library(callee: Value) -> bool:
