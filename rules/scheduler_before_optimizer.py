@@ -64,7 +64,8 @@ CODE = "ACC402"
 
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
-    for update in training.updates:
+    # The replay with N = 1 cannot tell an early call from one on every micro-batch.
+    for update in () if timeline.has_single_windows else training.updates:
         first = update.all_windows[0]
         if not first.backwards or may_happen(May.STEP, first.events):
             continue

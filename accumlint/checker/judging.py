@@ -11,7 +11,6 @@ from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import Exploration
-from accumlint.replay.signature import signature_of
 from accumlint.rule_api.faults import Fault
 from accumlint.text.findings import Severity
 from accumlint.timeline.events import Backward, Clear, Event, Unknown, only
@@ -79,31 +78,31 @@ class Judge:
             if other is None:
                 return True
             is_absent = key not in self.faults_in(other)
-            is_absent = is_absent and not self._only_doubts(fault, variant, other)
+            is_absent = is_absent and not self._only_doubts(key, fault, other)
             if is_absent and _runs_alike(fault, variant.timeline, other.timeline):
                 self._refuting_flags.update(dict(other.presets.items() - variant.flags.items()))
                 return True
         return False
 
-    def _only_doubts(self, fault: Fault, variant: Variant, other: Variant) -> bool:
-        """Whether the other replay differs only by unread calls, as `if verbose: show(net)`.
+    def _only_doubts(self, key: Key, fault: Fault, other: Variant) -> bool:
+        """Whether the other replay hides the fault only by unread calls, as `show(net)` may.
 
-        Such calls may supply what is missing, but do not excuse a clear that no flag governs.
+        Calls that bear on gradients may supply what is missing, but they do not excuse a clear
+        that no flag governs.
         """
         is_misplaced = isinstance(fault.event, Clear) and _is_unconditional(fault)
-
-        def definite(timeline: Timeline) -> Timeline:
-            guesses = only(Unknown, timeline.events)
-            idle = {
-                e
-                for e in guesses
-                if is_misplaced or not self._effects.of([e.at.statement]) & Effect.EVENTS
-            }
-            return replace(timeline, events=tuple(e for e in timeline.events if e not in idle))
-
-        return other.signature != variant.signature and (
-            signature_of(definite(other.timeline)) == signature_of(definite(variant.timeline))
+        idle = {
+            event
+            for event in only(Unknown, other.timeline.events)
+            if is_misplaced or not self._effects.of([event.at.statement]) & Effect.EVENTS
+        }
+        definite = replace(
+            other.timeline, events=tuple(e for e in other.timeline.events if e not in idle)
         )
+        faults = (
+            f for rule in self._rules if idle and rule.code == key[0] for f in rule.check(definite)
+        )
+        return any(self._place_of(found) is key[1] for found in faults)
 
     def _place_of(self, fault: Fault) -> nodes.Node | None:
         """A call in an imported file is reported where this file's loop leads to it."""
@@ -112,9 +111,14 @@ class Judge:
             return event.at.node
         if not event.at.loop:
             return None
-        loop, own = event.at.loop.statement, own_statement(self._effects, event)
-        if loop not in foreign or (own and loop in event.at.path[: event.at.path.index(own)]):
-            return own
+        own, loops = (
+            own_statement(self._effects, event),
+            {p.loop.statement for p in event.at.passes},
+        )
+        if own and (
+            None in loops or loops.intersection(event.at.path[: event.at.path.index(own) + 1])
+        ):
+            return None if _is_whole_elsewhere(fault, own) else own
         # What a loop elsewhere lacks may be missing beside this file's step.
         step = (
             fault.step if isinstance(event, Backward) and fault.severity is Severity.ERROR else None
@@ -125,6 +129,13 @@ class Judge:
 def own_statement(effects: Effects, event: Event) -> nodes.Statement | None:
     """The innermost statement of the checked file on the way to an event."""
     return next((s for s in reversed(event.at.path) if s not in effects.foreign), None)
+
+
+def _is_whole_elsewhere(fault: Fault, own: nodes.Statement) -> bool:
+    """Whether this file only starts the loop that the fault's update stands in."""
+    at = (fault.step or fault.event).at
+    inside = at.path[at.path.index(own) + 1 :] if own in at.path else ()
+    return fault.step is not None and at.loop is not None and at.loop.statement in inside
 
 
 def _is_unconditional(fault: Fault) -> bool:
@@ -139,9 +150,10 @@ def _scene(fault: Fault) -> nodes.Statement | None:
 
 
 def _runs_alike(fault: Fault, timeline: Timeline, other: Timeline) -> bool:
-    def accumulates(within: Timeline) -> set[bool]:
+    def accumulates(within: Timeline) -> set[tuple[bool, bool]]:
         site = fault.step.at.site if fault.step else None
-        return {u.length > 1 for u in training_in(within).updates if u.step.at.site == site}
+        updates = (u for u in training_in(within).updates if u.step.at.site == site)
+        return {(update.length > 1, bool(update.windows[-1].backwards)) for update in updates}
 
     is_like = (other.has_single_windows, other.has_short_tails) == (
         timeline.has_single_windows,

@@ -17,10 +17,11 @@ def gradient(run: Run) -> Value:
         return ListValue([run.unknown()], complete=False)  # something, and so not None
     if idioms.only_detaches(statement):
         return run.unknown()
-    if idioms.only_measures(statement):
+    is_for_a_clip = any(s.function and names.clipping(s.function.name) for s in run.path)
+    if idioms.only_measures(statement) or (is_for_a_clip and _only_collects(statement)):
         run.emit_unknown(May.GLANCE | May.MEASURE)
         return run.unknown()
-    if idioms.only_computes(statement):
+    if idioms.only_computes(statement) or _is_of_one_weight(statement) or _is_shared_out(run):
         run.emit_unknown(May.READ)
         return run.unknown()
     if parameter := idioms.clamped_by_hand(statement):
@@ -39,6 +40,34 @@ def gradient(run: Run) -> Value:
     overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)
     run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
     return run.unknown()
+
+
+def _is_of_one_weight(statement: nodes.Statement) -> bool:
+    """What is done to `model.embedding.weight.grad` does not scale or clear the other gradients."""
+    gradients = (
+        e for e in statement.expressions if isinstance(e, nodes.Attribute) and e.name == "grad"
+    )
+    return all(
+        isinstance(e.owner, nodes.Attribute) and e.owner.name in ("weight", "bias")
+        for e in gradients
+    )
+
+
+def _is_shared_out(run: Run) -> bool:
+    """Whether it stands in a helper that averages the gradients over processes, and no more."""
+    functions = (s.function for s in run.path if s.function)
+    helpers = [f for f in functions if not run.effects.of_call(f) & Effect.TRAINING]
+    parts = (
+        e
+        for each in nodes.walk(list(helpers))
+        for e in (*each.expressions, getattr(each, "value", None))
+    )
+    divisors = [e.right for e in parts if isinstance(e, nodes.Binary) and e.operator == "/"]
+    return bool(divisors) and all(names.process_count(each.last_name) for each in divisors)
+
+
+def _only_collects(statement: nodes.Statement) -> bool:
+    return isinstance(statement, nodes.Assign) and type(statement.value) is nodes.Comprehension
 
 
 def clear(run: Run, parameter: Value) -> None:

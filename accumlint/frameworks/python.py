@@ -77,7 +77,8 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
         case DictValue(), "update", _:
             for other in call.arguments:
                 owner.entries.update(other.entries if isinstance(other, DictValue) else {})
-            owner.complete = False
+            owner.entries.update((repr(k), (Constant(k), v)) for k, v in call.keywords.items())
+            owner.complete &= not call.arguments and "**" not in call.keywords
             return NONE
         case DictValue(), "get" | "pop", [key, *_]:
             return storage.item(run, owner, key)
@@ -206,7 +207,11 @@ def _take_next(run: Run, stream: Stream) -> Value:
     if stream.count is None:
         run.emit(Fetch(run.here(), stream.iterators, is_under_no_grad=Mode.NO_GRAD in run.modes))
     stream.taken += 1
-    return stream.item(stream.taken - 1, run.loop or LoopRun(run.statement))
+    item = stream.item(stream.taken - 1, run.loop or LoopRun(run.statement))
+    match item:
+        case ListValue(items=[Number() as index, batch]) if index.loop:
+            return ListValue([replace(index, is_drawn=True), batch])
+    return item
 
 
 def _was_backpropagated(run: Run, stream: Stream) -> bool:

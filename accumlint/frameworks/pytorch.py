@@ -191,7 +191,7 @@ def _backward(run: Run, call: Invocation) -> Value:
     if call.arguments and call.receiver and roles.optimizer_of(run, call.receiver):
         return backward(run, call.arguments[0], run.spelling(0))  # apex's `FP16_Optimizer`
     if call.receiver and "loss" in call.keywords and not call.receiver.graph:
-        # A plugin's `backward(loss=...)`, such as ColossalAI's, may divide.
+        # Some plugin's `backward(loss=...)`, which may divide.
         backward(run, call.keywords["loss"], None)
         run.emit_unknown(May.SCALE)
         return NONE

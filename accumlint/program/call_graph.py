@@ -203,5 +203,5 @@ def _is_library_method(call: Call) -> bool:
     """`model.train()` is not the file's own `train`, nor `optimizer.step()` its `step`."""
     name, receiver = last_name(call), idioms.receiver_name(call)
     if name in ("train", "eval"):
-        return names.model(receiver)
+        return names.model(receiver) or names.optimizer(receiver)
     return name == "step" and (names.optimizer(receiver) or names.scheduler(receiver))

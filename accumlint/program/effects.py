@@ -191,6 +191,10 @@ class Effects:
                     uses[last_name(expression.owner)].add(expression.name)
                 elif isinstance(expression, nodes.Call):
                     uses[last_name(expression)].add("()")
+                    if expression.last_name == "step" and names.scaler(
+                        idioms.receiver_name(expression)
+                    ):
+                        uses[last_name(next(iter(expression.arguments), None))].add("step")
         return dict(uses)
 
     def _direct(self, statement: Statement) -> int:

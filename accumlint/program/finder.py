@@ -47,7 +47,7 @@ class Finder:
     def imported(self, dotted: str, importer: Outline, depth: int = 0) -> Definition | None:
         module_path, _, name = dotted.rpartition(".")
         is_sibling = dotted.startswith(".") and not module_path.strip(".")  # `from . import name`
-        home = self._module(module_path + "." * is_sibling, importer.path)
+        home = self.module(module_path + "." * is_sibling, importer.path)
         if not home or name in home.definitions:
             return home.definitions[name] if home else None
         paths = self.paths_of(name, home) if depth < _MOST_REEXPORTS else ()
@@ -105,7 +105,7 @@ class Finder:
             self._outlines[path] = outline_of(path)
         return self._outlines[path]
 
-    def _module(self, module_path: str, importer: Path) -> Outline | None:
+    def module(self, module_path: str, importer: Path) -> Outline | None:
         key = module_path, importer
         if key not in self._modules:
             files = self._candidates(module_path, importer) if self.has_project else ()

@@ -91,6 +91,8 @@ trainer = _words(r"trainer")
 tokens = _words(r"tokens?|ntokens|words|mask")
 penalty = _words(r"penalty|loss|reversal|reverse")
 method = _words(r"^(?:compute|calc\w*|get|forward|run|train\w*)|step$")
+# Methods that many a library's object has, so that the project's namesakes say nothing.
+common_method = _words(r"^_*(?:step|update|train|fit|run|apply|reset|clear|flush|call|backward)_*$")
 interval = _words(r"every|freq\w*|interval|steps?", unless=r"after|warmup")
 weight_average = _words(r"ema|swa", unless=r"loss\w*|meter|reward|acc|time|decay|beta|stats?")
 average_update = _words(r"update_(?:\w+_)?ema|ema_update|step_ema")

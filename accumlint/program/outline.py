@@ -92,7 +92,8 @@ class Definition:
     @cached_property
     def methods(self) -> "dict[str, Definition]":
         heads = list(_METHOD.finditer(self.code)) if self.is_class else []
-        heads = [head for head in heads if head[1] == heads[0][1]]
+        indent = min((head[1] for head in heads), key=len, default="")
+        heads = [head for head in heads if head[1] == indent]
         ends = [*(head.start() for head in heads[1:]), len(self.code)]
         return {
             head[2]: Definition(self.outline, head[2], self.code[head.start() : end], self)

@@ -95,6 +95,10 @@ class Project:
         found = (self.finder.imported(p, user) for user, p in ((self.finder.own, path), *users))
         return next(filter(None, found), None)
 
+    def is_own_package(self, path: str) -> bool:
+        package = path.partition(".")[0]
+        return not package or self.finder.module(package, self.finder.own.path) is not None
+
     def mentions_gradients(self, call: nodes.Call) -> bool | None:
         """Whether an imported function, or what it calls, has `.grad`. None if it is not found."""
         found = self.finder.definition(nodes.dotted_name(call.callee), self.finder.own)

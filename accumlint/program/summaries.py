@@ -11,13 +11,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from accumlint.program import names
 from accumlint.program.finder import Finder
 from accumlint.program.outline import Definition
 
 _DEEPEST_CALL = 3
 _MOST_DEFINITIONS = 120
 _CALL = re.compile(r"(?<![\w.])(?<!def )([A-Za-z_][\w.]*)\s*\(|\.(\w+)\s*\(")
+# `getattr(hook, event)(...)`, at once or by way of a variable.
+_DISPATCH = re.compile(
+    r"""getattr\([^,\n]+,\s*[^\s"'][^\n]*\)\("""
+    r"""|(\w+) = getattr\([^,\n]+,\s*[^\s"'](?s:.*?)\b\1\("""
+)
 _BUILT_IN = {*dir(builtins), *keyword.kwlist}
 
 
@@ -115,7 +119,7 @@ class Summaries:
                 namesakes.update([name] if is_telling(name) else ())
             elif not receiver and _is_handed_in(name, definition):
                 yield None
-        if re.search(r"getattr\([^,\n]+,\s*[^\s\"']", definition.code):
+        if _DISPATCH.search(definition.code):
             yield None
 
 
@@ -125,8 +129,8 @@ def is_telling(method: str) -> bool:
 
 
 def _is_handed_in(name: str, user: Definition) -> bool:
-    """Whether a name is a parameter or a loop's variable, and no model's."""
-    if name in _BUILT_IN or name in user.outline.imports or names.model(name):
+    """Whether a parameter or a loop's variable is called for its effect, as a hook is."""
+    if name in _BUILT_IN or not re.search(rf"[:\n]\s*{name}\s*\(", user.code):
         return False
     header = re.search(r"(?s)def .*?\)\s*(?:->[^:]*)?:", user.code)
     given = re.findall(r"\w+", header[0]) if header else []

@@ -17,6 +17,7 @@ from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
 
 _MOST_PLANS = 24
 _MOST_VARIANTS = 80
+_FUEL_FOR_A_HOST = 60_000
 
 
 @dataclass(eq=False)
@@ -146,7 +147,9 @@ def explore_file(
         is_done = entry.function is not None and entry.function in reached
         if is_done or not (entry in hosts or _is_worth_replaying(effects, entry.function)):
             continue
-        exploration = Exploration(effects, entry, with_short_tails)
+        # If a host is too large, the file's own functions are replayed without it.
+        plan = Plan() if entry.module is None else Plan(fuel=_FUEL_FOR_A_HOST)
+        exploration = Exploration(effects, entry, with_short_tails, _plan=plan)
         exploration.explore()
         explorations.append(exploration)
         for variant in exploration.variants:

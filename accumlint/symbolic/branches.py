@@ -181,7 +181,12 @@ def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherw
         return False
     if period.is_remainder:
         return bool(governed & (Effect.TRAINING & ~Effect.SCHEDULE | Effect.SWITCH))
-    if differing & (Effect.STEP | Effect.CLEAR) and _resets(run, period, statement):
+    gives_up = then.jump and then.own & (Effect.STEP | Effect.CLEAR) == Effect.CLEAR
+    if (
+        differing & (Effect.STEP | Effect.CLEAR)
+        and not gives_up
+        and _resets(run, period, statement)
+    ):
         return True
     return bool(
         (then.own | otherwise.own) & Effect.SWITCH

@@ -122,7 +122,19 @@ def instantiate(run: Run, of: Class, call: Invocation) -> Instance:
 
 
 def unknown_arguments(function: nodes.Def) -> dict[str, Value]:
-    return {p.name: unknown_argument(function, p) for p in function.parameters}
+    return {p.name: _from_outside(function, p) for p in function.parameters}
+
+
+def _from_outside(function: nodes.Def, parameter: nodes.Parameter) -> Value:
+    """Options that are only passed on, as in `Accelerator(**options)`, are left at none."""
+    default = parameter.default
+    is_empty = default is not None and default.code in ("{}", "dict()")
+    parts = [e for s in nodes.walk(function.body) for e in s.expressions] if is_empty else []
+    uses = [e for e in parts if isinstance(e, nodes.Name) and e.name == parameter.name]
+    spread = {v for e in parts if isinstance(e, nodes.Call) for name, v in e.keywords if not name}
+    updated = {e.owner for e in parts if isinstance(e, nodes.Attribute) and e.name == "update"}
+    is_passed_on = bool(uses) and (spread | updated).issuperset(uses)
+    return DictValue({}) if is_passed_on else unknown_argument(function, parameter)
 
 
 def unknown_argument(function: nodes.Def, parameter: nodes.Parameter) -> Symbol:
@@ -172,16 +184,17 @@ def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
 
 
 def _has_unread_decorator(run: Run, function: Function) -> bool:
-    """Whether a function that trains is wrapped by the project's own code, out of sight."""
+    """Whether a function that trains is wrapped by code that is out of sight."""
     definition = function.definition
     if not (definition.decorations and run.effects.of_call(definition) & Effect.TRAINING):
         return False
     outer, run.frame = run.frame, function.frame
     makers = [run.evaluate(getattr(each, "callee", each)) for each in definition.decorations]
     run.frame = outer
+    unread = (m for m in makers if isinstance(m, Symbol) and not reach.is_library(m))
+    # One in the project that trains has been loaded, and is no symbol.
     return any(
-        isinstance(maker, Symbol) and maker.name not in _DECORATORS and not reach.is_library(maker)
-        for maker in makers
+        m.name not in _DECORATORS and not run.effects.project.definition_at(m.path) for m in unread
     )
 
 

@@ -19,6 +19,7 @@ from accumlint.symbolic.storage import assign
 from accumlint.symbolic.values import Stream
 from accumlint.timeline.event_context import LoopRun
 from accumlint.timeline.events import Backward, Keep
+from accumlint.timeline.quantity import Kind
 
 _EPOCHS = 2
 
@@ -39,7 +40,8 @@ def run_for(run: Run, statement: nodes.For) -> None:
         stream = replace(stream, is_data=True)
     length = stream.length.quantity if stream.length else None
     loop = LoopRun(statement, length, stream.length_code)
-    if _only_accumulates(run, statement) and length and not run.varies(stream.length or stream):
+    is_steady = length and not any(o.born and o.kind is Kind.LENGTH for o in length.origins())
+    if _only_accumulates(run, statement) and is_steady and not run.varies(stream.length or stream):
         run.plan.adopt(length)
     passes = _passes(run, statement, stream)
     stream = streams.start(run, stream, statement.iterable)

@@ -97,6 +97,7 @@ def calculate(
     is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
     is_data = is_data or (isinstance(right, Condition) and right.value is None and not right.flag)
     is_unreduced = all(term.reduction is Reduction.OTHER for term in first.terms)
+    is_data = is_data or (is_unreduced and (number.quantity or Quantity()).has(Kind.TENSOR))
     # Weights or masks, element by element.
     if is_data and (is_unreduced or not (is_loss(left) or is_loss(right))):
         return tensor(inputs, *(replace(t, reduction=Reduction.OTHER) for t in first.terms))

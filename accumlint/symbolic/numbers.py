@@ -10,6 +10,7 @@ from accumlint.symbolic.values import Condition, Constant, Number, Symbol, Value
 from accumlint.timeline.event_context import LoopRun, Period
 from accumlint.timeline.quantity import Kind, Origin, Quantity, shortened
 
+_FILLED_TENSORS = ("torch.ones", "torch.full", "torch.linspace", "torch.arange")
 _SIZES = ("size", "numel", "nelement")
 _OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
@@ -51,6 +52,8 @@ def _kind_of(value: Value) -> Kind:
         return Kind.UNKNOWN
     if value.path.startswith(("math.", "numpy.", "torch.")):
         return Kind.CONSTANT
+    if value.made_by and value.made_by.path in _FILLED_TENSORS:
+        return Kind.TENSOR
     makers = (symbol.made_by for symbol in value.lineage() if symbol.made_by)
     is_measured = any(maker.name in _SIZES for maker in makers) or any(
         symbol.name == "shape" for symbol in value.lineage()
@@ -180,7 +183,8 @@ def _as_counter(run: Run, value: Value) -> Number | None:
     if not isinstance(value, Number):
         return None
     if value.loop:
-        return value
+        # A batch that was drawn ahead, before its loop, is numbered for that loop.
+        return replace(value, loop=run.loop) if value.is_drawn and run.loop else value
     is_literal = value.quantity and value.quantity.is_literal
     return Number(value.value, loop=run.loop) if is_literal and run.loop else None
 

@@ -29,7 +29,11 @@ _DEEPEST_HOLDER = 2
 
 def risk(run: Run, call: Invocation) -> May:
     if is_handed_training(run, call):
-        return May.ANYTHING
+        callee = call.callee
+        effects = run.effects.of_call(callee.definition) if isinstance(callee, Function) else ~0
+        return (
+            May.ANYTHING if effects & (Effect.STEP | Effect.HANDOFF) else May.ANYTHING & ~May.STEP
+        )
     name, receiver = call.name, call.receiver
     namesakes = run.effects.graph.namesakes(call.node) if call.node and not call.path else ()
     if any(run.effects.of_call(function) & Effect.TRAINING for function in namesakes):

@@ -159,7 +159,8 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
     owner = symbol.made_by.receiver if symbol.made_by else None
     is_result = (owner and isinstance(owner.role, Optimizer)) or (symbol.born and not symbol.parent)
     if symbol.is_named(names.options) or is_result:
-        return "step" in uses  # what an optimizer returns, such as its metrics, is none itself
+        # What an optimizer returns, such as its metrics, is none itself.
+        return bool(uses & {"step", "zero_grad"})
     is_member = not symbol.name and symbol.parent and symbol.parent.is_named(names.optimizer)
     return symbol.is_named(names.optimizer) or bool(is_member and not symbol.names)
 

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from accumlint.program import idioms, nodes
+from accumlint.program import idioms, names, nodes
 from accumlint.program.outline import Definition
 from accumlint.program.project import Project
-from accumlint.program.summaries import Summary, is_telling
+from accumlint.program.summaries import Summary
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Class, Function, Instance, Invocation, Symbol, Value
 from accumlint.timeline.unread import UnreadCall
@@ -49,10 +49,11 @@ def _definitions(project: Project, call: Invocation) -> list[Definition]:
     if not receiver:
         return []
     if (of := _class_of(project, receiver)) and of.is_class:
-        owners = [each for each in finder.ancestry(of) if call.name in each.methods]
-        return [owner.methods[call.name] for owner in owners[:1]]
-    is_a_librarys = receiver.made_by and receiver.made_by.path and not of
-    return finder.methods(call.name) if is_telling(call.name) and not is_a_librarys else []
+        for owner in (each for each in finder.ancestry(of) if call.name in each.methods):
+            return [owner.methods[call.name]]
+    path = receiver.made_by.path if receiver.made_by else ""
+    is_a_librarys = path and not (of or project.is_own_package(path))
+    return [] if is_a_librarys or names.common_method(call.name) else finder.methods(call.name)
 
 
 def _class_of(project: Project, value: Value) -> Definition | None:

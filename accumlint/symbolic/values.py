@@ -63,6 +63,7 @@ class Number(Value):
     counts_updates: bool = False
     is_total: bool = False  # a running sum of unknown amounts
     since: int = 0
+    is_drawn: bool = False  # by `next`, from an `enumerate`
 
     @classmethod
     def literal(cls, value: float) -> Number:

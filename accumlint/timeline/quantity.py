@@ -15,6 +15,7 @@ class Kind(Enum):
     CONSTANT = auto()  # such as pi
     LENGTH = auto()  # of a list, a loader or a dataset
     COUNT = auto()  # of samples, tokens or elements
+    TENSOR = auto()  # made by PyTorch, such as a weight for each element
     UNKNOWN = auto()
 
 

@@ -31,6 +31,7 @@ def is_undivided(backward: Backward, update: Update) -> bool:
     terms = backward.loss.terms
     # One factor on the whole loss may be 1/N in disguise. Several are the weights of its terms.
     is_weighted = len({_weight(term) for term in terms}) > 1 and not common_scalings(terms)
+    is_weighted = is_weighted or _is_one_of_several(backward, update)
     plain = [t for t in terms if t.factor in _UNITS or (is_weighted and _weight(t))]
     if not plain or _may_be_divided_at_its_source(backward, update) or is_scaled_elsewhere(update):
         return False
@@ -96,6 +97,15 @@ def _weight(term: Term) -> Quantity | None:
     if term.factor.has(*_AMOUNTS):
         return None
     return Quantity(abs(term.factor.coefficient), term.factor.powers)
+
+
+def _is_one_of_several(backward: Backward, update: Update) -> bool:
+    """Whether each backward of its micro-batch has another setting for a weight."""
+    batch = backward.at.micro_batch
+    others = [b for b in update.windows[-1].backwards if b.at.micro_batch == batch]
+    weights = [_weight(term) for other in others for term in other.loss.terms]
+    is_plain = all(w and len(w.powers) == 1 and w.powers[0][1] == 1 for w in weights)
+    return len(others) > 1 and is_plain and len(set(weights)) == len(weights)
 
 
 def _has_divisor(backward: Backward, update: Update) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
-from accumlint.program.nodes import Node
+from accumlint.program import names
+from accumlint.program.nodes import If, Node
 from accumlint.timeline.events import (
     AnyEvent,
     AverageUpdate,
@@ -88,7 +89,7 @@ class Training:
             return False
         # A clear just before the last step has left nothing to repeat.
         since = previous.events[previous.events.index(previous.backwards[-1]) :]
-        clears = only(Clear, (*since, *window.events))
+        clears = [c for c in only(Clear, (*since, *window.events)) if not _is_incidental(c, window)]
         return all(self.clears(clear, window.step.optimizer) is Certainty.NO for clear in clears)
 
     def gradients_at(self, window: Window) -> list[Backward]:
@@ -127,7 +128,7 @@ class Training:
         for event in only(kind, self.events) if update.accumulates else ():
             if event.at.micro_batch in needed and self.serves(event, update.step.optimizer):
                 runs[event.at.site].append(event)
-        return [calls[-1] for calls in runs.values() if {c.at.micro_batch for c in calls} == needed]
+        return [calls[-1] for calls in runs.values() if _covers(calls, needed, update)]
 
     def inside_window(self, kind: type[AnyEvent], update: Update) -> list[AnyEvent]:
         """The calls of a kind that run while each window's sum is still incomplete."""
@@ -226,6 +227,24 @@ def _cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:
     rest = [event for event in events if event.at.micro_batch == step.at.micro_batch]
     clears = only(Clear, rest)
     return only(Backward, rest[: rest.index(clears[-1])]) if clears else []
+
+
+def _covers(calls: Sequence[Event], micro_batches: set[int], update: Update) -> bool:
+    """A pass of the window's loop may hold several backwards, and counts as one micro-batch."""
+    if update.loop and all(
+        call.at.loop and call.at.loop.statement is update.loop.statement for call in calls
+    ):
+        passes = {serial for window in update.windows for serial in window.passes_of(update.loop)}
+        return {call.at.passes[-1].serial for call in calls} == passes
+    return {call.at.micro_batch for call in calls} == micro_batches
+
+
+def _is_incidental(clear: Clear, window: Window) -> bool:
+    """Whether it frees memory in a helper that saves or evaluates now and then."""
+    aside = [statement for statement in clear.at.path if statement not in window.step.at.path]
+    helpers = {s.function for s in aside} - {s.function for s in window.step.at.path}
+    is_occasional = bool(aside) and isinstance(aside[0], If)
+    return is_occasional and any(helper and names.harmless(helper.name) for helper in helpers)
 
 
 def _names_its_subject(event: Event) -> bool:
