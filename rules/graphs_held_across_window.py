@@ -46,7 +46,7 @@ from accumlint.events import Backward, Clear, Fetch, Keep, Scaling, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
-    Kind,
+    OriginKind,
     Repair,
     Severity,
     Timeline,
@@ -195,7 +195,7 @@ def _is_fixed_division(division: Scaling) -> bool:
     """A count that is only complete at the end of the window cannot divide earlier."""
     operation = division.at.node
     is_division = isinstance(operation, nodes.Binary) and operation.operator == "/"
-    return is_division and not division.factor.has(Kind.UNKNOWN)
+    return is_division and not division.factor.has(OriginKind.UNKNOWN)
 
 
 def _steps_alike(before: Timeline, after: Timeline) -> bool:

@@ -7,29 +7,8 @@ line counts such loops, and `accumlint show` explains them. This rule makes each
 that a team can fail CI on it with `--fail-on note`, keep the known ones in a baseline, and see them
 in the editor. It points at the cause and says what would help.
 
-## Example
-
-```python
-from vendor import after_update
-
-for x, y in loader:
-    criterion(model(x), y).backward()
-    optimizer.step()
-    after_update(optimizer)
-```
-
-Use instead:
-
-```python
-from vendor import after_update
-
-for x, y in loader:
-    criterion(model(x), y).backward()
-    optimizer.step()
-    after_update(optimizer)
-    optimizer.zero_grad()
-```
-
+It fires where only unread code could supply what a loop lacks, as when `tidy(optimizer)` comes from
+a library and nothing else clears.
 It also fires on a backward or a step that belongs to no loop that was understood, and on training
 with JAX, Keras or TensorFlow.
 

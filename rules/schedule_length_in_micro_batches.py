@@ -51,7 +51,7 @@ from accumlint.rule_api import (
     Edits,
     Fault,
     Grade,
-    Kind,
+    OriginKind,
     Quantity,
     Repair,
     Scheduler,
@@ -136,7 +136,7 @@ def _grows_with_micro_batches(term: Quantity, update: Update) -> bool:
         # Samples over the loader's own batch size, and over nothing else.
         samples = term * size
         is_of_samples = any(
-            o.kind is Kind.LENGTH and not o.counts_batches for o, _ in samples.powers
+            o.kind is OriginKind.LENGTH and not o.counts_batches for o, _ in samples.powers
         )
         if is_of_samples and _is_undivided(samples) and not _is_undivided(term):
             return True

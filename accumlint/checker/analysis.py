@@ -55,6 +55,14 @@ class Analysis:
         """By rule code and the place of the finding."""
         return self.judge.confirmed(self.explorations)
 
+    def was_found_by_search(self, fault: Fault) -> bool:
+        """Whether its loop was put together with one of the project's callers or classes."""
+        start = fault.event.at.path[0]
+        is_hosted = start in self.effects.foreign or any(
+            h.function is start.function for h in self._hosts if h.subclass
+        )
+        return is_hosted or self.project.has_collaborators
+
     @cached_property
     def loops(self) -> Loops:
         return Loops(self.effects, self.explorations, self.faults)

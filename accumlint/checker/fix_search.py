@@ -23,7 +23,7 @@ from accumlint.timeline.events import CachedLoader, Fetch, Keep
 # Set under test, so that a bug in building a fix is seen and does not only cost that fix.
 STRICT = "ACCUMLINT_STRICT"
 _DISPROVED = "no single edit was found after which the loop replays correctly"
-_ELSEWHERE = "the loop is in another file, whose code may rely on this"
+_ELSEWHERE = "part of the loop is in another file, and other callers or subclasses may rely on this"
 _ARMS = "another arm or optimizer has the same fault, and no fix"
 
 
@@ -149,8 +149,7 @@ def _tried(before: Analysis, key: Key, repair: Repair) -> FixResult:
         return FixResult()
     if fatal := [obstacle for obstacle in obstacles if obstacle.is_fatal]:
         return FixResult(obstacle=fatal[0].reason)
-    loop = before.faults[key].event.at.loop
-    if loop and loop.statement in before.effects.foreign:
+    if before.was_found_by_search(before.faults[key]):
         obstacles.append(Obstacle(_ELSEWHERE, is_fatal=False))
     doubt = obstacles[0].reason if obstacles and repair.safe else ""
     fix = Fix(repair.title, repair.safe and not doubt, repair.edits, repair.changes_training)

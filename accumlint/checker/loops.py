@@ -16,7 +16,7 @@ from accumlint.rule_api.faults import Fault
 from accumlint.timeline.events import Backward, Event, only
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
-from accumlint.timeline.verdicts import Aspect, State, Verdict, verdicts_on
+from accumlint.timeline.verdicts import Aspect, AspectVerdict, State, verdicts_on
 from accumlint.timeline.windows import Update
 
 _ASPECTS = {
@@ -33,15 +33,15 @@ _ROLES = "if a helper makes that call, name it under `roles` in the configuratio
 
 
 @dataclass(eq=False)
-class Loop:
+class TrainingLoop:
     """`header` is the loop, or the file's function that a loop elsewhere calls."""
 
     header: nodes.Statement
     updates: dict[Variant, list[Update]] = field(default_factory=dict)
-    verdicts: dict[Aspect, Verdict] = field(default_factory=dict)
+    verdicts: dict[Aspect, AspectVerdict] = field(default_factory=dict)
     faults: list[Key] = field(default_factory=list)
 
-    def note(self, aspect: Aspect, verdict: Verdict) -> None:
+    def note(self, aspect: Aspect, verdict: AspectVerdict) -> None:
         known = self.verdicts.get(aspect)
         if not known or _RANKS.index(verdict.state) > _RANKS.index(known.state):
             self.verdicts[aspect] = verdict
@@ -67,7 +67,7 @@ class Loops:
         self, effects: Effects, explorations: list[Exploration], faults: Mapping[Key, Fault]
     ) -> None:
         self._effects, self._explorations = effects, explorations
-        self.understood: dict[nodes.Statement, Loop] = {}
+        self.understood: dict[nodes.Statement, TrainingLoop] = {}
         for exploration in explorations:
             for variant in exploration.variants:
                 self._add(exploration, variant)
@@ -88,7 +88,7 @@ class Loops:
         own = (s.function for s in event.at.path if s not in foreign and event.at.passes)
         return next(filter(None, own), None)
 
-    def own_node(self, verdict: Verdict) -> nodes.Node | None:
+    def own_node(self, verdict: AspectVerdict) -> nodes.Node | None:
         """The innermost part of the checked file on the way to a verdict's subject."""
         foreign, found = self._effects.foreign, None
         is_own = False
@@ -107,7 +107,7 @@ class Loops:
             if header:
                 found[header].append(update)
         for header, updates in found.items():
-            loop = self.understood.setdefault(header, Loop(header))
+            loop = self.understood.setdefault(header, TrainingLoop(header))
             updates = [u for u in updates if u.windows[-1].backwards or u.accumulates]
             if updates:
                 loop.updates[variant] = updates
@@ -118,7 +118,7 @@ class Loops:
                     loop.note(aspect, verdict)
             if exploration.ran_out_of_fuel or exploration.has_untried_flags:
                 reason = "it is too large to replay under all its settings"
-                loop.note(Aspect.WINDOW, Verdict(State.NOT_JUDGED, reason, (header,)))
+                loop.note(Aspect.WINDOW, AspectVerdict(State.NOT_JUDGED, reason, (header,)))
 
     def _add_fault(self, key: Key, fault: Fault) -> None:
         # A fault may stand in a small loop, as over the parameters, within one that trains.
@@ -128,12 +128,12 @@ class Loops:
         if header not in self.understood:
             header = next((s for s in reversed(around) if s in self.understood), header)
         if header:
-            loop = self.understood.setdefault(header, Loop(header))
+            loop = self.understood.setdefault(header, TrainingLoop(header))
             loop.faults.append(key)
             if aspect := aspect_of(key[0]):
-                loop.note(aspect, Verdict(State.FAULTY, fault.message))
+                loop.note(aspect, AspectVerdict(State.FAULTY, fault.message))
 
-    def _gaps(self, loop: Loop) -> Iterator[Gap]:
+    def _gaps(self, loop: TrainingLoop) -> Iterator[Gap]:
         for aspect, verdict in loop.verdicts.items():
             if verdict.state is State.NOT_JUDGED:
                 node = self.own_node(verdict) or loop.header
@@ -145,7 +145,10 @@ class Loops:
         timelines = [v.timeline for found in self._explorations for v in found.variants]
         backwards = [b for timeline in timelines for b in only(Backward, timeline.events)]
         windows = (window for t in timelines for window in training_in(t).windows)
-        trained = {s for window in windows for b in window.backwards for s in b.at.path}
+        # Beside a window's own backwards, others only warm up or measure.
+        trained = {
+            s for w in windows if w.backwards for b in only(Backward, w.events) for s in b.at.path
+        }
         trained |= {statement.function for statement in trained if statement.function}
         ran = {statement for backward in backwards for statement in backward.at.path}
         has_optimizer = any(map(names.optimizer, effects.uses))
@@ -189,13 +192,13 @@ def aspect_of(code: str) -> Aspect | None:
     return _ASPECTS.get(code) or _ASPECTS.get(code[:4])
 
 
-def _trains(loop: Loop) -> bool:
+def _trains(loop: TrainingLoop) -> bool:
     return bool(loop.updates or loop.faults)
 
 
-def _spread_doubt(loop: Loop) -> None:
+def _spread_doubt(loop: TrainingLoop) -> None:
     """What keeps pace with an unknown window is not judged either."""
     window = loop.verdicts.get(Aspect.WINDOW)
     for aspect in _NEED_THE_WINDOW if window and window.state is State.NOT_JUDGED else ():
         if aspect is Aspect.SCALING or loop.verdicts[aspect].state is State.SOUND:
-            loop.note(aspect, Verdict(State.NOT_JUDGED, "that depends on the window"))
+            loop.note(aspect, AspectVerdict(State.NOT_JUDGED, "that depends on the window"))

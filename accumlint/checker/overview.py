@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import Key, own_statement
-from accumlint.checker.loops import Loop, aspect_of
+from accumlint.checker.loops import TrainingLoop, aspect_of
 from accumlint.checker.other_loops import owned_by_frameworks
 from accumlint.checker.reporter import Reporter
 from accumlint.program import nodes
@@ -101,7 +101,7 @@ def overview_of(analysis: Analysis) -> Overview:
     return Overview(tuple(loops), tuple(unread), tuple(owned))
 
 
-def _judgements(analysis: Analysis, loop: Loop, reported: list[Key]) -> Iterator[Judgement]:
+def _judgements(analysis: Analysis, loop: TrainingLoop, reported: list[Key]) -> Iterator[Judgement]:
     """What needs the reader's attention comes first."""
     span = analysis.program.span
     for code, node in sorted(loop.faults, key=lambda key: (span(key[1]), key[0])):

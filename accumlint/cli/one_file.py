@@ -30,13 +30,14 @@ class OpenFile:
     context: Context
 
 
-def open_file(path: Path, *, isolated: bool) -> OpenFile:
+def open_file(path: Path, *, isolated: bool, signs: tuple[str, ...] = ()) -> OpenFile:
+    """`signs` are further words that make the file worth parsing."""
     settings = Resolver(Options(isolated=isolated)).settings_for(path)
     try:
         data = reading.read_bytes(path)
     except OSError as error:
         fail(f"{shown_path(path)}: could not read: {error.strerror or error}")
-    source = reading.decode(path, data, settings.roles)
+    source = reading.decode(path, data, (*settings.roles, *signs))
     if isinstance(source, Report):
         if source.findings:
             fail(f"{shown_path(path)}: {source.findings[0].message}")

@@ -19,14 +19,14 @@ from accumlint.text.findings import Report
 @click.option("-v", "--verbose", is_flag=True, help="Show each loop under every setting too.")
 @ISOLATED
 def show(path: Path, verbose: bool, isolated: bool) -> None:
-    """Show each training loop's window, roles and timeline.
+    """Show each training loop's verdict, window, roles and timeline.
 
     Loops are shown whether or not they have a fault, and a loop that was not understood is listed
     with the reason. FILE is a script or a notebook, and is not run.
     """
     from accumlint.checker.overview import overview_of  # it imports LibCST, which `--help` must not
 
-    file = open_file(path, isolated=isolated)
+    file = open_file(path, isolated=isolated, signs=("Trainer",))
     overview = linter.inspect_source(file.source, file.context, overview_of)
     if isinstance(overview, Report):
         fail_unparsed(file, overview)

@@ -81,6 +81,9 @@ class Effects:
 
     def __init__(self, body: list[Statement], project: Project, roles: Mapping[str, str]) -> None:
         self.body, self.project, self.roles = body, project, roles
+        self.modules = {
+            path: (home or body, name) for path, (home, name) in project.modules.items()
+        }
         self.statements = list(walk(body))
         self.functions = [s for s in self.statements if isinstance(s, Def)]
         self.foreign = {statement: None for block in project.bodies for statement in walk(block)}
@@ -104,6 +107,7 @@ class Effects:
         self.average_updates = set(filter(idioms.updates_an_average, calls))
         made = (s for s in self._all if isinstance(s, nodes.Assign) and type(s.value) is nodes.Call)
         self._schedulers = {last_name(s.targets[0]) for s in made if _makes_a_scheduler(s)}
+        self.starts = {name for s in self._all for name in idioms.counted_from(s)} - {""}
         self._own = {s: self._direct(s) for s in self._all}
         self._total: dict[Statement, int] = {}
         self._after: dict[Statement, int] = {}
@@ -274,7 +278,7 @@ class Effects:
         return total & ~Effect.OPEN_STEP if repeats else total
 
     def _mark_steering(self) -> None:
-        subjects: set[str] = set()
+        subjects = set(self.starts)
         tested: set[str] = set()
         assigned = {statement: nodes.assigned_names(statement) for statement in self._all}
         for statement, targets in assigned.items():

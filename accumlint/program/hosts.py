@@ -95,6 +95,7 @@ def _load_collaborators(project: Project, function: Def) -> None:
         trainers = [m for m in bases if project.summaries.of(m, with_methods=False).trains]
         if len(trainers) == 1:
             project.load_definition(trainers[0])
+            project.has_collaborators = True
 
 
 def _subclasses(project: Project, loop: Def) -> Iterator[Entry]:

@@ -1,5 +1,7 @@
 """Shapes of statements that both the static summary and the replay must recognise."""
 
+from collections.abc import Iterator
+
 from accumlint.program import names, nodes
 from accumlint.program.nodes import Expression, Statement, last_name
 
@@ -17,6 +19,15 @@ def is_increment(statement: Statement) -> bool:
             name = last_name(target)
             return bool(name) and name in (last_name(value.left), last_name(value.right))
     return False
+
+
+def counted_from(statement: Statement) -> Iterator[str]:
+    """The names of the starts in `enumerate(loader, start)` and `range(start, stop)`."""
+    for call in (e for e in statement.expressions if isinstance(e, nodes.Call)):
+        if call.last_name == "enumerate":
+            yield from map(last_name, (*call.arguments[1:], *(value for _, value in call.keywords)))
+        elif call.last_name == "range" and len(call.arguments) > 1:
+            yield last_name(call.arguments[0])
 
 
 def assigns_boolean(statement: Statement) -> bool:

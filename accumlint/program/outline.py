@@ -1,6 +1,8 @@
 """What another file defines and imports, read from its text: far cheaper than a parse."""
 
+import ast
 import re
+import warnings
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -79,6 +81,17 @@ class Definition:
     @cached_property
     def is_class(self) -> bool:
         return bool(re.search(r"^class\b", self.code, re.MULTILINE))
+
+    @cached_property
+    def is_broken(self) -> bool:
+        """Such code is out of sight, and gets its own finding when it is checked."""
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                ast.parse((self.owner or self).text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return True
+        return False
 
     @cached_property
     def is_abstract(self) -> bool:

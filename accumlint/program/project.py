@@ -63,6 +63,7 @@ class Project:
         self.consulted = self.finder.consulted
         self.settings_files = SettingsFiles(path, self.consulted)
         self.modules: dict[str, tuple[Module, str]] = {}
+        self.has_collaborators = False  # classes that were found by a method's name alone
         self._files: dict[Outline, _ImportedFile] = {}
         self._follow(self.finder.own, body)
 
@@ -130,6 +131,9 @@ class Project:
         bases = _bases(statements, is_imported=user is not self.finder.own)
         for _, dotted, found in self._imported(user, bases):
             yield dotted, found, False
+        for _, dotted, found in self._imported(user, _decorators(statements)):
+            if hops < _MOST_HOPS and self.summaries.of(found, with_methods=False).counts:
+                yield dotted, found, False
         trainers: set[str] = set()
         for spelling, dotted, found in self._imported(user, _references(statements)):
             is_near = hops < _MOST_HOPS or found.outline is self.finder.own
@@ -167,6 +171,11 @@ def _bases(statements: list[Statement], *, is_imported: bool) -> Iterator[nodes.
     for statement in (s for s in statements if isinstance(s, nodes.ClassDef)):
         if is_imported or any(map(trains, walk(statement.body))):
             yield from (b.owner if isinstance(b, nodes.Subscript) else b for b in statement.bases)
+
+
+def _decorators(statements: list[Statement]) -> Iterator[nodes.Expression]:
+    functions = (s for s in statements if isinstance(s, nodes.Def))
+    return (getattr(each, "callee", each) for f in functions for each in f.decorations)
 
 
 def _references(statements: list[Statement]) -> Iterator[nodes.Expression]:

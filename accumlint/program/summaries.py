@@ -65,6 +65,11 @@ class Summary:
         return self.trains or self.steps or self.reads_gradients or self._has("no_sync")
 
     @cached_property
+    def counts(self) -> bool:
+        """A decorator that counts its calls may skip some."""
+        return self._has(r"%|[-+]=|[-+] 1\b")
+
+    @cached_property
     def sums(self) -> bool:
         """Whether it asks for a summed loss."""
         return self._has(r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False")

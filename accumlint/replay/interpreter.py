@@ -89,7 +89,7 @@ class Interpreter(Run):
 
     def imported(self, path: str) -> Value:
         """A followed function or class of the project's own, and otherwise a symbol."""
-        found = self.effects.project.modules.get(path)
+        found = self.effects.modules.get(path)
         defined = self.defined(*found) if found else None
         return defined if isinstance(defined, Function | Class) else super().imported(path)
 
@@ -171,7 +171,7 @@ class Interpreter(Run):
         variables = self.frame.variables
         match statement:
             case nodes.Import(star=star) if star:
-                paths = [path for path in self.effects.project.modules if path.startswith(star)]
+                paths = [path for path in self.effects.modules if path.startswith(star)]
                 variables.update((path.removeprefix(star), self.imported(path)) for path in paths)
             case nodes.Import():
                 variables.update((n, self.imported(path)) for n, path in statement.bindings.items())

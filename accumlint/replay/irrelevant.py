@@ -19,12 +19,12 @@ _TRAINING_EVENTS = (
 )
 
 
-class _Summaries(dict[tuple[Statement, ...], tuple[int, list[Unknown]]]):
+class _Routines(dict[tuple[Statement, ...], tuple[int, list[Unknown]]]):
     """How often each has run in the same way, and what it may do to gradients."""
 
 
 def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]) -> None:
-    summaries, site = run.state(_Summaries), tuple(run.path)
+    summaries, site = run.state(_Routines), tuple(run.path)
     runs, unknowns = summaries.get(site, (0, []))
     if runs == _RUNS:
         for event in unknowns:

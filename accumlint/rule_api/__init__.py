@@ -9,7 +9,7 @@ from accumlint.rule_api.faults import Fault, Grade, Repair, evidence, grid, pace
 from accumlint.text.findings import Evidence, Row, Severity
 from accumlint.timeline import scaling
 from accumlint.timeline.event_context import Guard
-from accumlint.timeline.quantity import Kind, Quantity
+from accumlint.timeline.quantity import OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters, Scheduler
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import Certainty, Training, training_in
@@ -23,7 +23,7 @@ __all__ = [
     "Fault",
     "Grade",
     "Guard",
-    "Kind",
+    "OriginKind",
     "Parameters",
     "Quantity",
     "Repair",

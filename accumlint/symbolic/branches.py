@@ -53,6 +53,8 @@ def branch(run: Run, statement: nodes.If) -> None:
     jumps = bool(then.jump) != bool(otherwise.jump)
     governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
     for_flag, for_data = _preferences(then, otherwise)
+    if then.progress == otherwise.progress and _resumes(run, then) != _resumes(run, otherwise):
+        for_flag = _resumes(run, otherwise)  # the first replay is of a fresh run
     if not (periods or jumps) and _is_rare_reset(run, statement, truth):
         for_data = False
     if _is_unread_guard(run, statement, truth, then, otherwise):
@@ -117,6 +119,15 @@ def _is_of_flags(truth: Condition) -> bool:
     if truth.operands:
         return all(map(_is_of_flags, truth.operands))
     return bool(truth.flag) or truth.value is not None
+
+
+def _resumes(run: Run, arm: _Arm) -> bool:
+    """Whether it sets the start of a loop's count to something other than a literal."""
+    if not (arm.own & Effect.STEER and run.effects.starts) or run.passes:
+        return False
+    assignments = (s for s in nodes.walk(arm.block) if isinstance(s, nodes.Assign))
+    computed = (s for s in assignments if not isinstance(s.value, nodes.Literal))
+    return any(run.effects.starts & nodes.assigned_names(statement) for statement in computed)
 
 
 def _is_rare_reset(run: Run, statement: nodes.If, truth: Condition) -> bool:

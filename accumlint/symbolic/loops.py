@@ -19,7 +19,7 @@ from accumlint.symbolic.storage import assign
 from accumlint.symbolic.values import Stream
 from accumlint.timeline.event_context import LoopRun
 from accumlint.timeline.events import Backward, Keep
-from accumlint.timeline.quantity import Kind
+from accumlint.timeline.quantity import OriginKind
 
 _EPOCHS = 2
 
@@ -40,7 +40,7 @@ def run_for(run: Run, statement: nodes.For) -> None:
         stream = replace(stream, is_data=True)
     length = stream.length.quantity if stream.length else None
     loop = LoopRun(statement, length, stream.length_code)
-    is_steady = length and not any(o.born and o.kind is Kind.LENGTH for o in length.origins())
+    is_steady = length and not any(o.born and o.kind is OriginKind.LENGTH for o in length.origins())
     if _only_accumulates(run, statement) and is_steady and not run.varies(stream.length or stream):
         run.plan.adopt(length)
     passes = _passes(run, statement, stream)
@@ -125,6 +125,9 @@ def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:
         return stream.count
     size = run.size_of(stream.length.quantity if stream.length else None)
     if _only_accumulates(run, statement) and not is_long:
+        if stream.length and run.effects.of([statement]) & Effect.SYNC and not size:
+            size = int(stream.length.value or 0)  # the last pass must be seen to be the last
+            size = size if size <= run.epoch_length else None
         return size or (1 if run.flags.get(NO_ACCUMULATION) else WINDOW)
     if size and is_long and len(run.passes) and run.effects.of([statement]) & Effect.BACKWARD:
         return size  # one window, as in `for k in range(n): ... if k == n - 1:`

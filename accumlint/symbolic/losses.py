@@ -9,11 +9,11 @@ from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Symbol, Value, symbols_in
 from accumlint.timeline.events import Keep, Loss, Reduction, Scaling, Term
-from accumlint.timeline.quantity import Kind, Origin, Quantity
+from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters
 
 _MOST_TERMS = 16
-_UNKNOWN_FACTOR = Quantity.of(Origin("?", kind=Kind.UNKNOWN))
+_UNKNOWN_FACTOR = Quantity.of(Origin("?", kind=OriginKind.UNKNOWN))
 _FINISHED = {Reduction.MEAN, Reduction.TOKEN_MEAN, Reduction.SUM, Reduction.PER_SAMPLE}
 UNREADABLE = Loss((Term(Reduction.HIDDEN),))
 
@@ -97,7 +97,7 @@ def calculate(
     is_data = second or (number.born and not number.loop and not run.size_of(number.quantity))
     is_data = is_data or (isinstance(right, Condition) and right.value is None and not right.flag)
     is_unreduced = all(term.reduction is Reduction.OTHER for term in first.terms)
-    is_data = is_data or (is_unreduced and (number.quantity or Quantity()).has(Kind.TENSOR))
+    is_data = is_data or (is_unreduced and (number.quantity or Quantity()).has(OriginKind.TENSOR))
     # Weights or masks, element by element.
     if is_data and (is_unreduced or not (is_loss(left) or is_loss(right))):
         return tensor(inputs, *(replace(t, reduction=Reduction.OTHER) for t in first.terms))

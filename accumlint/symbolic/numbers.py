@@ -8,7 +8,7 @@ from accumlint.program import flow, names, nodes
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Constant, Number, Symbol, Value
 from accumlint.timeline.event_context import LoopRun, Period
-from accumlint.timeline.quantity import Kind, Origin, Quantity, shortened
+from accumlint.timeline.quantity import Origin, OriginKind, Quantity, shortened
 
 _FILLED_TENSORS = ("torch.ones", "torch.full", "torch.linspace", "torch.arange")
 _SIZES = ("size", "numel", "nelement")
@@ -47,20 +47,20 @@ def quantity_of(value: Value) -> Quantity | None:
     return Quantity.of(origin)
 
 
-def _kind_of(value: Value) -> Kind:
+def _kind_of(value: Value) -> OriginKind:
     if not isinstance(value, Symbol):
-        return Kind.UNKNOWN
+        return OriginKind.UNKNOWN
     if value.path.startswith(("math.", "numpy.", "torch.")):
-        return Kind.CONSTANT
+        return OriginKind.CONSTANT
     if value.made_by and value.made_by.path in _FILLED_TENSORS:
-        return Kind.TENSOR
+        return OriginKind.TENSOR
     makers = (symbol.made_by for symbol in value.lineage() if symbol.made_by)
     is_measured = any(maker.name in _SIZES for maker in makers) or any(
         symbol.name == "shape" for symbol in value.lineage()
     )
     if is_measured or names.amount(value.made_by.name if value.made_by else value.name):
-        return Kind.COUNT
-    return Kind.UNKNOWN if value.born or value.key == "?" else Kind.SETTING
+        return OriginKind.COUNT
+    return OriginKind.UNKNOWN if value.born or value.key == "?" else OriginKind.SETTING
 
 
 def named(run: Run, name: str, value: Value) -> Value:
@@ -70,7 +70,7 @@ def named(run: Run, name: str, value: Value) -> Value:
     default = value.quantity.coefficient
     if default == 0 or name in run.effects.counters or (default == 1 and _is_fallback(run, name)):
         return value
-    kind = Kind.COUNT if names.amount(name) else Kind.SETTING
+    kind = OriginKind.COUNT if names.amount(name) else OriginKind.SETTING
     origin = Origin(f"{name}={default:g}", default, kind=kind)
     return Number(None if default == 1 else default, Quantity.of(origin))
 

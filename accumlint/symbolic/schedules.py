@@ -6,7 +6,7 @@ from accumlint.program import names, nodes
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Function, Invocation, Number, Symbol, Value
-from accumlint.timeline.quantity import Kind, Origin, Quantity
+from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Loader, Optimizer, ScheduleLength
 
 _LENGTH_KEYWORDS = (
@@ -24,7 +24,7 @@ _LENGTH_POSITIONS = {
     "get_cosine_with_hard_restarts_schedule_with_warmup": 2,
     "get_polynomial_decay_schedule_with_warmup": 2,
 }
-_GIVEN_A_LOADER = Quantity.of(Origin("len(loader)", counts_data=True, kind=Kind.LENGTH))
+_GIVEN_A_LOADER = Quantity.of(Origin("len(loader)", counts_data=True, kind=OriginKind.LENGTH))
 
 
 def length_of(run: Run, maker: Invocation) -> ScheduleLength | None:

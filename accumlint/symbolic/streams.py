@@ -19,7 +19,7 @@ from accumlint.symbolic.values import (
 )
 from accumlint.timeline.event_context import LoopRun
 from accumlint.timeline.events import Fetch, May, NewIterator
-from accumlint.timeline.quantity import Kind, Origin, Quantity
+from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 
 _LONGEST_LIST = 8
 
@@ -77,7 +77,12 @@ def length_of(run: Run, value: Value) -> Number:
     is_collection = is_loader or is_dataset
     quantity = Quantity.of(
         Origin(
-            f"len({value.key})", None, is_collection, is_loader, kind=Kind.LENGTH, born=value.born
+            f"len({value.key})",
+            None,
+            is_collection,
+            is_loader,
+            kind=OriginKind.LENGTH,
+            born=value.born,
         )
     )
     if is_collection:

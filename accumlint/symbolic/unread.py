@@ -31,6 +31,8 @@ def source_of(run: Run, call: Invocation) -> UnreadCall | None:
 
 def _summaries(project: Project, call: Invocation) -> list[Summary]:
     definitions = [found for found in _definitions(project, call) if not found.is_abstract]
+    if len(definitions) == 1 and definitions[0].is_broken:
+        return []
     summaries = [project.summaries.of(found) for found in definitions[:_MOST_NAMESAKES]]
     summaries += (Summary(found.code) for found in definitions[_MOST_NAMESAKES:])
     return summaries

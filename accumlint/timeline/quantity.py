@@ -10,7 +10,7 @@ _MOST_TERMS = 8
 _DEEPEST_ORIGIN = 3
 
 
-class Kind(Enum):
+class OriginKind(Enum):
     SETTING = auto()
     CONSTANT = auto()  # such as pi
     LENGTH = auto()  # of a list, a loader or a dataset
@@ -31,7 +31,7 @@ class Origin:
     counts_data: bool = field(default=False, compare=False)
     counts_batches: bool = field(default=False, compare=False)
     parts: tuple[Quantity, ...] = field(default=(), compare=False)
-    kind: Kind = field(default=Kind.SETTING, compare=False)
+    kind: OriginKind = field(default=OriginKind.SETTING, compare=False)
     operation: str = field(default="", compare=False)
     operands: tuple[Quantity, ...] = field(default=(), compare=False)
     born: int = field(default=0, compare=False)
@@ -104,7 +104,7 @@ class Quantity:
             for inner in (*origin.parts, *origin.operands) if depth else ():
                 yield from inner.origins(depth - 1)
 
-    def has(self, *kinds: Kind) -> bool:
+    def has(self, *kinds: OriginKind) -> bool:
         return any(origin.kind in kinds for origin in self.origins())
 
     def operands_of(self, operation: str) -> set[Quantity]:

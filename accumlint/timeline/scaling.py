@@ -1,6 +1,7 @@
 """How a window's losses are scaled: the facts that the rules on scaling share."""
 
 import re
+from dataclasses import replace
 
 from accumlint.program import names
 from accumlint.timeline.event_context import Period
@@ -16,11 +17,11 @@ from accumlint.timeline.events import (
     may_happen,
     only,
 )
-from accumlint.timeline.quantity import Kind, Quantity
+from accumlint.timeline.quantity import OriginKind, Quantity
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.windows import Update
 
-_AMOUNTS = (Kind.LENGTH, Kind.COUNT, Kind.UNKNOWN)
+_AMOUNTS = (OriginKind.LENGTH, OriginKind.COUNT, OriginKind.UNKNOWN)
 _UNITS = (Quantity(1), Quantity(-1))
 
 
@@ -103,7 +104,12 @@ def _is_one_of_several(backward: Backward, update: Update) -> bool:
     """Whether each backward of its micro-batch has another setting for a weight."""
     batch = backward.at.micro_batch
     others = [b for b in update.windows[-1].backwards if b.at.micro_batch == batch]
-    weights = [_weight(term) for other in others for term in other.loss.terms]
+    length = update.quantity or Quantity()
+    terms = (term for other in others for term in other.loss.terms)
+    weights = [
+        _weight(replace(t, factor=t.factor * length) if t.factor.power_of(length) < 0 else t)
+        for t in terms
+    ]
     is_plain = all(w and len(w.powers) == 1 and w.powers[0][1] == 1 for w in weights)
     return len(others) > 1 and is_plain and len(set(weights)) == len(weights)
 
@@ -116,7 +122,9 @@ def _has_divisor(backward: Backward, update: Update) -> bool:
         shares = [s.factor for s in term.scalings if s.factor != Quantity() / length]
         divisors = (o for f in (term.factor, *shares) for o, power in f.powers if power < 0)
         is_whole = term.reduction in (*MEANS, Reduction.HIDDEN)
-        has_divisor = is_whole and any(origin.kind is not Kind.CONSTANT for origin in divisors)
+        has_divisor = is_whole and any(
+            origin.kind is not OriginKind.CONSTANT for origin in divisors
+        )
         is_share = term.factor not in _UNITS and term.factor.default == share
         if term.reduction is Reduction.SUM or has_divisor or is_share:
             return True
@@ -131,7 +139,11 @@ def _may_be_divided_at_its_source(backward: Backward, update: Update) -> bool:
     spelled = set(re.findall(r"\w+", update.spelling)[-1:])
     for term in loss.terms:
         candidates = term.source.candidates if term.source else []
-        is_open = was_given or term.reduction is Reduction.HIDDEN
+        is_open = (
+            was_given
+            or term.reduction is Reduction.HIDDEN
+            or bool(term.source and term.source.is_hook)
+        )
         knowing = [c for c in candidates if c.words & spelled or any(map(names.window, c.words))]
         suspects = [c for c in candidates if c.sums or (is_open and c in knowing)]
         # A loop that serves many implementations is faulty for each plain one.

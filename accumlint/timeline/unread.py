@@ -10,7 +10,7 @@ class UnreadCall:
     """Finding the source may read the whole project, so only a rule that is in doubt asks."""
 
     def __init__(self, find: Callable[[], list[Summary]], *, is_hook: bool) -> None:
-        self._find, self._is_hook = find, is_hook
+        self._find, self.is_hook = find, is_hook
 
     @cached_property
     def candidates(self) -> list[Summary]:
@@ -22,6 +22,6 @@ class UnreadCall:
         count = sum(map(does, self.candidates))
         return (
             2 * count >= len(self.candidates)
-            if self._is_hook
+            if self.is_hook
             else bool(count or not self.candidates)
         )

@@ -46,7 +46,7 @@ class State(Enum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class AspectVerdict:
     """`path` leads to what the verdict is about, and `remedy` says what would settle a doubt."""
 
     state: State
@@ -55,7 +55,7 @@ class Verdict:
     remedy: str = ""
 
 
-def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, Verdict]:
+def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdict]:
     training, events = training_in(timeline), update.windows[-1].events
     clips, schedules = (
         [e for e in only(kind, timeline.events) if training.serves(e, update.step.optimizer)]
@@ -72,34 +72,34 @@ def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, Verdict]:
     }
 
 
-def _sound(text: str, events: Sequence[Event]) -> Verdict | None:
-    return Verdict(State.SOUND, text, events[-1].at.site) if events else None
+def _sound(text: str, events: Sequence[Event]) -> AspectVerdict | None:
+    return AspectVerdict(State.SOUND, text, events[-1].at.site) if events else None
 
 
-def _absent(text: str) -> Verdict:
-    return Verdict(State.ABSENT, text)
+def _absent(text: str) -> AspectVerdict:
+    return AspectVerdict(State.ABSENT, text)
 
 
-def _window(timeline: Timeline, update: Update) -> Verdict:
+def _window(timeline: Timeline, update: Update) -> AspectVerdict:
     site = update.step.at.site
     if not update.windows[-1].backwards:
-        return Verdict(State.NOT_JUDGED, "no backward is in sight", site, _ROLES)
+        return AspectVerdict(State.NOT_JUDGED, "no backward is in sight", site, _ROLES)
     first, guard = update.all_windows[0], update.guard
     if guard and not guard.period.exact and len(first.micro_batches) == 1 < update.length:
-        return Verdict(
+        return AspectVerdict(
             State.NOT_JUDGED,
             "if this count starts at 0, the first update comes after one micro-batch",
             (*guard.path, guard.test),
             "its start is out of sight, so make sure that it is 1",
         )
     if update.accumulates:
-        return Verdict(State.SOUND, f"{update.times} micro-batches to an update", site)
+        return AspectVerdict(State.SOUND, f"{update.times} micro-batches to an update", site)
     if update.length > 1 and not (update.loop and update.loop.statement):
-        return Verdict(
+        return AspectVerdict(
             State.NOT_JUDGED, "what paces this step could not be worked out", site, _ROLES
         )
     if update.length > 1 and update.loop and update.loop.statement:
-        return Verdict(
+        return AspectVerdict(
             State.NOT_JUDGED,
             "the passes of this loop may be micro-batches, or the terms of one batch's loss",
             (*site, update.loop.statement),
@@ -107,14 +107,14 @@ def _window(timeline: Timeline, update: Update) -> Verdict:
         )
     passed = (test for test in timeline.unread_tests if _governs(test, update))
     if test := next(passed, None):
-        return Verdict(
+        return AspectVerdict(
             State.NOT_JUDGED,
             f"how often `{truncated(test.test.code, _LONGEST_CALL)}` lets the step run is unknown",
             (*site, test),
             "test a count of the batches there, or in a caller within the project",
         )
     pace = "backward" if update.step.at.guards else "batch"
-    return Verdict(State.SOUND, f"an update on every {pace}", site)
+    return AspectVerdict(State.SOUND, f"an update on every {pace}", site)
 
 
 def _governs(test: nodes.If, update: Update) -> bool:
@@ -123,14 +123,14 @@ def _governs(test: nodes.If, update: Update) -> bool:
     return test in path or (is_exit and any(later in path for later in test.following()))
 
 
-def _clearing(training: Training, update: Update) -> Verdict:
+def _clearing(training: Training, update: Update) -> AspectVerdict:
     window = update.windows[-1]
     if any(backward.overwrites for backward in window.backwards):
         return _absent("each backward overwrites the gradients")
     for stale in filter(training.lacks_clear, reversed(update.windows)):
         return _unread(May.CLEAR, stale, "nothing in sight clears the gradients")
     if early := training.inside_window(Clear, update):
-        return Verdict(
+        return AspectVerdict(
             State.NOT_JUDGED,
             "this clears within the window, after code that may have saved the gradients",
             early[-1].at.site,
@@ -140,41 +140,41 @@ def _clearing(training: Training, update: Update) -> Verdict:
         Clear, training.events
     )
     lack = "nothing in sight clears the gradients, and only one update was replayed"
-    return _sound("once for each update", clears) or Verdict(
+    return _sound("once for each update", clears) or AspectVerdict(
         State.NOT_JUDGED, lack, window.step.at.site
     )
 
 
-def _scaling(update: Update) -> Verdict:
+def _scaling(update: Update) -> AspectVerdict:
     backwards = update.windows[-1].backwards
     if not (update.accumulates and backwards):
         return _absent("there is no window to divide by")
     found = [(backward, scaling.normalisation(backward, update)) for backward in backwards]
     for backward in (backward for backward, how in found if not how):
         return _unscaled(backward, update)
-    return Verdict(State.SOUND, found[-1][1], backwards[-1].at.site)
+    return AspectVerdict(State.SOUND, found[-1][1], backwards[-1].at.site)
 
 
-def _unscaled(backward: Backward, update: Update) -> Verdict:
+def _unscaled(backward: Backward, update: Update) -> AspectVerdict:
     lack = f"the loss is not seen to be divided by {update.times}"
     if scaling.is_scaled_elsewhere(update):
         return _unread(May.SCALE, update.windows[-1], lack)
     is_hidden = any(term.reduction is Reduction.HIDDEN for term in backward.loss.terms)
     cause = "it comes from code that was not read" if is_hidden else "its scale is unknown"
     remedy = "divide it beside the backward, unless it is already divided"
-    return Verdict(State.NOT_JUDGED, f"{lack}, and {cause}", backward.at.site, remedy)
+    return AspectVerdict(State.NOT_JUDGED, f"{lack}, and {cause}", backward.at.site, remedy)
 
 
-def _unread(action: May, window: Window, lack: str) -> Verdict:
+def _unread(action: May, window: Window, lack: str) -> AspectVerdict:
     """The likeliest of the unread calls that may supply what the loop lacks."""
     events = window.events if action is May.CLEAR else window.with_gradients
     unknowns = [e for e in only(Unknown, events) if e.may_do(action)]
     if not unknowns:
-        return Verdict(State.NOT_JUDGED, f"{lack} under some settings", window.step.at.site)
+        return AspectVerdict(State.NOT_JUDGED, f"{lack} under some settings", window.step.at.site)
     cause = min(unknowns, key=lambda event: (not event.reason, event.is_guess))
     node = cause.at.node
     spelling = truncated(getattr(node, "callee", node).code, _LONGEST_CALL)
     reason = cause.reason or f"`{spelling}` may do that out of sight"
-    return Verdict(
+    return AspectVerdict(
         State.NOT_JUDGED, f"{lack}, but {reason}", cause.at.site, "" if cause.reason else _ROLES
     )

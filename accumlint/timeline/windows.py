@@ -13,7 +13,7 @@ from accumlint.program import names
 from accumlint.program.nodes import assigned_names
 from accumlint.timeline.event_context import Guard, LoopRun
 from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
-from accumlint.timeline.quantity import Kind, Quantity
+from accumlint.timeline.quantity import OriginKind, Quantity
 
 Sizes = Mapping[Quantity, int | None]
 
@@ -140,7 +140,7 @@ def _paced(update: Update, sizes: Sizes) -> Update:
         is_n = period.quantity.counts_data or sizes.get(period.quantity) == passes
         return replace(
             update,
-            accumulates=not period.quantity.has(Kind.LENGTH) or _takes_new_data(window),
+            accumulates=not period.quantity.has(OriginKind.LENGTH) or _takes_new_data(window),
             guard=guard,
             quantity=period.quantity,
             spelling=period.spelling if is_n or update.is_inverted else "",
@@ -194,7 +194,7 @@ def _is_averaged(window: Window, loop: LoopRun) -> bool:
     """Whether the losses are divided by the length of a list that the loop goes over."""
     terms = (term for backward in window.backwards for term in backward.loss.terms)
     length = loop.length
-    is_list = length is not None and length.has(Kind.LENGTH)
+    is_list = length is not None and length.has(OriginKind.LENGTH)
     return length is not None and is_list and any(t.factor.power_of(length) < 0 for t in terms)
 
 

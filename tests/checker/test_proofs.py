@@ -610,7 +610,7 @@ test_bystanders = cases(
         no_fix=True,
     ),
     Case(
-        "a checkpoint on the first batch comes later once its test is shifted",
+        "a checkpoint on the first batch still comes with the first update",
         """
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
@@ -620,13 +620,13 @@ test_bystanders = cases(
                 if i % (accum * 250) == 0:
                     torch.save(model.state_dict(), path)
         """,
-        unsafe="""
+        safe="""
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:
                 optimizer.step()
                 optimizer.zero_grad()
-                if (i + 1) % (accum * 250) == 0:
+                if (i + 1 - accum) % (accum * 250) == 0:
                     torch.save(model.state_dict(), path)
         """,
     ),

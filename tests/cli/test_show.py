@@ -34,9 +34,16 @@ def lines(text):
     return [" ".join(line.split()) for line in text.splitlines()]
 
 
-def test_a_correct_loop_has_its_window_roles_and_timeline():
+def test_a_correct_loop_has_its_verdict_window_roles_and_timeline():
     assert lines(show(CORRECT)) == [
         "train.py:2:5: for i, (x, y) in enumerate(loader):",
+        "right window, line 6: `accum` micro-batches to an update",
+        "right clearing, line 7: once for each update",
+        "right scaling, line 4: divided by `accum`",
+        "right loader, line 2: gives new batches",
+        "absent clipping: no clip in sight",
+        "absent schedule: no scheduler in sight",
+        "",
         "window `accum` micro-batches, paced by `(i + 1) % accum == 0`",
         "loss `(loss / accum)`: a mean (assumed), divided by `accum`",
         "loader `loader`",
@@ -56,8 +63,8 @@ def test_a_correct_loop_has_its_window_roles_and_timeline():
 
 def test_a_finding_stands_under_its_own_loop():
     first, second = show(CORRECT + UNCLEARED.replace(b"train", b"tune")).split("train.py:9:5: ")
-    assert "finding" not in first
-    assert "finding   line 11: ACC102 " in second
+    assert "faulty" not in first
+    assert lines(second)[1].startswith("faulty clearing, line 11: ACC102 ")
     assert last_line(second) == "2 loops understood, 0 not understood."
 
 
@@ -106,8 +113,56 @@ def test_an_unread_test_of_the_counter_leaves_the_loop_unjudged():
 
 def test_a_loop_that_was_not_understood_is_listed_with_the_reason():
     text = show("for batch in loader:\n    model(batch).backward()\n")
-    assert lines(text)[1] == "not understood: no optimizer step is in sight"
+    assert lines(text)[1] == "not judged no optimizer step is in sight"
     assert last_line(text) == "0 loops understood, 1 not understood."
+
+
+def test_a_gap_comes_first_with_its_line_and_what_would_help():
+    text = show(CORRECT.replace(b"optimizer.zero_grad()", b"tidy(optimizer)"))
+    assert lines(text)[1:3] == [
+        "not judged clearing, line 7: nothing in sight clears the gradients,"
+        " but `tidy` may do that out of sight",
+        "help if it trains, name its role under `roles` in the configuration",
+    ]
+    assert last_line(text) == "1 loop understood (1 judged only in part), 0 not understood."
+
+
+def test_check_counts_the_loops_that_show_does():
+    partly = CORRECT.replace(b"optimizer.zero_grad()", b"tidy(optimizer)").replace(b"train", b"fit")
+    unread = b"for batch in loader:\n    model(batch).backward()\n"
+    text = show(CORRECT + partly + unread)
+    assert last_line(text) == "2 loops understood (1 judged only in part), 1 not understood."
+    assert last_line(accumlint("check", "train.py").output) == (
+        "Checked 1 file and 2 loops. 1 loop judged only in part, 1 other loop not understood"
+        " (see --verbose). Found no faults in what was judged."
+    )
+
+
+def test_a_factor_is_given_in_the_users_own_code():
+    text = show(CORRECT.replace(b"loss / accum", b"loss / torch.stack(counts).sum()"))
+    assert "a mean (assumed), divided by `torch.stack(counts).sum()`" in text
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        (
+            "from transformers import Trainer, TrainingArguments\n"
+            "args = TrainingArguments(gradient_accumulation_steps=cfg.accum)\n"
+            "Trainer(model, args).train()\n",
+            "Hugging Face's Trainer owns the loop, and divides, clips, steps and clears;"
+            " `gradient_accumulation_steps` is `cfg.accum`",
+        ),
+        (
+            "import lightning as L\nL.Trainer(max_epochs=3).fit(module)\n",
+            "Lightning owns the loop, and divides, clips, steps and clears;"
+            " `accumulate_grad_batches` is not set in this file, and is 1 by default",
+        ),
+    ],
+    ids=["Hugging Face", "Lightning"],
+)
+def test_a_stock_trainer_is_said_to_own_its_loop(script, verdict):
+    assert lines(show(script))[1] == f"framework {verdict}"
 
 
 def test_a_notebook_names_cells_and_says_what_it_skipped():

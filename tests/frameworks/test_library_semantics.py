@@ -436,7 +436,7 @@ test_a_scaler_that_is_off = cases(
 
 
 def asking(call, backward):
-    update = "scaler.step(optimizer)", call, "scaler.update()", "optimizer.zero_grad()"
+    update = call, "scaler.step(optimizer)", "scaler.update()", "optimizer.zero_grad()"
     return scaled("torch.amp.GradScaler()", backward, under(f"if {CLOSES}", *update))
 
 

@@ -304,12 +304,13 @@ PARTLY_FIXED = replace(result(UNSCALED, loops=1), applied=(MISPLACED_CLEAR,))
             [UNREAD],
             {},
             "Checked 1 file and 1 loop. 1 other loop not understood (see --verbose). "
-            "Found no faults.",
+            "Found no faults in what was judged.",
         ),
         (
             [UNREAD],
             {"verbose": True},
-            "Checked 1 file and 1 loop. 1 other loop not understood. Found no faults.",
+            "Checked 1 file and 1 loop. 1 other loop not understood. "
+            "Found no faults in what was judged.",
         ),
     ],
     ids=[

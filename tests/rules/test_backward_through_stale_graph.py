@@ -136,6 +136,37 @@ test_near_misses = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "a module only returns its parameter",
+        """
+        import torch
+
+        temperature_optimizer = torch.optim.Adam(log_alpha.parameters())
+        optimizer = torch.optim.Adam(model.parameters())
+        for x in loader:
+            alpha_loss = (log_alpha() * entropy).mean()
+            loss = (log_alpha().exp() * model(x)).mean()
+            temperature_optimizer.zero_grad()
+            alpha_loss.backward()
+            temperature_optimizer.step()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the model yields a loss for each segment",
+        """
+        import torch
+
+        optimizer = torch.optim.Adam(model.parameters())
+        for x in loader:
+            for loss in model(x):
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_faults_without_a_fix = cases(

@@ -47,6 +47,7 @@ test_near_misses = cases(
             clip_grad_norm_(params, 1.0)
             optimizer.step()
         """,
+        unread=True,
     ),
 )
 

@@ -133,6 +133,7 @@ test_near_misses = cases(
             x, y = next(iter(loader))
             measure(model(x), y)
         """,
+        unread=True,
     ),
     Case(
         "attacks of several strengths are compared on one batch",

@@ -16,7 +16,7 @@ from .harness import DEFAULT_CODES
 
 HERE = Path(__file__).parent
 RULES = {rule.code: rule for rule in built_in_rules()}
-HOUSEKEEPING = {"ACC001", "ACC002"}
+HOUSEKEEPING = {"ACC001", "ACC002", "ACC003"}
 # These need a process group or MXNet, on which `tests/frameworks` runs the same faults.
 NEED_MORE_THAN_TORCH = {"ACC604", "ACC605", "ACC701"}
 RAISE = {"ACC304": "No inf checks were recorded", "ACC603": "modified by an inplace operation"}

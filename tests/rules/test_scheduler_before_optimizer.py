@@ -77,6 +77,21 @@ test_near_misses = cases(
                 optimizer.step()
         """,
     ),
+    Case(
+        "it runs on every micro-batch, and the loop has an arm for N = 1",
+        """
+        scheduler = CosineAnnealingLR(optimizer, T_max=len(loader))
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            if accum > 1:
+                loss = loss / accum
+            loss.backward()
+            scheduler.step()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_faults = cases(

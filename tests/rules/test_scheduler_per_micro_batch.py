@@ -203,6 +203,20 @@ test_near_misses = cases(
                 run(loader, optimizer, scheduler)
         """,
     ),
+    Case(
+        "its configuration is multiplied by the batches of an epoch",
+        """
+        def train(config, loader):
+            config["step_size"] *= len(loader)
+            scheduler = build_scheduler(config, optimizer)
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
 )
 
 test_faults = cases(

@@ -13,8 +13,7 @@ from accumlint.runtime.observing.records import Addend, Kind, Record
 from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline import events
 from accumlint.timeline.events import Event, Loss, May, Reduction, Term
-from accumlint.timeline.quantity import Kind as OriginKind
-from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Loader, Optimizer, Parameters, Scheduler
 from accumlint.timeline.timeline import Timeline
 

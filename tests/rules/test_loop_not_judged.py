@@ -1,0 +1,219 @@
+"""ACC003."""
+
+from rules.harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "every aspect is judged",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loop without a window needs no division",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            mystery(model, x).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "an unread call cannot undo what is in sight",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            monitor.on_batch_end(model)
+        """,
+    ),
+    Case(
+        "a sum is divided by a count that is known ahead",
+        """
+        for window in loader:
+            tokens = sum(batch.mask.sum() for batch in window)
+            for batch in window:
+                (model(batch).loss / tokens).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a saliency map trains nothing",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            maps.append(x.grad)
+        """,
+        unread=True,
+    ),
+    Case(
+        "a test for NaN is no window",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            if torch.isfinite(loss):
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a comment suppresses the gap",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            tidy(optimizer)  # noqa: ACC003
+        """,
+    ),
+    select=("ACC003",),
+)
+
+test_faults_without_a_fix = cases(
+    Case(
+        "an unread call may clear",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            tidy(optimizer)  # note: ACC003
+        """,
+        says="clearing was not judged",
+        obstacle="`roles`",
+        no_fix=True,
+    ),
+    Case(
+        "the loss comes from unread code that was given N",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y, accum).backward()  # note: ACC003
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        says="scaling was not judged",
+        no_fix=True,
+    ),
+    Case(
+        "the guard is a flag of a caller that is out of sight",
+        """
+        def update(loss, optimizer, stepping):
+            optimizer.zero_grad()
+            loss.backward()
+            if stepping:  # note: ACC003
+                optimizer.step()
+        """,
+        says="how often `stepping` lets the step run",
+        no_fix=True,
+    ),
+    Case(
+        "the count starts out of sight",
+        """
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            if state.step % accum == 0:  # note: ACC003
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        says="if this count starts at 0",
+        no_fix=True,
+    ),
+    Case(
+        "the passes may be the terms of one loss",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for view in views(x):  # note: ACC003
+                criterion(model(view), y).backward()
+            optimizer.step()
+        """,
+        says="window was not judged",
+        no_fix=True,
+    ),
+    Case(
+        "a backward belongs to no loop",
+        """
+        def accumulate(model, optimizer, x):  # note: ACC003
+            optimizer.train()
+            model(x).backward()
+        """,
+        unread=True,
+        says="no optimizer step is in sight",
+        no_fix=True,
+    ),
+    Case(
+        "a step has no backward",
+        """
+        for x, y in loader:  # note: ACC003
+            fill_gradients(model, x, y)
+            optimizer.step()
+        """,
+        unread=True,
+        says="no backward is in sight",
+        no_fix=True,
+    ),
+    Case(
+        "the settings file is missing",
+        """
+        import deepspeed
+
+        engine, *_ = deepspeed.initialize(model=model, config="absent.json")
+        for i, batch in enumerate(loader):
+            engine.backward(engine(batch))  # note: ACC003
+            if (i + 1) % accum == 0:
+                engine.step()
+        """,
+        files={
+            "pyproject.toml": """
+            # root
+            """,
+        },
+        says="`absent.json` was not found",
+        no_fix=True,
+    ),
+    Case(
+        "JAX",
+        """
+        import optax
+
+        for batch in loader:  # note: ACC003
+            updates, state = tx.update(gradients(params, batch), state)
+            params = optax.apply_updates(params, updates)
+        """,
+        unread=True,
+        says="JAX code is not checked",
+        no_fix=True,
+    ),
+    Case(
+        "TensorFlow",
+        """
+        import tensorflow as tf
+
+        for x, y in dataset:  # note: ACC003
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+        """,
+        unread=True,
+        says="TensorFlow code is not checked",
+        no_fix=True,
+    ),
+    Case(
+        "Keras",
+        """
+        import keras
+
+        model.compile(optimizer="adam")
+        model.fit(x, y)  # note: ACC003
+        """,
+        unread=True,
+        says="Keras code is not checked",
+        no_fix=True,
+    ),
+    select=("ACC003",),
+)
