@@ -267,11 +267,17 @@ def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
             return None
         update(run, receiver, run.spelling(-1))
     elif scheduler := roles.scheduler_of(run, receiver):
-        if not call.inputs:  # an argument is an explicit position, or a metric
+        # An argument is an explicit position, or a metric. One made in this pass counts nothing.
+        if not (call.inputs or (receiver.made_by and _was_made_in_this_pass(run, receiver))):
             run.emit(SchedulerStep(run.here(), scheduler))
     else:
         return None
     return run.unknown()
+
+
+def _was_made_in_this_pass(run: Run, symbol: Symbol) -> bool:
+    loop, node = run.statement.innermost_loop, symbol.made_by and symbol.made_by.node
+    return loop is not None and any(node in statement.expressions for statement in loop.body)
 
 
 def _has_own_window(run: Run) -> bool:

@@ -27,11 +27,12 @@ class Needs:
         ]
         self._training = [use.statement for use in self._calls]
 
-    def calls_in_training(self) -> Iterator[Expression]:
+    def calls_in_training(self, *, given_a_loss: bool = False) -> Iterator[Expression]:
         """The callees in the loops and the helpers that train, and the makers of their objects."""
         scopes = dict.fromkeys(s.innermost_loop or s.function or s for s in self._training)
         for statement in self._values.within(scopes):
-            for callee in (call.callee for call in flow.calls(statement)):
+            calls = (c for c in flow.calls(statement) if _takes_a_loss(c) or not given_a_loss)
+            for callee in (call.callee for call in calls):
                 yield callee
                 made = self._values.definitions(Use(statement, getattr(callee, "owner", callee)))
                 yield from (value.callee for _, value in made if isinstance(value, nodes.Call))
@@ -62,6 +63,10 @@ class Needs:
 
 def trains(statement: Statement) -> bool:
     return any(map(_is_training, flow.calls(statement)))
+
+
+def _takes_a_loss(call: nodes.Call) -> bool:
+    return any(isinstance(a, nodes.Name) and names.loss(a.name) for a in flow.inputs(call))
 
 
 def _is_training(call: nodes.Call) -> bool:

@@ -11,7 +11,7 @@ from accumlint.program.outline import Definition, Outline
 from accumlint.program.parsed import PARSE_ERRORS
 from accumlint.program.sections import Section
 from accumlint.program.settings_files import SettingsFiles
-from accumlint.program.summaries import Summaries
+from accumlint.program.summaries import Summaries, Summary
 
 # A module's body, or None for the checked file's, which each fix replaces.
 Module = list[Statement] | None
@@ -145,6 +145,9 @@ class Project:
         needs = Needs(statements, trainers)
         for _, dotted, found in self._imported(user, needs.calls_in_training()):
             if self.summaries.of(found, with_methods=False).bears_on_training:
+                yield dotted, found, False
+        for _, dotted, found in self._imported(user, needs.calls_in_training(given_a_loss=True)):
+            if Summary(found.code).counts:  # a meter, which may keep the loss's graph
                 yield dotted, found, False
         for _, dotted, found in self._imported(user, needs.suppliers(for_results=is_supplier)):
             yield dotted, found, True

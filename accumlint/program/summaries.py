@@ -66,7 +66,7 @@ class Summary:
 
     @cached_property
     def counts(self) -> bool:
-        """A decorator that counts its calls may skip some."""
+        """Whether it keeps a count or a total, as a meter does, or a decorator that skips calls."""
         return self._has(r"%|[-+]=|[-+] 1\b")
 
     @cached_property

@@ -197,7 +197,19 @@ class Training:
                 continue
             start, previous = last.get(step.optimizer, (-1, None))
             events = self.events[start + 1 : index]
-            backwards = tuple(b for b in only(Backward, events) if self._is_for(b, step.optimizer))
+            # One function may train several models in turn, each with its own optimizer.
+            turns = (
+                s
+                for s in only(Step, events)
+                if s.at.site == step.at.site and s.at.micro_batch != step.at.micro_batch
+            )
+            since = max((s.at.micro_batch for s in turns), default=-1)
+            own = (
+                b
+                for b in only(Backward, events)
+                if b.at.micro_batch > since or b.at.loop is step.at.loop
+            )
+            backwards = tuple(b for b in own if self._is_for(b, step.optimizer))
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
                 probes = _cleared_after(previous.step, events)
                 backwards = tuple(b for b in backwards if b not in probes)

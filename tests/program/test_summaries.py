@@ -335,4 +335,29 @@ test_summaries = cases(
             """,
         },
     ),
+    Case(
+        "an imported meter keeps the loss's graph",
+        """
+        from meters import Meter
+
+        meter = Meter()
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            meter.update(loss)  # note: ACC602
+            loss.backward()
+            optimizer.step()
+        """,
+        files={
+            "meters.py": """
+            class Meter:
+                def __init__(self):
+                    self.total = 0
+
+                def update(self, value):
+                    self.total += value
+            """,
+        },
+        no_fix=True,
+    ),
 )

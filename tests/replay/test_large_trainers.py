@@ -127,6 +127,24 @@ test_paths_not_taken = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "one function trains several models in turn",
+        """
+        def train(name):
+            model, optimizer = getattr(models, name), make_optimizer(name)
+            for i in range(steps):
+                (model() / accum).backward()
+                if (i + 1) % accum == 0:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+
+        for epoch in range(epochs):
+            for name in ("denoiser", "critic"):
+                train(name)
+        """,
+    ),
 )
 
 test_lists_of_micro_batches = cases(

@@ -92,6 +92,17 @@ test_near_misses = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "the scheduler is made anew on each batch, for its position",
+        """
+        for i, (x, y) in enumerate(loader):
+            scheduler = PolyLR(optimizer, position=i)
+            scheduler.step()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(
