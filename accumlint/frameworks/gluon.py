@@ -51,7 +51,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name.endswith("Trainer") and _path(call) and call.arguments:
         return _trainer(run, state, call)
     if name == "record":
-        return ContextManager(Mode.PLAIN)
+        return ContextManager(Mode.RECORDING)
     if name == "clip_global_norm":
         run.emit(Clip(run.here(), roles.parameters_in(call.arguments[:1])))
         return run.unknown()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from accumlint.program import names, nodes
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Condition, Symbol, Value, symbols_in
+from accumlint.symbolic.values import Condition, Mode, Symbol, Value, symbols_in
 from accumlint.timeline.events import Keep, Loss, Reduction, Scaling, Term
 from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters
@@ -116,7 +116,8 @@ def keep(
 ) -> Value:
     """Note that a loss joins a total or a list, and mark it so that a backward can tell."""
     graph = graph_of(value)
-    if not (graph and run.passes and is_loss(value)):
+    is_unrecorded = run.uses_package("mxnet") and Mode.RECORDING not in run.modes
+    if is_unrecorded or not (graph and run.passes and is_loss(value)):
         return value
     held = [k for other in holder if (g := graph_of(other)) for k in g.totals]
     earlier = [k for k in held if k.at.statement is run.statement]

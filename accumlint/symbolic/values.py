@@ -94,6 +94,7 @@ class Mode(Enum):
 
     PLAIN = auto()
     NO_GRAD = auto()
+    RECORDING = auto()  # Gluon builds a graph only when it is asked to
     NO_SYNC = auto()
     FORCED_SYNC = auto()  # a backward all-reduces, whatever its forward decided
     UNKNOWN = auto()

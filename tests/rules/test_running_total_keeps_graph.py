@@ -112,6 +112,20 @@ test_near_misses = cases(
                 total += loss
         """,
     ),
+    Case(
+        'Gluon records nothing outside `record()`',
+        """
+        from mxnet import autograd
+
+        total = 0
+        for x, y in loader:
+            with autograd.record():
+                loss = criterion(net(x), y).mean()
+            loss.backward()
+            total += loss
+            trainer.step(1)
+        """,
+    ),
 )
 
 test_faults = cases(
