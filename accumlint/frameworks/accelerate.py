@@ -308,8 +308,16 @@ def _gated(run: Run, state: _AccelerateState, subject: Symbol, call: Invocation)
 
 
 def _is_prepared(run: Run, state: _AccelerateState, subject: Symbol) -> bool:
-    """Only what was made in sight, and left out of a `prepare` in sight, is surely not."""
+    """Only what was left out of a `prepare` in sight is not, if it was made in sight too.
+
+    A scheduler is prepared with its optimizer, wherever it was made.
+    """
     maker, prepared = subject.made_by, run.state(_Accelerators).prepared
+    is_field = subject.parent is not None and not maker and roles.scheduler_of(run, subject)
+    if is_field and any(
+        s.parent is subject.parent and roles.optimizer_of(run, s) for s in prepared
+    ):
+        return subject in prepared or any(roles.scheduler_of(run, s) for s in prepared)
     if not (maker and prepared) or isinstance(maker.callee, storage.Method):
         return True
     return subject in prepared or state.accelerator in maker.inputs

@@ -1,5 +1,6 @@
 """What one replay shows about each aspect of an update, where no rule has found a fault."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -56,19 +57,18 @@ class AspectVerdict:
 
 
 def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdict]:
-    training, events = training_in(timeline), update.windows[-1].events
+    training = training_in(timeline)
     clips, schedules = (
         [e for e in only(kind, timeline.events) if training.serves(e, update.step.optimizer)]
         for kind in (Clip, SchedulerStep)
     )
-    fetches = [fetch for fetch in only(Fetch, events) if fetch.iterators]
     return {
         Aspect.WINDOW: _window(timeline, update),
         Aspect.CLEARING: _clearing(training, update),
         Aspect.SCALING: _scaling(update),
         Aspect.CLIPPING: _sound("once, on the whole sum", clips) or _absent("no clip in sight"),
         Aspect.SCHEDULE: _sound("keeps its pace", schedules) or _absent("no scheduler in sight"),
-        Aspect.LOADER: _sound("gives new batches", fetches) or _absent("no loader in sight"),
+        Aspect.LOADER: _loader(timeline, update),
     }
 
 
@@ -121,6 +121,22 @@ def _governs(test: nodes.If, update: Update) -> bool:
     path = update.step.at.path
     is_exit = isinstance(test.then[-1], nodes.JUMPS)
     return test in path or (is_exit and any(later in path for later in test.following()))
+
+
+def _loader(timeline: Timeline, update: Update) -> AspectVerdict:
+    around = {current.loop for window in update.windows for current in window.step.at.passes}
+    inside = (f for f in only(Fetch, timeline.events) if any(map(f.at.is_within, around)))
+    fetches = [fetch for fetch in inside if fetch.iterators]
+    taken = Counter(fetch.iterators for fetch in fetches)
+    if len(taken) > 1 and max(taken.values()) == 1:
+        return AspectVerdict(
+            State.NOT_JUDGED,
+            "a new iterator gives only one batch, which may or may not be trained on",
+            fetches[-1].at.site,
+            "if it is, make the iterator once",
+        )
+    main = [fetch for fetch in fetches if taken[fetch.iterators] == max(taken.values())]
+    return _sound("gives new batches", main) or _absent("no loader in sight")
 
 
 def _clearing(training: Training, update: Update) -> AspectVerdict:

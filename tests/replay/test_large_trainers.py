@@ -181,6 +181,46 @@ test_lists_of_micro_batches = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "an inherited scheduler is left out of `prepare`",
+        """
+        from accelerate import Accelerator
+        from transformers import Trainer
+
+
+        class Mine(Trainer):
+            def __init__(self, accum):
+                self.accelerator = Accelerator(gradient_accumulation_steps=accum)
+                self.model, self.optimizer = self.accelerator.prepare(self.model, self.optimizer)
+
+            def train(self, loader):
+                for batch in loader:
+                    with self.accelerator.accumulate(self.model):
+                        self.accelerator.backward(self.model(batch))
+                        self.optimizer.step()
+                        self.scheduler.step()  # warning: ACC401
+                        self.optimizer.zero_grad()
+        """,
+        unsafe="""
+        from accelerate import Accelerator
+        from transformers import Trainer
+
+
+        class Mine(Trainer):
+            def __init__(self, accum):
+                self.accelerator = Accelerator(gradient_accumulation_steps=accum)
+                self.model, self.optimizer = self.accelerator.prepare(self.model, self.optimizer)
+
+            def train(self, loader):
+                for batch in loader:
+                    with self.accelerator.accumulate(self.model):
+                        self.accelerator.backward(self.model(batch))
+                        self.optimizer.step()
+                        if self.accelerator.sync_gradients:
+                            self.scheduler.step()
+                        self.optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_losses = cases(

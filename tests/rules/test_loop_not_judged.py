@@ -215,5 +215,18 @@ test_faults_without_a_fix = cases(
         says="Keras code is not checked",
         no_fix=True,
     ),
+    Case(
+        "the one batch of a new iterator may be what is trained on",
+        """
+        for update in range(updates):
+            rollout = sample(next(iter(loader)))  # note: ACC003
+            for start in range(0, size, micro):
+                optimizer.zero_grad()
+                model(rollout[start : start + micro]).backward()
+                optimizer.step()
+        """,
+        says="loader was not judged",
+        no_fix=True,
+    ),
     select=("ACC003",),
 )

@@ -113,7 +113,7 @@ test_near_misses = cases(
         """,
     ),
     Case(
-        'Gluon records nothing outside `record()`',
+        "Gluon records nothing outside `record()`",
         """
         from mxnet import autograd
 

@@ -85,6 +85,41 @@ def test_imported_files_are_in_the_key_whether_or_not_they_exist():
     assert codes("train.py") == []
 
 
+def test_a_new_caller_is_noticed():
+    aged(write(b"", "pyproject.toml"))
+    aged(
+        write(
+            b"def learn(loss, optimizer):\n    loss.backward()\n    optimizer.step()\n", "steps.py"
+        )
+    )
+    assert codes("steps.py") == codes("steps.py") == []
+    assert entries()
+    caller = b"from steps import learn\nfor x in loader:\n    learn(model(x), optimizer)\n"
+    aged(write(caller, "loop.py"))
+    assert codes("steps.py") == codes("steps.py") == ["ACC102"]
+    Path("loop.py").unlink()
+    assert codes("steps.py") == []
+
+
+def test_a_fault_that_two_files_report_is_shown_once_from_the_cache_too():
+    aged(write(b"", "pyproject.toml"))
+    aged(
+        write(
+            b"def learn(loss, optimizer):\n    loss.backward()\n    optimizer.step()\n", "steps.py"
+        )
+    )
+    aged(
+        write(
+            b"from steps import learn\nfor x in loader:\n    learn(model(x), optimizer)\n",
+            "loop.py",
+        )
+    )
+    assert codes("loop.py") == codes("steps.py") == ["ACC102"]
+    assert [result.path.name for result in check_paths(["."], cache=True) if result.findings] == [
+        "steps.py"
+    ]
+
+
 def test_a_fix_is_never_taken_from_the_cache():
     path = write(UNCLEARED)
     assert codes() == ["ACC102"]
