@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from accumlint.checker import second_opinion
 from accumlint.checker.judging import Judge, Key
 from accumlint.checker.loops import Loops
 from accumlint.config import catalogue
@@ -37,6 +38,7 @@ class Analysis:
         )
         if sum(map(len, self.project.bodies)) > loaded:
             self.effects = Effects(body, self.project, context.roles)
+        self._may_be_excused: bool = not earlier or bool(earlier.excused)
         # The default rules always run, because fixes are checked against them.
         self._rules = [r for r in catalogue.rules() if r.default or r.code in context.codes]
         self.judge = Judge(self._rules, self.effects)
@@ -53,6 +55,18 @@ class Analysis:
     @cached_property
     def faults(self) -> dict[Key, Fault]:
         """By rule code and the place of the finding."""
+        return {key: fault for key, fault in self._confirmed.items() if key not in self.excused}
+
+    @cached_property
+    def excused(self) -> dict[Key, Fault]:
+        """The faults that are gone when the file is replayed from its callers."""
+        if not (self._confirmed and self._may_be_excused):
+            return {}
+        arguments = self.program, self.context, self.effects, self._rules
+        return {k: self._confirmed[k] for k in second_opinion.excused(*arguments, self._confirmed)}
+
+    @cached_property
+    def _confirmed(self) -> dict[Key, Fault]:
         return self.judge.confirmed(self.explorations)
 
     def was_found_by_search(self, fault: Fault) -> bool:
@@ -65,4 +79,4 @@ class Analysis:
 
     @cached_property
     def loops(self) -> Loops:
-        return Loops(self.effects, self.explorations, self.faults)
+        return Loops(self.effects, self.explorations, self.faults, self.excused)

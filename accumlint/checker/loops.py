@@ -64,7 +64,11 @@ class Gap:
 
 class Loops:
     def __init__(
-        self, effects: Effects, explorations: list[Exploration], faults: Mapping[Key, Fault]
+        self,
+        effects: Effects,
+        explorations: list[Exploration],
+        faults: Mapping[Key, Fault],
+        excused: Mapping[Key, Fault],
     ) -> None:
         self._effects, self._explorations = effects, explorations
         self.understood: dict[nodes.Statement, TrainingLoop] = {}
@@ -73,6 +77,13 @@ class Loops:
                 self._add(exploration, variant)
         for key, fault in faults.items():
             self._add_fault(key, fault)
+        for (code, _), fault in excused.items():
+            loop = self.understood.get(
+                self.header_of(fault.step or fault.event) or fault.event.at.statement
+            )
+            if loop and (aspect := aspect_of(code)):
+                reason = f"alone it would get {code}, but not with what its callers give it"
+                loop.note(aspect, AspectVerdict(State.NOT_JUDGED, reason, fault.event.at.site))
         self.understood = {h: loop for h, loop in self.understood.items() if _trains(loop)}
         self.unread = list({gap.header: gap for gap in self._unread()}.values())
         self.partial = [gap for loop in self.understood.values() for gap in self._gaps(loop)]

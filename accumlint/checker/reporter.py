@@ -16,6 +16,7 @@ from accumlint.text.suppression import Suppression, suppressions_in
 
 _UNUSED_SUPPRESSION = "ACC002"
 _NOT_JUDGED = "ACC003"
+_BROKEN_GUARD = "ACC105"
 
 
 class Reporter:
@@ -46,7 +47,8 @@ class Reporter:
     def first_fix(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
         """The findings that one fix mends, and the reporter for the source after it."""
         keys = self.reported()
-        for key in keys:
+        # Under a broken guard, other faults are measured against windows that nobody meant.
+        for key in sorted(keys, key=lambda key: key[0] != _BROKEN_GUARD):
             result = self._fix(key)
             if result.fix and result.after and (unsafe or result.fix.safe):
                 mended = self._distinct(companions(self._analysis, key, keys))

@@ -13,6 +13,7 @@ from accumlint.program.effects import Effect, Effects
 from accumlint.program.nodes import ClassDef, Def, Statement, walk
 from accumlint.program.outline import Definition, Outline
 from accumlint.program.project import Module, Project
+from accumlint.program.sections import Section
 from accumlint.program.summaries import is_telling
 
 _MOST_HOPS = 3
@@ -54,8 +55,57 @@ def hosts_of(project: Project, effects: Effects) -> list[Entry]:
             found += _subclasses(project, function)
     for function in parts:
         found += _inherited_loops(project, function) or _callers(project, own, function, hops=1)
-    distinct = {(e.function, id(e.module), e.subclass and e.subclass[1]): e for e in found}
-    return list(distinct.values())[:_MOST_HOSTS]
+    return _distinct(found)[:_MOST_HOSTS]
+
+
+def users_of(project: Project, function: Def) -> list[Outline]:
+    """The other files that import a function of the checked file, or its class."""
+    top: Statement = function
+    while top.parent:
+        top = top.parent
+    target = project.finder.own.definitions.get(getattr(top, "name", ""))
+    if not (target and project.finder.has_project):
+        return []
+    return [o for o in project.finder.mentioning({target.name}) if _imports(project, o, target)]
+
+
+def scripts_around(project: Project, functions: list[Def]) -> list[Entry]:
+    """Where other files start these functions, with what they hand in and set beforehand."""
+    found: list[Entry] = []
+    for function in functions:
+        owner = _class_of(project.finder.own, function)
+        for user in users_of(project, function)[:_MOST_HOSTS]:
+            sections = _leading_to(user, owner.name if owner else function.name)
+            module = project.load(user, sections) or []
+            named = {section.name for section in sections}
+            children = (d for d in user.definitions.values() if owner in project.finder.ancestry(d))
+            called = {c.last_name for s in walk(module) for c in flow.calls(s)}
+            starts = (s for s in module if isinstance(s, Def) and s.name in named - called)
+            found += [Entry(None, module)] if "" in named else []
+            found += (Entry(start, module) for start in starts)
+            found += (
+                Entry(function, None, (module, child.name))
+                for child in children
+                if child.name not in called
+            )
+    return _distinct(found)
+
+
+def _leading_to(outline: Outline, name: str) -> list[Section]:
+    """The sections that use a name, and those that use these."""
+    names, found = [name], list[Section]()
+    for current in names:  # grows with each definition on the way
+        use = re.compile(rf"(?m)^(?!\s*(?:from|import)\b).*\b{current}\b")
+        new = [s for s in outline.sections if s not in found and use.search(s.text)]
+        found += new
+        names += (section.name for section in new if section.name)
+    return found
+
+
+def _distinct(entries: list[Entry]) -> list[Entry]:
+    return list(
+        {(e.function, id(e.module), e.subclass and e.subclass[1]): e for e in entries}.values()
+    )
 
 
 def _roots(effects: Effects) -> Iterator[Def]:

@@ -108,10 +108,12 @@ class Definition:
         indent = min((head[1] for head in heads), key=len, default="")
         heads = [head for head in heads if head[1] == indent]
         ends = [*(head.start() for head in heads[1:]), len(self.code)]
-        return {
+        found = {
             head[2]: Definition(self.outline, head[2], self.code[head.start() : end], self)
             for head, end in zip(heads, ends, strict=False)
         }
+        aliases = re.findall(rf"(?m)^{indent}(\w+) *= *(\w+) *$", self.code) if found else []
+        return found | {alias: found[name] for alias, name in aliases if name in found}
 
 
 def outline_of(path: Path) -> Outline:

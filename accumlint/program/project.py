@@ -105,6 +105,13 @@ class Project:
         found = self.finder.definition(nodes.dotted_name(call.callee), self.finder.own)
         return self.summaries.of(found, with_methods=False).reads_gradients if found else None
 
+    def takes_a_remainder(self, call: nodes.Call) -> bool:
+        """Whether a function or method of the project that the call may mean has a `%`."""
+        found = self.finder.definition(nodes.dotted_name(call.callee), self.finder.own)
+        is_method = isinstance(call.callee, nodes.Attribute)
+        candidates = [found] if found else self.finder.methods(call.last_name) if is_method else []
+        return any("%" in self.summaries.of(c, with_methods=False).code for c in candidates)
+
     def _file_of(self, statement: Statement) -> _ImportedFile | None:
         while statement.parent:
             statement = statement.parent

@@ -57,7 +57,7 @@ class Summary:
 
     @cached_property
     def trains(self) -> bool:
-        calls = r"(?:optim|opt\b|sched|scaler)\w*[\].]+step\s*\(|clip_grad|register_step_"
+        calls = r"(?:optim|opt\b|sched|scaler)\w*[\].]+step\s*\(|clip_grad|register_(?:step_|hook)"
         return self.clears or self.backpropagates or self._has(calls)
 
     @cached_property
@@ -72,7 +72,9 @@ class Summary:
     @cached_property
     def sums(self) -> bool:
         """Whether it asks for a summed loss."""
-        return self._has(r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False")
+        return self._has(
+            r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False|return .*\.sum\(\) */"
+        )
 
     @cached_property
     def words(self) -> set[str]:

@@ -135,6 +135,13 @@ def _description(loop: nodes.Statement | None) -> tuple[object, ...]:
     return function and function.name, names, sum(1 for _ in loop.ancestors())
 
 
+def explore_host(effects: Effects, entry: Entry, *, with_short_tails: bool = False) -> Exploration:
+    """If a host is too large, the file's own functions are still replayed without it."""
+    exploration = Exploration(effects, entry, with_short_tails, _plan=Plan(fuel=_FUEL_FOR_A_HOST))
+    exploration.explore()
+    return exploration
+
+
 def explore_file(
     effects: Effects, hosts: list[Entry], *, with_short_tails: bool
 ) -> list[Exploration]:
@@ -147,10 +154,11 @@ def explore_file(
         is_done = entry.function is not None and entry.function in reached
         if is_done or not (entry in hosts or _is_worth_replaying(effects, entry.function)):
             continue
-        # If a host is too large, the file's own functions are replayed without it.
-        plan = Plan() if entry.module is None else Plan(fuel=_FUEL_FOR_A_HOST)
-        exploration = Exploration(effects, entry, with_short_tails, _plan=plan)
-        exploration.explore()
+        if entry.module is None:
+            exploration = Exploration(effects, entry, with_short_tails)
+            exploration.explore()
+        else:
+            exploration = explore_host(effects, entry, with_short_tails=with_short_tails)
         explorations.append(exploration)
         for variant in exploration.variants:
             reached.update(_reached(effects, variant))

@@ -57,6 +57,8 @@ def branch(run: Run, statement: nodes.If) -> None:
         for_flag = _resumes(run, otherwise)  # the first replay is of a fresh run
     if not (periods or jumps) and _is_rare_reset(run, statement, truth):
         for_data = False
+    if truth.periods and not (periods or run.guards) and _only_tidies(run, statement, governed):
+        run.unread_tests[statement] = None
     if _is_unread_guard(run, statement, truth, then, otherwise):
         run.emit_unknown(May.ANYTHING)
         for_data = not for_data

@@ -55,8 +55,11 @@ def normalisation(backward: Backward, update: Update) -> str:
     divisors = (o for term in terms for o, power in term.factor.powers if power < 0)
     if any(Quantity.of(o).has(*_AMOUNTS) and o.born < start for o in divisors):
         return "divided by a count that the window's micro-batches share"
-    is_averaged = may_happen(May.AVERAGE, (e for e in only(Unknown, window.events) if not e.source))
-    return "the gradients are divided" if is_averaged else ""
+    return "the gradients are divided" if is_averaged_by_hand(update) else ""
+
+
+def is_averaged_by_hand(update: Update) -> bool:
+    return any(e.may & May.AVERAGE for e in only(Unknown, update.windows[-1].with_gradients))
 
 
 def is_scaled_elsewhere(update: Update) -> bool:

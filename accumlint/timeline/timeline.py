@@ -15,7 +15,7 @@ class Timeline:
     `sizes` has the small numbers that stood in for window lengths, and `bounds` the limits that
     each loop's counters were compared with. `counters` has the names that the file raises, each
     with whether the replay saw all the places that do. `unread_tests` were guessed to let a
-    step run.
+    step run, or to skip a helper that clears.
     """
 
     events: tuple[Event, ...]

@@ -21,7 +21,7 @@ from accumlint.timeline.events import (
     only,
 )
 from accumlint.timeline.timeline import Timeline
-from accumlint.timeline.training import Training, training_in
+from accumlint.timeline.training import Certainty, training_in
 from accumlint.timeline.windows import Update, Window
 
 _LONGEST_CALL = 44
@@ -64,7 +64,7 @@ def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdic
     )
     return {
         Aspect.WINDOW: _window(timeline, update),
-        Aspect.CLEARING: _clearing(training, update),
+        Aspect.CLEARING: _clearing(timeline, update),
         Aspect.SCALING: _scaling(update),
         Aspect.CLIPPING: _sound("once, on the whole sum", clips) or _absent("no clip in sight"),
         Aspect.SCHEDULE: _sound("keeps its pace", schedules) or _absent("no scheduler in sight"),
@@ -139,12 +139,18 @@ def _loader(timeline: Timeline, update: Update) -> AspectVerdict:
     return _sound("gives new batches", main) or _absent("no loader in sight")
 
 
-def _clearing(training: Training, update: Update) -> AspectVerdict:
-    window = update.windows[-1]
+def _clearing(timeline: Timeline, update: Update) -> AspectVerdict:
+    training, window = training_in(timeline), update.windows[-1]
     if any(backward.overwrites for backward in window.backwards):
         return _absent("each backward overwrites the gradients")
     for stale in filter(training.lacks_clear, reversed(update.windows)):
         return _unread(May.CLEAR, stale, "nothing in sight clears the gradients")
+    paced = update.guard.period.loop.statement if update.guard else None
+    for test in (
+        t for t in timeline.unread_tests if paced and t.is_inside(paced) and not _governs(t, update)
+    ):
+        text = "a helper under this test clears, and may run within a window"
+        return AspectVerdict(State.NOT_JUDGED, text, (test,), "call it right after a step")
     if early := training.inside_window(Clear, update):
         return AspectVerdict(
             State.NOT_JUDGED,
@@ -152,9 +158,11 @@ def _clearing(training: Training, update: Update) -> AspectVerdict:
             early[-1].at.site,
             "make sure that it has",
         )
-    clears = [c for c in only(Clear, training.events) if c.at.passes] or only(
-        Clear, training.events
-    )
+    optimizer = update.step.optimizer
+    clears = [
+        c for c in only(Clear, timeline.events) if training.clears(c, optimizer) is not Certainty.NO
+    ]
+    clears = [clear for clear in clears if clear.at.passes] or clears
     lack = "nothing in sight clears the gradients, and only one update was replayed"
     return _sound("once for each update", clears) or AspectVerdict(
         State.NOT_JUDGED, lack, window.step.at.site
@@ -168,6 +176,9 @@ def _scaling(update: Update) -> AspectVerdict:
     found = [(backward, scaling.normalisation(backward, update)) for backward in backwards]
     for backward in (backward for backward, how in found if not how):
         return _unscaled(backward, update)
+    is_divided = update.quantity and scaling.divides_by(backwards[-1], update.quantity)
+    if is_divided and scaling.is_averaged_by_hand(update):
+        return _unread(May.AVERAGE, update.windows[-1], "the loss is divided once in sight")
     return AspectVerdict(State.SOUND, found[-1][1], backwards[-1].at.site)
 
 

@@ -360,4 +360,27 @@ test_summaries = cases(
         },
         no_fix=True,
     ),
+    Case(
+        "a method that clears has a second name",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            tracker.note_rates(optimizer)
+        """,
+        files={
+            "a.py": """
+            class Tracker:
+                def note_rates(self, o):
+                    pass
+
+
+            class Other:
+                def wipe(self, o):
+                    o.zero_grad()
+
+                note_rates = wipe
+            """,
+        },
+    ),
 )

@@ -228,5 +228,35 @@ test_faults_without_a_fix = cases(
         says="loader was not judged",
         no_fix=True,
     ),
+    Case(
+        "an evaluation clears, and may fall within a window",
+        """
+        def evaluate():
+            model.zero_grad()
+
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if i % every == 0:  # note: ACC003
+                evaluate()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the loss is divided, and so are the gradients",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= count  # note: ACC003
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
     select=("ACC003",),
 )

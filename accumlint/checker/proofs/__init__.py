@@ -13,6 +13,7 @@ from accumlint.checker.proofs import (
     readers,
     tensors,
     training,
+    users,
 )
 from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.rule_api.faults import Repair
@@ -30,6 +31,8 @@ def obstacles(change: Change, key: Key, repair: Repair) -> list[Obstacle] | None
         *readers.obstacles(change),
         *bystanders.obstacles(change),
         *arms.obstacles(change, key),
+        *users.obstacles(change),
+        *gradients.lost_clears(change),
     ]
     if not any(obstacle.is_fatal for obstacle in found):
         found += training.obstacles_without_accumulation(change, key)

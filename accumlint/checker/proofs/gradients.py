@@ -10,7 +10,9 @@ from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.finder import LIBRARIES
 from accumlint.program.nodes import Statement
-from accumlint.timeline.events import May, Unknown, only
+from accumlint.timeline.events import Clear, May, Unknown, only
+from accumlint.timeline.timeline import Timeline
+from accumlint.timeline.training import Certainty, training_in
 
 # The statements that run, and then whether control may go on past them without a backward.
 _Scan = Generator[Statement, None, bool]
@@ -32,6 +34,20 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
                     f"{change.line(statement)} {'reads' if reads else 'may read'} the gradients"
                 )
                 yield Obstacle(f"{reason} after the step", is_fatal=bool(reads))
+
+
+def lost_clears(change: Change) -> Iterator[Obstacle]:
+    """A replay with a single update cannot show that its optimizer's only clear is needed."""
+    if any(_cleared(before) > _cleared(after) for before, after in change.replays):
+        yield Obstacle("an optimizer would be left without a clear")
+
+
+def _cleared(timeline: Timeline) -> int:
+    training, clears = training_in(timeline), only(Clear, timeline.events)
+    return sum(
+        any(training.clears(clear, optimizer) is not Certainty.NO for clear in clears)
+        for optimizer in training.optimizers
+    )
 
 
 def _reads(analysis: Analysis, statement: Statement) -> bool | None:

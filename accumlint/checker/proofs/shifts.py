@@ -83,7 +83,9 @@ def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> It
                     yield Obstacle(
                         f"whoever takes the `yield` on {change.line(statement)} may test it"
                     )
-            elif _may_test(change, statement, expression) and any(map(counters.counts, parts)):
+            elif _is_handed_the_counter(change, guard, expression) or (
+                _may_test(change, statement, expression) and any(map(counters.counts, parts))
+            ):
                 reason = f"the call on {change.line(statement)} may test the counter too"
                 yield Obstacle(reason, is_fatal=False)
 
@@ -97,6 +99,15 @@ def _is_exact_test(expression: nodes.Expression) -> bool:
     return expression.operator in ("==", "!=", "in") and not is_remainder
 
 
+def _is_handed_the_counter(change: Change, guard: Guard, call: nodes.Expression) -> bool:
+    """As by `hook.after_step(self)` under a test of `self.step`, if the hook takes a remainder."""
+    owner = flow.variable(counter_of(guard)).rpartition(".")[0]
+    if not (owner and isinstance(call, nodes.Call)) or change.before.effects.flow.helper_of(call):
+        return False
+    is_given = owner in map(flow.variable, flow.inputs(call))
+    return is_given and change.before.project.takes_a_remainder(call)
+
+
 def _may_test(change: Change, statement: Statement, call: nodes.Expression) -> bool:
     """Whether it is a call, made for its effect, that was not read and does more than report."""
     if not isinstance(call, nodes.Call):
@@ -104,6 +115,7 @@ def _may_test(change: Change, statement: Statement, call: nodes.Expression) -> b
     is_whole = statement.blocks or getattr(statement, "value", None) is call
     spelled = nodes.dotted_name(call.callee).split(".")
     reports = any(map(names.harmless, spelled)) or names.reporting(call.last_name)
+    reports = reports and not change.before.project.takes_a_remainder(call)
     is_read = change.before.effects.flow.helper_of(call)
     return bool(is_whole) and not (reports or is_read or isinstance(statement, nodes.Assign))
 

@@ -1,0 +1,69 @@
+"""A faulty function, replayed once more from the scripts that call it.
+
+What a caller hands in or sets beforehand may make the loop right: an optimizer that clears in its
+step, a buffer, a mixin, a counter's start. Only a file with faults pays for this.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from accumlint.checker.judging import Judge, Key
+from accumlint.config.catalogue import Rule
+from accumlint.config.context import Context
+from accumlint.program import hosts
+from accumlint.program.effects import Effects
+from accumlint.program.parsed import Program
+from accumlint.program.project import Project
+from accumlint.replay.entries import Variant
+from accumlint.replay.exploration import explore_host
+from accumlint.rule_api.faults import Fault
+from accumlint.timeline.events import Step, only
+
+_MOST_SCRIPTS = 3
+_MISSING_CLEAR = "ACC102"
+# A callback that clears may be run by ways that no replay follows.
+_HANDS_OUT_A_CLEAR = re.compile(r"\.zero_grad\s*[,)\]}]|lambda\b[^\n]*zero_grad")
+
+
+def excused(
+    program: Program,
+    context: Context,
+    first: Effects,
+    rules: list[Rule],
+    faults: Mapping[Key, Fault],
+) -> set[Key]:
+    """The faults whose code the callers reach, and that none of their replays shows."""
+    starts = {key: fault.event.at.path[0] for key, fault in faults.items() if fault.step}
+    entries = {
+        key: s.function for key, s in starts.items() if s.function and s not in first.foreign
+    }
+    functions = [f for f in dict.fromkeys(entries.values()) if hosts.users_of(first.project, f)]
+    if not functions:
+        return set()
+    project = Project(program.body, program.source.text, context.path)
+    scripts = hosts.scripts_around(project, functions)[:_MOST_SCRIPTS]
+    effects = Effects(program.body, project, context.roles)
+    judge = Judge(rules, effects)
+    variants = [variant for script in scripts for variant in explore_host(effects, script).variants]
+    doubted = {key for key in entries if _is_absent(key, faults[key], judge, variants)}
+    users = (user for function in functions for user in hosts.users_of(first.project, function))
+    if any(_HANDS_OUT_A_CLEAR.search(user.text) for user in users):
+        doubted.update(key for key in entries if key[0] == _MISSING_CLEAR)
+    first.project.consulted.update(project.consulted)
+    return doubted
+
+
+def _is_absent(key: Key, fault: Fault, judge: Judge, variants: list[Variant]) -> bool:
+    reaching = list(_reaching(fault, variants))
+    return bool(reaching) and not any(key in judge.faults_in(variant) for variant in reaching)
+
+
+def _reaching(fault: Fault, variants: list[Variant]) -> Iterator[Variant]:
+    """The replays that train long enough to show a fault at that statement."""
+    statement = fault.event.at.statement
+    for variant in variants:
+        events = variant.timeline.events
+        passes = {e.at.micro_batch for e in events if statement in e.at.path}
+        is_stepped = len(only(Step, events)) != 1
+        if len(passes) > 1 and is_stepped and not variant.timeline.has_single_windows:
+            yield variant
