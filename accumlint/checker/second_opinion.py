@@ -12,12 +12,13 @@ from accumlint.config.catalogue import Rule
 from accumlint.config.context import Context
 from accumlint.program import hosts
 from accumlint.program.effects import Effects
+from accumlint.program.nodes import Statement
 from accumlint.program.parsed import Program
 from accumlint.program.project import Project
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import explore_host
 from accumlint.rule_api.faults import Fault
-from accumlint.timeline.events import Step, only
+from accumlint.timeline.training import training_in
 
 _MOST_SCRIPTS = 3
 _MISSING_CLEAR = "ACC102"
@@ -59,11 +60,16 @@ def _is_absent(key: Key, fault: Fault, judge: Judge, variants: list[Variant]) ->
 
 
 def _reaching(fault: Fault, variants: list[Variant]) -> Iterator[Variant]:
-    """The replays that train long enough to show a fault at that statement."""
-    statement = fault.event.at.statement
-    for variant in variants:
-        events = variant.timeline.events
-        passes = {e.at.micro_batch for e in events if statement in e.at.path}
-        is_stepped = len(only(Step, events)) != 1
-        if len(passes) > 1 and is_stepped and not variant.timeline.has_single_windows:
+    """The replays that train long enough, and in the same way, to show the fault."""
+    assert fault.step
+    step = fault.step.at
+    for variant in (v for v in variants if not v.timeline.has_single_windows):
+        updates = (u for u in training_in(variant.timeline).updates if u.step.at.node is step.node)
+        # A caller that leaves N at 1 today says nothing about a larger one.
+        is_single = step.guards and any(update.length == 1 for update in updates)
+        if not is_single and all(_repeats(variant, at.statement) for at in (fault.event.at, step)):
             yield variant
+
+
+def _repeats(variant: Variant, statement: Statement) -> bool:
+    return len({e.at.micro_batch for e in variant.timeline.events if statement in e.at.path}) > 1

@@ -72,14 +72,16 @@ class Cache:
         """The digest of a searched project, and whether that has just changed."""
         if pattern not in self._searches:
             digest, files = tree.digest_of(pattern), tree.python_files(pattern)
-            self._searches[pattern] = digest, any(map(self._changed_in_this_run, files))
+            # No search comes within a tick of the start, so the lag does not matter here.
+            is_new = any(self._changed_in_this_run(file, _TICK_NANOSECONDS) for file in files)
+            self._searches[pattern] = digest, is_new
         return self._searches[pattern]
 
-    def _changed_in_this_run(self, path: Path) -> bool:
+    def _changed_in_this_run(self, path: Path, after: int = 0) -> bool:
         if tree.is_pattern(path):
             return self._search(path)[1]
         try:
-            return path.is_file() and path.stat().st_mtime_ns >= self._opened
+            return path.is_file() and path.stat().st_mtime_ns >= self._opened + after
         except OSError:
             return True
 

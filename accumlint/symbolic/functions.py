@@ -71,7 +71,10 @@ def follow(run: Run, function: Function, call: Invocation) -> Value:
         return NONE
     if run.passes and _has_unread_decorator(run, function):
         run.emit_unknown(May.CLEAR, f"the decorator of `{function.key}` was not read")
+    started = run.tick - 1
     result = enter(run, function, _bind(run, function, call))
+    if isinstance(result, Symbol) and result.made_at > started:
+        result.returned_by = call
     # Guesses may lead past every `return` in a chain of tests, which no real call does.
     is_lost = result is NO_RESULT or (result is _END and _returns_values(function.definition))
     return opaque_calls.result_of(run, call) if is_lost else result

@@ -52,10 +52,11 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
         inputs = maker.inputs if maker else []
         for given in symbols_in(inputs):
             loader_of(given)
+        lengths = (schedules.length_of(run, call) for call in (maker, symbol.returned_by) if call)
         symbol.role = Scheduler(
             next(optimizers_in(run, inputs), None),
             tuple(schedules.numbers_in(run, inputs)),
-            schedules.length_of(run, maker) if maker else None,
+            next(filter(None, lengths), None),
             raises_past_its_end=maker is not None and maker.name == "OneCycleLR",
             is_standard=_is_standard_scheduler(symbol),
         )
@@ -158,7 +159,7 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
         return True
     owner = symbol.made_by.receiver if symbol.made_by else None
     is_result = (owner and isinstance(owner.role, Optimizer)) or (symbol.born and not symbol.parent)
-    if symbol.is_named(names.options) or is_result:
+    if symbol.is_named(names.options) or (is_result and is_named):
         # What an optimizer returns, such as its metrics, is none itself.
         return bool(uses & {"step", "zero_grad"})
     is_member = not symbol.name and symbol.parent and symbol.parent.is_named(names.optimizer)

@@ -128,6 +128,7 @@ class Symbol(Value):
         self.parent = parent  # the object that it is an attribute or an item of
         self.path = path  # dotted, if it was imported
         self.made_by = made_by
+        self.returned_by: Invocation | None = None  # the followed factory that handed it out
         self.graph = graph
         self.made_at = 0  # the replay's tick
         self.annotation = ""

@@ -130,6 +130,37 @@ test_callers = cases(
             """,
         },
     ),
+    Case(
+        "the caller leaves N at 1 today",
+        """
+        def train(model, optimizer, loader, total, size):
+            accum = total // size
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        path="engine.py",
+        files={
+            "main.py": """
+            from engine import train
+
+            train(model, optimizer, loader, size, size)
+            """,
+        },
+        safe="""
+        def train(model, optimizer, loader, total, size):
+            accum = total // size
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
 )
 
 test_fixes = cases(

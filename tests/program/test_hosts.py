@@ -25,7 +25,7 @@ test_hosts = cases(
                 update(optimizer, i, accum)
             """,
         },
-        obstacle="part of the loop is in another file",
+        obstacle="loop.py calls `update` too",
         unsafe="""
         def backpropagate(loss, accum):
             (loss / accum).backward()

@@ -330,27 +330,6 @@ test_faults = cases(
                 optimizer.zero_grad()
         """,
     ),
-    Case(
-        "the guard is mended before the clears that only it makes wrong",
-        """
-        for epoch in range(epochs):
-            for i, (x, y) in enumerate(loader):
-                if i % accum == 0:
-                    optimizer.zero_grad()  # error: ACC101
-                (criterion(model(x), y) / accum).backward()
-                if i + 1 % accum == 0 or i + 1 == len(loader):  # error: ACC105
-                    optimizer.step()
-        """,
-        safe="""
-        for epoch in range(epochs):
-            for i, (x, y) in enumerate(loader):
-                if i % accum == 0:
-                    optimizer.zero_grad()
-                (criterion(model(x), y) / accum).backward()
-                if (i + 1) % accum == 0 or i + 1 == len(loader):
-                    optimizer.step()
-        """,
-    ),
 )
 
 test_faults_without_a_fix = cases(

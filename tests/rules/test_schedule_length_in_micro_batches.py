@@ -90,6 +90,17 @@ test_near_misses = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "what is made in the loop and steps is no optimizer for that",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            profiler = start_profiling(x)
+            profiler.step()
+        """,
+    ),
 )
 
 test_faults = cases(
@@ -365,6 +376,37 @@ test_faults = cases(
                     optimizer.step()
                     scheduler.step()
                     optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a factory passes the length on in a dict",
+        """
+        def make_scheduler(optimizer, total_steps):
+            options = {"num_warmup_steps": 0, "num_training_steps": total_steps}
+            return get_linear_schedule_with_warmup(optimizer, **options)
+
+
+        scheduler = make_scheduler(optimizer, total_steps=len(loader))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()  # warning: ACC403
+        """,
+        unsafe="""
+        def make_scheduler(optimizer, total_steps):
+            options = {"num_warmup_steps": 0, "num_training_steps": total_steps}
+            return get_linear_schedule_with_warmup(optimizer, **options)
+
+
+        scheduler = make_scheduler(optimizer, total_steps=(len(loader) + accum - 1) // accum)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
         """,
     ),
 )

@@ -718,10 +718,11 @@ test_faults = cases(
         """,
         safe="""
         for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0 or i + 1 == len(loader):
                 optimizer.step()
-                optimizer.zero_grad()
         """,
     ),
 )
