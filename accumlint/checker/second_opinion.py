@@ -21,6 +21,7 @@ from accumlint.rule_api.faults import Fault
 from accumlint.timeline.training import training_in
 
 _MOST_SCRIPTS = 3
+_MOST_USERS = 8  # a few of many callers prove nothing about a library
 _MISSING_CLEAR = "ACC102"
 # A callback that clears may be run by ways that no replay follows.
 _HANDS_OUT_A_CLEAR = re.compile(r"\.zero_grad\s*[,)\]}]|lambda\b[^\n]*zero_grad")
@@ -38,7 +39,11 @@ def excused(
     entries = {
         key: s.function for key, s in starts.items() if s.function and s not in first.foreign
     }
-    functions = [f for f in dict.fromkeys(entries.values()) if hosts.users_of(first.project, f)]
+    functions = [
+        f
+        for f in dict.fromkeys(entries.values())
+        if 0 < len(hosts.users_of(first.project, f)) <= _MOST_USERS
+    ]
     if not functions:
         return set()
     project = Project(program.body, program.source.text, context.path)

@@ -68,9 +68,9 @@ class Finder:
         return [of.methods[name] for of in classes if name in of.text and name in of.methods]
 
     def mentioning(self, words: set[str]) -> list[Outline]:
-        """The other files in which one of the words stands."""
+        """The other files in which one of the words stands. None of them imports a notebook."""
         wanted = [word.encode(errors="replace") for word in words]
-        patterns = self._searched if wanted else ()
+        patterns = self._searched if wanted and self.own.path.suffix != ".ipynb" else ()
         files = (pair for pattern in patterns for pair in tree.contents(pattern))
         paths = (path for path, content in files if any(word in content for word in wanted))
         return [self._outline(path) for path in paths if path != self.own.path]

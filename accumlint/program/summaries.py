@@ -57,7 +57,7 @@ class Summary:
 
     @cached_property
     def trains(self) -> bool:
-        calls = r"(?:optim|opt\b|sched|scaler)\w*[\].]+step\s*\(|clip_grad|register_(?:step_|hook)"
+        calls = r"(?:optim|opt\b|sched|scaler)\w*[\].]+step\s*\(|clip_grad|register_step_"
         return self.clears or self.backpropagates or self._has(calls)
 
     @cached_property

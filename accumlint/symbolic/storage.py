@@ -47,7 +47,7 @@ def load(run: Run, name: str) -> Value:
 
 def attribute(run: Run, owner: Value, name: str) -> Value:
     if isinstance(owner, Super):
-        inherited = owner.of.find(name, inherited_only=True)
+        inherited = owner.instance.of.find(name, after=owner.of)
         return _bound(run, inherited, owner.instance) if inherited else _child(owner.instance, name)
     if isinstance(owner, Class):
         member = owner.find(name)

@@ -233,8 +233,15 @@ class Class(Value):
         for base in self.bases:
             yield from base.ancestry() if isinstance(base, Class) else [base]
 
-    def find(self, name: str, *, inherited_only: bool = False) -> Value | None:
-        for ancestor in list(self.ancestry())[inherited_only:]:
+    def find(self, name: str, *, after: Class | None = None) -> Value | None:
+        """`after` is the class whose method calls `super()`, which may lead on to a sibling."""
+        ancestry = list(self.ancestry())
+        places = [
+            i
+            for i, each in enumerate(ancestry)
+            if after and getattr(each, "definition", None) is after.definition
+        ]
+        for ancestor in ancestry[places[0] + 1 if places else 0 :]:
             if isinstance(ancestor, Class) and name in ancestor.members:
                 return ancestor.members[name]
         return None
