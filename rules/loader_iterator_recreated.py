@@ -37,6 +37,7 @@ for step in range(steps):
 - It is a single peek, or a preview now and then.
 - Each pass uses another loader, or the dataset is a stream.
 - Models or settings are compared on one batch.
+- Up to three first batches are drawn, and no model sees them.
 - One batch holds the whole dataset, or the sampler draws with replacement.
 - The object is not a loader: a dict, a set, `parameters()`.
 
@@ -83,6 +84,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC501"
+_FEW_PASSES = 3
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -127,10 +129,19 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     loop = made.at.passes[-1].loop.statement
     counts_epochs = loop is not None and any(map(names.epoch, nodes.assigned_names(loop)))
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
+    if _is_a_check(made, events):
+        return True
     inner = {type(event) for event in events if len(event.at.passes) > depth}
     if nested or trained_before or {Fetch, Step} <= inner:
         return True
     return counts_epochs or _compares(loop) or (not backwards and may_happen(May.STEP, events))
+
+
+def _is_a_check(made: NewIterator, events: list[Event]) -> bool:
+    """A few first batches that no model sees are drawn to look at how the loader restarts."""
+    passes = made.at.passes[-1].loop.length
+    is_few = passes is not None and passes.is_literal and passes.coefficient <= _FEW_PASSES
+    return is_few and all(isinstance(event, NewIterator | Fetch) for event in events)
 
 
 def _compares(loop: nodes.Statement | None) -> bool:

@@ -22,6 +22,7 @@ from accumlint.symbolic.values import (
     Value,
 )
 
+_CACHES = {"cached_property", "cache", "lru_cache"}
 _BUILTINS = frozenset(dir(builtins))
 
 
@@ -173,4 +174,9 @@ def _bound(run: Run, member: Value, receiver: Instance | Class) -> Value:
         return member
     method = replace(member, receiver=receiver)
     is_property = "property" in decorators or "cached_property" in decorators
-    return run.invoke(Invocation(method, [], {})) if is_property else method
+    if not is_property:
+        return method
+    value = run.invoke(Invocation(method, [], {}))
+    if _CACHES.intersection(decorators):
+        receiver.attributes[member.definition.name] = value
+    return value

@@ -145,6 +145,29 @@ test_near_misses = cases(
         """,
         unread=True,
     ),
+    Case(
+        "a property makes the iterator, and is cached",
+        """
+        class Epoch:
+            @property
+            @lru_cache()
+            def batches(self):
+                return iter(self.loader)
+
+            def run(self):
+                for i in range(steps):
+                    self.optimizer.zero_grad()
+                    self.model(next(self.batches)).backward()
+                    self.optimizer.step()
+        """,
+    ),
+    Case(
+        "a few first batches are compared",
+        """
+        for i in range(3):
+            print(next(iter(loader)).sum())
+        """,
+    ),
 )
 
 test_faults = cases(
