@@ -49,6 +49,11 @@ def normalisation(backward: Backward, update: Update) -> str:
         return "the framework divides"
     if any(divides_by(backward, size) for size in filter(None, [update.quantity])):
         return f"divided by {update.times}"
+    capped = (
+        o for t in terms for o, power in t.factor.powers if power < 0 and o.operation == "min"
+    )
+    if any(update.quantity in origin.operands for origin in capped):
+        return f"divided by {update.times}, or by less in a short window"
     if all(term.reduction is Reduction.SUM for term in terms):
         return "a sum over the window's samples"
     start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)

@@ -179,7 +179,8 @@ def test_a_file_is_judged_on_what_it_imports_once_that_is_fixed():
         helper + b"def demo():\n" + b"".join(b"    " + line for line in loop.splitlines(True)),
         "helpers.py",
     )
-    assert {name for name, _ in findings()} == {"a.py", "helpers.py"}
+    assert findings("a.py") == [("a.py", "ACC102")]
+    assert findings() == [("helpers.py", "ACC102")]
     assert findings("--fix") == findings() == []
 
 
@@ -213,7 +214,7 @@ def test_imports_are_followed_through_a_cycle():
     write("from right import reset  # zero_grad", "left.py")
     write("from left import reset  # zero_grad", "right.py")
     write(b"from left import reset\n" + early, "endless.py")
-    assert findings() == [("train.py", "ACC101")]
+    assert findings() == [("tools.py", "ACC101")]
 
 
 @pytest.mark.parametrize(("quiet", "shown"), [(0, True), (600, False)], ids=["long", "short"])
