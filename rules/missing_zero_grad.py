@@ -150,8 +150,13 @@ def _has_stalled_clear(update: Update, bench: Workbench) -> bool:
     return any(
         guard not in seen and not isinstance(guard.then[-1], nodes.JUMPS)
         for guard in guards
-        if bench.effects.of([guard]) & Effect.CLEAR
+        if bench.effects.of([guard]) & Effect.CLEAR and not _skips_for_nan(guard)
     )
+
+
+def _skips_for_nan(guard: nodes.If) -> bool:
+    tests = (s for s in nodes.walk([guard]) if isinstance(s, nodes.If))
+    return any(names.finiteness(name) for test in tests for name in nodes.mentioned_names(test))
 
 
 def _may_wait(window: Window, bench: Workbench) -> bool:

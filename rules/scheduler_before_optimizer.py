@@ -64,8 +64,7 @@ CODE = "ACC402"
 
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
-    # The replay with N = 1 cannot tell an early call from one on every micro-batch.
-    for update in () if timeline.has_single_windows else training.updates:
+    for update in training.updates:
         first = update.all_windows[0]
         if not first.backwards or may_happen(May.STEP, first.events):
             continue
@@ -80,7 +79,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 call.scheduler.optimizer or not has_rival
             )
             is_home_made = bool(call.at.statement.targets)
-            if shares_loop and is_its and not is_home_made and call.at.node not in per_micro_batch:
+            keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
+            if shares_loop and is_its and not (is_home_made or keeps_pace):
                 yield Fault(
                     severity=Severity.WARNING,
                     message=f"{quoted(call)} runs before the first update,"
@@ -93,6 +93,14 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, call),
                     repairs=partial(_repairs, call, first.step),
                 )
+
+
+def _counts_micro_batches(call: SchedulerStep, timeline: Timeline) -> bool:
+    """With N = 1, only its length tells a schedule that is stepped on every micro-batch."""
+    lengths = (number for number in call.scheduler.numbers if number.counts_data)
+    return timeline.has_single_windows and any(
+        not any(length.power_of(window) for window in timeline.sizes) for length in lengths
+    )
 
 
 def _early_calls(timeline: Timeline, window: Window) -> list[SchedulerStep]:

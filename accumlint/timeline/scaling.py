@@ -8,6 +8,7 @@ from accumlint.timeline.event_context import Period
 from accumlint.timeline.events import (
     MEANS,
     Backward,
+    Clear,
     May,
     Reduction,
     Scaling,
@@ -70,7 +71,14 @@ def is_averaged_by_hand(update: Update) -> bool:
 def is_scaled_elsewhere(update: Update) -> bool:
     window = update.quantity or Quantity()
     rate_is_divided = any(rate.power_of(window) < 0 for rate in update.step.rates)
-    return rate_is_divided or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].with_gradients)
+    filling = update.windows[-1].filling
+    # Gradients that are taken out before each clear are added up, and averaged, elsewhere.
+    is_collected = bool(only(Clear, filling)) and may_happen(May.READ, filling)
+    return (
+        rate_is_divided
+        or is_collected
+        or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].with_gradients)
+    )
 
 
 def common_scalings(terms: tuple[Term, ...]) -> set[Scaling]:

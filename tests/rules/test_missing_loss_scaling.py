@@ -339,6 +339,23 @@ test_near_misses = cases(
                 optimizer.zero_grad()
         """,
     ),
+    Case(
+        "the optimizer collects each gradient, and averages them itself",
+        """
+        class Sampled(SGD):
+            def collect_grads(self):
+                self.samples.append([p.grad.clone() for p in self.params])
+
+
+        def fit(model, optimizer, batches, draws):
+            for update in range(updates):
+                for _ in range(draws):
+                    optimizer.zero_grad()
+                    model(next(batches)).backward()
+                    optimizer.collect_grads()
+                optimizer.step()
+        """,
+    ),
 )
 
 test_faults = cases(

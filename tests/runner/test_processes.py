@@ -181,7 +181,7 @@ def test_a_file_is_judged_on_what_it_imports_once_that_is_fixed():
     )
     assert findings("a.py") == [("a.py", "ACC102")]
     assert findings() == [("helpers.py", "ACC102")]
-    assert findings("--fix") == findings() == []
+    assert findings("--fix", "--unsafe-fixes") == findings() == []
 
 
 def test_odd_files_get_a_cause_or_are_passed_over(monkeypatch):
