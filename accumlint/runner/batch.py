@@ -50,7 +50,10 @@ class Batch:
         edited = {real(result.path) for result in results if result.unfixed}
         # A file's fixes were proved against the files that it imports, so those go first, and
         # it is done again if they changed.
-        imports = [edited.intersection(map(real, r.report.consulted)) for r in results if edited]
+        imports = [
+            edited.intersection(map(real, result.report.consulted)) - {real(result.path)}
+            for result in (results if edited else ())
+        ]
         unwritten: dict[Path, str] = {}
         for index in sorted(range(len(imports)), key=lambda index: len(imports[index])):
             if imports[index]:
