@@ -32,10 +32,13 @@ class Fixed:
     report: Report
 
 
-def check_source(source: Source, context: Context) -> Report:
+def check_source(source: Source, context: Context, *, with_fixes: bool = True) -> Report:
+    """Proving the fixes may take longer than finding the faults."""
     from accumlint.checker.reporter import Reporter
 
-    return inspect_source(source, context, lambda analysis: Reporter(analysis).report())
+    return inspect_source(
+        source, context, lambda analysis: Reporter(analysis).report(with_fixes=with_fixes)
+    )
 
 
 def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:

@@ -27,9 +27,10 @@ class Reporter:
         self._names = {rule.code: rule.name for rule in catalogue.rules()}
         self._fixes: dict[Key, FixResult] = {}
 
-    def report(self) -> Report:
+    def report(self, *, with_fixes: bool = True) -> Report:
         findings = list(self._unused_suppressions())
-        findings += (self._finding(key) for key in self._distinct(self.reported()))
+        for key in self._distinct(self.reported()):
+            findings.append(self._finding(key, self._fix(key) if with_fixes else FixResult()))
         loops = self._analysis.loops
         if _NOT_JUDGED in self._codes:
             gaps = (gap for gap in self._gaps() if not self._comments_on(_NOT_JUDGED, [gap.node]))
@@ -52,7 +53,7 @@ class Reporter:
             result = self._fix(key)
             if result.fix and result.after and (unsafe or result.fix.safe):
                 mended = self._distinct(companions(self._analysis, key, keys))
-                return list(map(self._finding, mended)), Reporter(result.after)
+                return [self._finding(each, result) for each in mended], Reporter(result.after)
         return None
 
     def reported(self) -> list[Key]:
@@ -75,8 +76,8 @@ class Reporter:
             self._fixes.update(dict.fromkeys(group, result))
         return self._fixes[key]
 
-    def _finding(self, key: Key) -> Finding:
-        fault, result = self._analysis.faults[key], self._fix(key)
+    def _finding(self, key: Key, result: FixResult) -> Finding:
+        fault = self._analysis.faults[key]
         related = (pair for pair in fault.related if self._program.holds(pair[0]))
         return Finding(
             code=key[0],
