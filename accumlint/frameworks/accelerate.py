@@ -91,6 +91,7 @@ def assign(run: Run, owner: Symbol, name: str, value: Value) -> None:
     accelerator = next((holder for holder in holders if _is_accelerator(run, holder)), None)
     if not accelerator:
         return
+    run.note_unrepeatable()
     state = _state_of(run, accelerator)
     if name == _SYNC:
         _assign_sync(run, state, value)

@@ -63,11 +63,13 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
             )
             if call.name == "append":
                 added = [losses.keep(run, value, owner.items[-1:], run.spelling(0))]
+            run.note_mutation(owner)
             owner.items += added[:32]
             owner.grown_in = run.loop
             owner.complete &= not run.passes and call.name != "extend"
             return NONE
         case ListValue(), "clear", []:
+            run.note_mutation(owner)
             owner.items.clear()
             return NONE
         case DictValue(), "keys" | "values" | "items", []:
@@ -75,6 +77,7 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
             parts = [p if call.name == "items" else p.items[call.name == "values"] for p in pairs]
             return ListValue(parts, owner.complete)
         case DictValue(), "update", _:
+            run.note_mutation(owner)
             for other in call.arguments:
                 owner.entries.update(other.entries if isinstance(other, DictValue) else {})
             owner.entries.update((repr(k), (Constant(k), v)) for k, v in call.keywords.items())
@@ -93,6 +96,8 @@ def _progress_bar(run: Run, call: Invocation) -> Value | None:
 
 
 def _counter(run: Run, start: Number, stride: Number) -> Callable[[int, LoopRun], Number]:
+    run.note_count(start)
+
     def at(index: int, loop: LoopRun) -> Number:
         count = Number(
             index * (stride.value or 1), loop=loop, exact=stride.value == 1, since=run.now
@@ -206,6 +211,7 @@ def _take_next(run: Run, stream: Stream) -> Value:
         run.begin_micro_batch()
     if stream.count is None:
         run.emit(Fetch(run.here(), stream.iterators, is_under_no_grad=Mode.NO_GRAD in run.modes))
+    run.note_unrepeatable()
     stream.taken += 1
     item = stream.item(stream.taken - 1, run.loop or LoopRun(run.statement))
     match item:

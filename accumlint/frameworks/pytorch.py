@@ -139,11 +139,11 @@ def _allows_for_scale(run: Run) -> bool:
     """Whether the limit of the clip being made is computed from a GradScaler's factor."""
     if not run.calls:
         return False
-    limits = (flow.Use(run.statement, value) for value in flow.inputs(run.calls[-1])[1:])
-    is_own = run.statement in run.effects.flow.order and "get_scale" in run.effects.attributes
-    behind = run.effects.flow.trace(limits, lambda *_: True) if is_own else ()
     is_named = "scale" in run.calls[-1].code.partition(",")[2]
-    return is_named or any(use.expression.last_name == "get_scale" for use in behind)
+    limits = flow.inputs(run.calls[-1])[1:]
+    return is_named or any(
+        run.effects.comes_from("get_scale", flow.Use(run.statement, limit)) for limit in limits
+    )
 
 
 def update(

@@ -109,6 +109,7 @@ def _operation(
     is_template = name.endswith("_like") or name.startswith("new_")
     if name in _NO_GRAPH or is_template or Mode.NO_GRAD in run.modes:
         if call.name == "detach_" and isinstance(subject, Symbol):
+            run.note_mutation(subject)
             subject.graph = None
         return opaque_calls.result_of(run, call)
     if name in _SAME_SCALE:
@@ -128,6 +129,7 @@ def _operation(
     else:
         result = losses.transformed([subject, *others])
     if call.name.endswith("_") and isinstance(subject, Symbol):
+        run.note_mutation(subject)
         subject.graph = result.graph
     return result
 

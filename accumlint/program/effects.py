@@ -12,7 +12,7 @@ from typing import Final
 
 from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
-from accumlint.program.flow import Flow, yields
+from accumlint.program.flow import Flow, Use, addend, yields
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.project import Project
 from accumlint.program.relevance import statements_behind
@@ -111,6 +111,7 @@ class Effects:
         self._own = {s: self._direct(s) for s in self._all}
         self._total: dict[Statement, int] = {}
         self._after: dict[Statement, int] = {}
+        self._behind: dict[Use, set[str]] = {}
         self._propagate()
         self._mark_steering()
         # OPEN_STEP is dropped at a loop that calls backward, and those are only now all known.
@@ -155,6 +156,15 @@ class Effects:
         pauses = [s for s in self.statements if yields(s)]
         return statements_behind(events + results + pauses, self.callees)
 
+    @cached_property
+    def varying(self) -> set[Statement]:
+        """The statements that train, count or jump, and so are run in full on every pass."""
+        own_way = Effect.TRAINING | Effect.SYNC | Effect.SWITCH
+        return {
+            *(s for s in self._all if self.of([s]) & own_way or isinstance(s, nodes.JUMPS)),
+            *(s for s in self.increments if isinstance(addend(s), nodes.Literal)),
+        }
+
     def of(self, block: Iterable[Statement]) -> int:
         total = 0
         for statement in block:
@@ -172,6 +182,17 @@ class Effects:
         parts = nodes.dotted_name(call.callee).split(".")
         endings = (".".join(parts[start:]) for start in range(len(parts)))
         return next((self.roles[ending] for ending in endings if ending in self.roles), None)
+
+    def comes_from(self, method: str, use: Use) -> bool:
+        """Whether a value in this file is computed from what a method of this name gives."""
+        if method not in self.attributes:
+            return False
+        if use not in self._behind:
+            traced = (
+                self.flow.trace([use], lambda *_: True) if use.statement in self.flow.order else ()
+            )
+            self._behind[use] = {each.expression.last_name for each in traced}
+        return method in self._behind[use]
 
     def of_call(self, function: Def) -> int:
         return self.of(function.body) & ~_LOCAL

@@ -5,7 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from accumlint.program.outline import Definition, Outline, outline_of
@@ -29,6 +29,10 @@ class Finder:
         self.consulted: dict[Path, None] = {}
         self._outlines = {self.own.path: self.own}
         self._modules: dict[tuple[str, Path], Outline | None] = {}
+        self._methods: dict[str, list[Definition]] = {}
+        self._contents = cache(lambda pattern: list(tree.contents(pattern)))
+        self._folders = cache(self._folders_around)
+        self._holds = cache(self._test)
 
     def definition(self, spelling: str, user: Outline) -> Definition | None:
         """What a dotted name stands for in a file."""
@@ -63,22 +67,25 @@ class Finder:
 
     def methods(self, name: str) -> list[Definition]:
         """All the project's methods of this name."""
-        outlines = [self.own, *map(self._outline, self._definers.get(name.encode(), ()))]
-        classes = (d for outline in dict.fromkeys(outlines) for d in outline.definitions.values())
-        return [of.methods[name] for of in classes if name in of.text and name in of.methods]
+        if name not in self._methods:
+            outlines = [self.own, *map(self._outline, self._definers.get(name.encode(), ()))]
+            classes = (d for each in dict.fromkeys(outlines) for d in each.definitions.values())
+            classes = (of for of in classes if name in of.text)
+            self._methods[name] = [of.methods[name] for of in classes if name in of.methods]
+        return self._methods[name]
 
     def mentioning(self, words: set[str]) -> list[Outline]:
         """The other files in which one of the words stands. None of them imports a notebook."""
         wanted = [word.encode(errors="replace") for word in words]
         patterns = self._searched if wanted and self.own.path.suffix != ".ipynb" else ()
-        files = (pair for pattern in patterns for pair in tree.contents(pattern))
+        files = (pair for pattern in patterns for pair in self._contents(pattern))
         paths = (path for path, content in files if any(word in content for word in wanted))
         return [self._outline(path) for path in paths if path != self.own.path]
 
     @cached_property
     def _definers(self) -> dict[bytes, list[Path]]:
         found: dict[bytes, list[Path]] = defaultdict(list)
-        for path, content in tree.contents(self._searched[0]) if self.has_project else ():
+        for path, content in self._contents(self._searched[0]) if self.has_project else ():
             for name in _defined_in(content):
                 found[name].append(path)
         return found
@@ -133,7 +140,7 @@ class Finder:
     def _may_hold(self, folder: Path, package: str) -> bool:
         return any(self._holds(folder / name, Path.exists) for name in (package, f"{package}.py"))
 
-    def _folders(self, file: Path) -> list[Path]:
+    def _folders_around(self, file: Path) -> list[Path]:
         """Those around a file, up to the project's root."""
         folders = []
         for folder in file.parents[:_HIGHEST_ROOT]:
@@ -145,7 +152,7 @@ class Finder:
     def _is_root(self, folder: Path) -> bool:
         return any(self._holds(folder / marker, Path.exists) for marker in tree.ROOT_MARKERS)
 
-    def _holds(self, path: Path, test: Callable[[Path], bool]) -> bool:
+    def _test(self, path: Path, test: Callable[[Path], bool]) -> bool:
         self.consulted[path] = None
         try:
             return test(path)

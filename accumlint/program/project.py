@@ -110,7 +110,7 @@ class Project:
         found = self.finder.definition(nodes.dotted_name(call.callee), self.finder.own)
         is_method = isinstance(call.callee, nodes.Attribute)
         candidates = [found] if found else self.finder.methods(call.last_name) if is_method else []
-        return any("%" in self.summaries.of(c, with_methods=False).code for c in candidates)
+        return any(self.summaries.of(c, with_methods=False).takes_a_remainder for c in candidates)
 
     def _file_of(self, statement: Statement) -> _ImportedFile | None:
         while statement.parent:
@@ -154,7 +154,7 @@ class Project:
             if self.summaries.of(found, with_methods=False).bears_on_training:
                 yield dotted, found, False
         for _, dotted, found in self._imported(user, needs.calls_in_training(given_a_loss=True)):
-            if Summary(found.code).counts:  # a meter, which may keep the loss's graph
+            if Summary((found.code,)).counts:  # a meter, which may keep the loss's graph
                 yield dotted, found, False
         for _, dotted, found in self._imported(user, needs.suppliers(for_results=is_supplier)):
             yield dotted, found, True

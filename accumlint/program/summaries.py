@@ -9,7 +9,7 @@ import keyword
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from accumlint.program.finder import Finder
 from accumlint.program.outline import Definition
@@ -27,13 +27,13 @@ _BUILT_IN = {*dir(builtins), *keyword.kwlist}
 
 @dataclass(frozen=True)
 class Summary:
-    """`calls_anything` if it calls what it was handed, as a list of hooks does."""
+    """It has the `codes` of some definitions. A list of hooks `calls_anything`."""
 
-    code: str
+    codes: tuple[str, ...]
     calls_anything: bool = False
 
     def _has(self, pattern: str) -> bool:
-        return bool(re.search(pattern, self.code))
+        return any(_shows(code, pattern) for code in self.codes)
 
     @cached_property
     def clears(self) -> bool:
@@ -78,13 +78,29 @@ class Summary:
 
     @cached_property
     def words(self) -> set[str]:
-        return set(re.findall(r"\w+", self.code))
+        return set().union(*map(_words_in, self.codes))
+
+    @cached_property
+    def takes_a_remainder(self) -> bool:
+        return self._has("%")
+
+
+# Many summaries share a definition, such as the project's logger.
+@lru_cache(maxsize=32_768)
+def _shows(code: str, pattern: str) -> bool:
+    return bool(re.search(pattern, code))
+
+
+@lru_cache(maxsize=4096)
+def _words_in(code: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", code))
 
 
 class Summaries:
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
         self._known: dict[tuple[Definition, bool], Summary] = {}
+        self._calls: dict[Definition, tuple[list[Definition | None], set[str]]] = {}
 
     def of(self, definition: Definition, *, with_methods: bool = True) -> Summary:
         """`with_methods` looks up calls on unknown objects too, which reads the whole project."""
@@ -98,7 +114,9 @@ class Summaries:
         calls_anything = False
         pending = [definition]
         for current in pending:  # grows with each callee
-            for callee in self._callees(current, namesakes):
+            callees, methods_called = self._calls_of(current)
+            namesakes |= methods_called
+            for callee in callees:
                 if callee is None:
                     calls_anything = True
                 elif callee not in depths and depths[current] < _DEEPEST_CALL:
@@ -109,7 +127,14 @@ class Summaries:
                 break
         names = sorted(namesakes) if with_methods else ()
         methods = [method for name in names for method in self._finder.methods(name)]
-        return Summary("\n".join(each.code for each in (*pending, *methods)), calls_anything)
+        return Summary(tuple(each.code for each in (*pending, *methods)), calls_anything)
+
+    def _calls_of(self, definition: Definition) -> tuple[list[Definition | None], set[str]]:
+        """What it is seen to call, and the names of the methods that it calls on other objects."""
+        if definition not in self._calls:
+            namesakes: set[str] = set()
+            self._calls[definition] = list(self._callees(definition, namesakes)), namesakes
+        return self._calls[definition]
 
     def _callees(self, definition: Definition, namesakes: set[str]) -> Iterator[Definition | None]:
         """None stands for a call of something that was handed in."""

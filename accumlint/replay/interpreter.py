@@ -1,14 +1,16 @@
 """Executing statements, and sending each call to the code that knows its meaning."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from accumlint import frameworks
 from accumlint.frameworks import averages, by_hand, configured, pytorch
 from accumlint.program import names, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.program.project import Module
 from accumlint.replay import expressions, irrelevant
+from accumlint.replay.memo import Memos
 from accumlint.symbolic import (
     branches,
     functions,
@@ -18,7 +20,7 @@ from accumlint.symbolic import (
     opaque_calls,
     storage,
 )
-from accumlint.symbolic.state import OutOfFuel, Raised, Run
+from accumlint.symbolic.state import OutOfFuel, Plan, Raised, Run
 from accumlint.symbolic.values import (
     NONE,
     Class,
@@ -43,6 +45,10 @@ class _Modules(dict[int, Frame]):
 class Interpreter(Run):
     evaluate = expressions.evaluate
 
+    def __init__(self, effects: Effects, plan: Plan, flags: Mapping[str, bool]) -> None:
+        super().__init__(effects, plan, flags)
+        self._memos = Memos(self, self._execute)
+
     def execute(self, block: list[nodes.Statement]) -> None:
         needed = self.effects.needed
         for statement in block:
@@ -52,10 +58,12 @@ class Interpreter(Run):
             self.path.append(statement)
             self.accounted.add(statement)
             try:
-                if statement in needed or not self.passes:
+                if not self.passes:
                     self._execute(statement)
+                elif statement in needed:
+                    self._memos.execute(statement)
                 else:
-                    irrelevant.execute(self, statement, self._execute)
+                    irrelevant.execute(self, statement, self._memos.execute)
             finally:
                 self.path.pop()
 
@@ -168,6 +176,9 @@ class Interpreter(Run):
         raise Raised
 
     def _declare(self, statement: nodes.Statement) -> None:
+        if isinstance(statement, nodes.Pass):
+            return
+        self.note_unrepeatable(self.frame.made)
         variables = self.frame.variables
         match statement:
             case nodes.Import(star=star) if star:

@@ -55,6 +55,7 @@ def condition_of(run: Run, value: Value) -> Condition:
         case ListValue(items=content) | DictValue(entries=content):
             return Condition(bool(content)) if value.complete else ON_DATA
         case Number() if value.value is not None or value.periods:
+            run.note_count(value)
             return Condition(
                 None if value.value is None else bool(value.value), periods=value.periods
             )
@@ -108,6 +109,8 @@ def _compare(
     if symbol in ("==", "is") and _are_members(left, right):
         return Condition(left.key == right.key)
     first, second = as_number(run, left), as_number(run, right)
+    run.note_count(first)
+    run.note_count(second)
     if run.loop and _is_unraised_counter(expression.left, first, second):
         # In `done = 0; while done < steps:`, `done` may count updates or micro-batches.
         first = replace(first, quantity=None, loop=run.loop, counts_updates=True)

@@ -107,6 +107,7 @@ def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
         quantity = _combine_quantities(symbol, left.quantity, right.quantity)
         return as_number(run, Number(value, quantity, since=since))
     counter = max(left, right, key=lambda number: _depth(run, number.loop))
+    run.note_count(right if counter is left else left)
     value = _apply(symbol, _assumed(run, symbol, left), _assumed(run, symbol, right))
     exact = all(number.exact and _stated(number) is not None for number in (left, right))
     exact &= symbol != "*" or _counts_finished_epochs(
@@ -122,6 +123,8 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     if isinstance(expression.left, nodes.Literal):
         start, amount = amount, start
     assert run.loop
+    run.note_count(start)
+    run.note_count(amount)
     counter = Number(None, loop=run.loop, counts_updates=bool(run.guards), since=run.now)
     if _stated(amount) is None or start.is_total:
         return replace(counter, is_total=True)

@@ -15,7 +15,17 @@ from accumlint.symbolic.values import (
     Value,
     symbols_in,
 )
-from accumlint.timeline.events import Derivative, Fetch, Forward, Loss, Reduction, Term, Unknown
+from accumlint.timeline.event_context import stamp
+from accumlint.timeline.events import (
+    Derivative,
+    Fetch,
+    Forward,
+    Loss,
+    Reduction,
+    Source,
+    Term,
+    Unknown,
+)
 from accumlint.timeline.quantity import Quantity
 
 
@@ -49,6 +59,7 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
     if is_object:
         for symbol in symbols_in(inputs):
             symbol.held_by.append(result)
+            run.note_unrepeatable(symbol.made)
     return result
 
 
@@ -136,7 +147,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         models=graph.models | roles.parameters_of(models),
         settings=graph.settings | settings,
         forwards=forwards,
-        sources=frozenset([object()]),
+        sources=frozenset([Source(stamp())]),
         is_finished=is_criterion,
     )
 

@@ -23,8 +23,8 @@ from accumlint.program.nodes import (
     Statement,
 )
 from accumlint.program.project import Module
-from accumlint.symbolic.values import Frame, Invocation, Mode, Symbol, Value
-from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment
+from accumlint.symbolic.values import Frame, Holder, Invocation, Mode, Number, Symbol, Value
+from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment, stamp
 from accumlint.timeline.events import Backward, Event, May, SyncSwitch, Unknown
 from accumlint.timeline.quantity import Quantity
 
@@ -40,6 +40,8 @@ EVERY_WINDOW_SINGLE = "<every window single>"
 SHORT_TAIL = "<short tail>"
 
 _State = TypeVar("_State")
+# A variable or an attribute, its value or None, and whether it is written rather than read.
+Access = tuple[Holder, str, Value | None, bool]
 
 
 class Replan(Exception):
@@ -120,8 +122,10 @@ class Run(ABC):
         self._states: dict[type[Any], object] = {}
         self._micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch
-        self._serial = self.tick = 0
+        self.serial = self.tick = 0
         self.known_tests = 0  # counts the branches that may go another way on another pass
+        self.accesses: list[Access] | None = None  # while a memo is being recorded
+        self.oldest_change = 0
         self._imports: dict[str, Symbol] = {}
         self._makers: dict[str, list[Node]] = defaultdict(list)
 
@@ -145,6 +149,7 @@ class Run(ABC):
         """For set-up that the replay catches up on only when a loop needs it."""
         inside, first_event = (self.passes, self.guards), len(self.events)
         self.passes, self.guards = [], []
+        self.note_unrepeatable()
         try:
             yield
         finally:
@@ -225,8 +230,8 @@ class Run(ABC):
         return 1 if single or self.flags.get(EVERY_WINDOW_SINGLE) else self.plan.sizes[window]
 
     def begin_pass(self, loop: LoopRun, index: int) -> None:
-        self._serial += 1
-        self.passes.append(Iteration(loop, index, self._serial))
+        self.serial += 1
+        self.passes.append(Iteration(loop, index, self.serial))
         backward = self._last_backward
         trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
         is_long = index and loop.statement in self.plan.long_loops
@@ -248,6 +253,19 @@ class Run(ABC):
         known = self.decisions.get(flag)
         if not known or guards_event > known.guards_event:
             self.decisions[flag] = Decision(self.statement, guards_event)
+
+    def note_unrepeatable(self, made: int = 0) -> None:
+        """No memo can stand for a statement that does this to something older than itself."""
+        self.oldest_change = min(self.oldest_change, made)
+
+    def note_mutation(self, value: Value) -> None:
+        value.changed = stamp()
+        self.note_unrepeatable(value.made)
+
+    def note_count(self, value: Value) -> None:
+        """What happens next hangs on the value, which is another on each pass if it counts."""
+        if isinstance(value, Number) and value.loop:
+            self.note_unrepeatable(value.loop.made)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)

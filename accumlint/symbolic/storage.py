@@ -2,6 +2,7 @@
 
 import builtins
 from dataclasses import replace
+from typing import TypeVar
 
 from accumlint.program import names, nodes
 from accumlint.symbolic import roles, streams
@@ -13,6 +14,7 @@ from accumlint.symbolic.values import (
     DictValue,
     Frame,
     Function,
+    Holder,
     Instance,
     Invocation,
     ListValue,
@@ -24,6 +26,7 @@ from accumlint.symbolic.values import (
 
 _CACHES = {"cached_property", "cache", "lru_cache"}
 _BUILTINS = frozenset(dir(builtins))
+_Found = TypeVar("_Found", bound=Value | None)
 
 
 class Method(Symbol):
@@ -38,11 +41,12 @@ def load(run: Run, name: str) -> Value:
     frame: Frame | None = run.frame
     while frame:
         outermost = frame
-        if name in frame.variables:
-            return frame.variables[name]
+        if value := _read(run, frame, name, frame.variables.get(name)):
+            return value
         frame = frame.enclosing
     if name in _BUILTINS:
         return run.imported(f"builtins.{name}")
+    run.note_unrepeatable()  # it is found from now on
     return outermost.variables.setdefault(name, Symbol(name, name=name))
 
 
@@ -51,21 +55,24 @@ def attribute(run: Run, owner: Value, name: str) -> Value:
         inherited = owner.instance.of.find(name, after=owner.of)
         return _bound(run, inherited, owner.instance) if inherited else _child(owner.instance, name)
     if isinstance(owner, Class):
-        member = owner.find(name)
+        member = _read(run, owner, name, owner.find(name))
         return _bound(run, member, owner) if member else Symbol(f"{owner.key}.{name}", name=name)
-    if isinstance(owner, Function) and name in owner.attributes:
+    if isinstance(owner, Function) and _read(run, owner, name, owner.attributes.get(name)):
         return owner.attributes[name]
     if not isinstance(owner, Symbol):
         return Method(owner, name)
-    if name in owner.attributes:
-        return owner.attributes[name]
+    if value := owner.attributes.get(name):
+        return _read(run, owner, name, value)
     if owner.path:
         return run.imported(f"{owner.path}.{name}")
     if isinstance(owner, Instance) and (member := owner.of.find(name)):
+        _read(run, owner, name, None)
+        if not isinstance(member, Function):
+            _read(run, owner.of, name, member)
         return _bound(run, member, owner)
     if name == "module":  # the model inside a parallel wrapper
         return owner
-    return owner.attributes.setdefault(name, _child(owner, name))
+    return _kept(run, owner, name, _child(owner, name))
 
 
 def item(run: Run, owner: Value, index: Value) -> Value:
@@ -75,18 +82,17 @@ def item(run: Run, owner: Value, index: Value) -> Value:
         if owner.entries and not isinstance(index, Constant):
             return next(iter(owner.entries.values()))[1]
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number | Symbol):
+        run.note_count(index)
         position = index.value if isinstance(index, Number) else None
         return owner.items[int(position or 0) % len(owner.items)]
     elif isinstance(owner, Symbol):
         if isinstance(index, Constant) and isinstance(index.value, str):
-            return owner.attributes.setdefault(
-                index.value, _child(owner, index.value, is_item=True)
-            )
+            return _kept(run, owner, index.value, _child(owner, index.value, is_item=True))
         born = max(owner.born, index.born)
         part = owner.part(f"[{index.key}]", born=born)
         if born and not owner.graph:
             return part
-        return owner.attributes.setdefault(f"[{index.key}]", part) if not index.born else part
+        return _kept(run, owner, f"[{index.key}]", part) if not index.born else part
     name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
     return Symbol(f"{owner.key}[{index.key}]", name=name, born=index.born)
 
@@ -94,7 +100,9 @@ def item(run: Run, owner: Value, index: Value) -> Value:
 def assign(run: Run, target: nodes.Expression, value: Value) -> None:
     match target:
         case nodes.Name():
-            _frame_for(run, target.name).variables[target.name] = labelled(run, target.name, value)
+            _write(
+                run, _frame_for(run, target.name), target.name, labelled(run, target.name, value)
+            )
         case nodes.Display():
             if isinstance(value, ListValue) and any(
                 type(t) is nodes.Starred for t in target.items[-1:]
@@ -134,15 +142,40 @@ def store(run: Run, owner: Value, index: Value, value: Value) -> None:
     if isinstance(owner, Symbol):
         roles.note_change(run, owner)
         run.note_store(owner, name, value)
-        owner.attributes[name or f"[{index.key}]"] = value
+        _write(run, owner, name or f"[{index.key}]", value)
     elif isinstance(owner, Function) and name:
-        owner.attributes[name] = value
+        _write(run, owner, name, value)
     elif isinstance(owner, Class) and name:
+        run.note_unrepeatable()
         owner.members[name] = value
     elif isinstance(owner, DictValue):
+        run.note_mutation(owner)
         owner.entries[index.key] = index, value
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number):
+        run.note_mutation(owner)
+        run.note_count(index)
         owner.items[int(index.value or 0) % len(owner.items)] = value
+
+
+def _read(run: Run, holder: Holder, name: str, value: _Found) -> _Found:
+    if run.accesses is not None:
+        run.accesses.append((holder, name, value, False))
+    return value
+
+
+def _write(run: Run, holder: Frame | Symbol | Function, name: str, value: Value) -> Value:
+    (holder.variables if isinstance(holder, Frame) else holder.attributes)[name] = value
+    if run.accesses is not None:
+        run.accesses.append((holder, name, value, True))
+    return value
+
+
+def _kept(run: Run, owner: Symbol, name: str, part: Symbol) -> Value:
+    """A part is made when it is first asked for. That of a setting was always there."""
+    if name in owner.attributes or not run.varies(owner):
+        return _read(run, owner, name, owner.attributes.setdefault(name, part))
+    _read(run, owner, name, None)
+    return _write(run, owner, name, part)
 
 
 def _is_switch(run: Run, name: str) -> bool:
@@ -178,5 +211,5 @@ def _bound(run: Run, member: Value, receiver: Instance | Class) -> Value:
         return method
     value = run.invoke(Invocation(method, [], {}))
     if _CACHES.intersection(decorators):
-        receiver.attributes[member.definition.name] = value
+        _write(run, receiver, member.definition.name, value)
     return value

@@ -34,7 +34,7 @@ def _summaries(project: Project, call: Invocation) -> list[Summary]:
     if len(definitions) == 1 and definitions[0].is_broken:
         return []
     summaries = [project.summaries.of(found) for found in definitions[:_MOST_NAMESAKES]]
-    summaries += (Summary(found.code) for found in definitions[_MOST_NAMESAKES:])
+    summaries += (Summary((found.code,)) for found in definitions[_MOST_NAMESAKES:])
     return summaries
 
 

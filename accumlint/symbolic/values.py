@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from accumlint.program.nodes import Call, ClassDef, Def
-from accumlint.timeline.event_context import LoopRun, Period
-from accumlint.timeline.events import Loss, NewIterator
+from accumlint.timeline.event_context import LoopRun, Period, stamp
+from accumlint.timeline.events import Loss, NewIterator, Source
 from accumlint.timeline.quantity import Quantity, shortened
 from accumlint.timeline.subjects import Loader, Optimizer, Scheduler
 
@@ -20,7 +20,12 @@ _PLAIN_DATA = {"data", "shape", "device", "dtype", "ndim", "grad"}
 
 
 class Value:
-    """Numbers, truths and functions never change. Frozen classes would be too slow to build."""
+    """Numbers, truths and functions never change. Frozen classes would be too slow to build.
+
+    The others have the stamps of when they were `made`, and last `changed` in place.
+    """
+
+    made = changed = 0
 
     @property
     def key(self) -> str:
@@ -122,7 +127,7 @@ class Symbol(Value):
         made_by: Invocation | None = None,
         graph: Loss | None = None,
     ) -> None:
-        self.key, self.born = shortened(key), born
+        self.key, self.born, self.made = shortened(key), born, stamp()
         self.name = name
         self.names = [name] if name else []
         self.parent = parent  # the object that it is an attribute or an item of
@@ -159,7 +164,9 @@ class Symbol(Value):
         """An attribute or an item. A part of a model's output is on the same graph."""
         graph = None if name in _PLAIN_DATA else self.graph
         if graph:
-            graph = replace(graph, sources=frozenset((source, key) for source in graph.sources))
+            graph = replace(
+                graph, sources=frozenset(Source(made, part + key) for made, part in graph.sources)
+            )
         return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
 
     def is_named(self, matches: Callable[[str], bool]) -> bool:
@@ -186,6 +193,7 @@ class Frame:
     enclosing: Frame | None = None
     function: Function | None = None
     outer_names: set[str] = field(default_factory=set)
+    made: int = field(default_factory=stamp)
 
 
 @dataclass(eq=False)
@@ -261,6 +269,7 @@ class ListValue(Value):
     complete: bool = True
     grown_in: LoopRun | None = None
     fetched_in: Stream | None = None  # the comprehension's, if each item is a new batch
+    made: int = field(default_factory=stamp, init=False)
 
     def contents(self) -> list[Value]:
         return self.items
@@ -272,6 +281,7 @@ class DictValue(Value):
 
     entries: dict[str, tuple[Value, Value]]
     complete: bool = True
+    made: int = field(default_factory=stamp, init=False)
 
     def get(self, name: str) -> Value | None:
         entry = self.entries.get(repr(name))
@@ -322,6 +332,10 @@ class Invocation:
 
     def argument(self, index: int, keyword: str) -> Value | None:
         return self.arguments[index] if index < len(self.arguments) else self.keywords.get(keyword)
+
+
+# What has variables, attributes or members.
+Holder = Frame | Symbol | Function | Class
 
 
 def symbols_in(values: list[Value], depth: int = 3) -> Iterator[Symbol]:

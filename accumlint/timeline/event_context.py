@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
 from accumlint.program.nodes import Binary, Node, Statement
 from accumlint.timeline.quantity import Quantity
+
+# Each call gives a higher number, so stamps tell which of two things was made or changed first.
+stamp = count(1).__next__
 
 
 @dataclass(eq=False)
@@ -16,6 +20,7 @@ class LoopRun:
     statement: Statement | None
     length: Quantity | None = None
     length_code: str = ""
+    made: int = field(default_factory=stamp, repr=False)
 
 
 @dataclass(eq=False)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import TypeVar
+from functools import cache
+from typing import NamedTuple, TypeVar
 
 from accumlint.program.nodes import Expression
 from accumlint.program.summaries import Summary
@@ -46,6 +47,13 @@ class Term:
     source: UnreadCall | None = field(default=None, compare=False)
 
 
+class Source(NamedTuple):
+    """A tensor that a graph starts from, known by its stamp, or a `part` of one."""
+
+    made: int
+    part: str = ""
+
+
 @dataclass
 class Loss:
     """What is known of a tensor's graph.
@@ -59,7 +67,7 @@ class Loss:
     settings: frozenset[str] = frozenset()
     forwards: frozenset[Forward] = frozenset()
     totals: frozenset[Keep] = frozenset()
-    sources: frozenset[object] = frozenset()
+    sources: frozenset[Source] = frozenset()
     is_scaled: bool = False  # by a GradScaler
     is_finished: bool = False  # a criterion's result, or linear in something called a loss
 
@@ -134,7 +142,7 @@ class Scaling(Event):
 
     factor: Quantity
     operand: Expression | None
-    sources: frozenset[object]
+    sources: frozenset[Source]
 
 
 @dataclass(eq=False)
@@ -260,19 +268,23 @@ class Unknown(Event):
 
     def may_do(self, action: May) -> bool:
         """As `may`, less what the project's source for the call rules out."""
-        asked = self.may & action
-        return bool(asked) and (
-            not self.source or self.source.may(lambda s: bool(asked & _allowed_by(s)))
-        )
+        asked = _common(self.may, action)
+        return bool(asked) and (not self.source or self.source.may(_is_allowed_by, asked))
 
 
-def _allowed_by(summary: Summary) -> May:
-    if summary.calls_anything:
-        return ~May(0)
-    allowed = May.CLEAR if summary.clears else May(0)
-    allowed |= May.STEP if summary.steps else May(0)
-    allowed |= May.SCALE | May.AVERAGE if summary.scales else May(0)
-    return allowed | (May.READ | May.MEASURE | May.GLANCE if summary.reads_gradients else May(0))
+# Rules ask about each call on each micro-batch, and `Flag` is slow.
+_common = cache(May.__and__)
+_SCALING, _READING = May.SCALE | May.AVERAGE, May.READ | May.MEASURE | May.GLANCE
+
+
+def _is_allowed_by(summary: Summary, asked: May) -> bool:
+    return bool(
+        summary.calls_anything
+        or (_common(asked, May.CLEAR) and summary.clears)
+        or (_common(asked, May.STEP) and summary.steps)
+        or (_common(asked, _SCALING) and summary.scales)
+        or (_common(asked, _READING) and summary.reads_gradients)
+    )
 
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TypeVar
 
 from accumlint.program.summaries import Summary
+
+_Action = TypeVar("_Action")
 
 
 class UnreadCall:
@@ -11,17 +14,16 @@ class UnreadCall:
 
     def __init__(self, find: Callable[[], list[Summary]], *, is_hook: bool) -> None:
         self._find, self.is_hook = find, is_hook
+        self._answers: dict[object, bool] = {}
 
     @cached_property
     def candidates(self) -> list[Summary]:
         """One for each definition that the call may mean, and none if it is not in the project."""
         return self._find()
 
-    def may(self, does: Callable[[Summary], bool]) -> bool:
+    def may(self, does: Callable[[Summary, _Action], bool], action: _Action) -> bool:
         """A loop with a hook is faulty with each subclass that leaves it so, so most must do it."""
-        count = sum(map(does, self.candidates))
-        return (
-            2 * count >= len(self.candidates)
-            if self.is_hook
-            else bool(count or not self.candidates)
-        )
+        if action not in self._answers:
+            needed = len(self.candidates) / 2 if self.is_hook else min(len(self.candidates), 1)
+            self._answers[action] = sum(does(each, action) for each in self.candidates) >= needed
+        return self._answers[action]

@@ -86,10 +86,10 @@ def _graded(findings):
 
 
 def _located(analysis):
-    """A finding inside a lambda counts as being in the statement that calls it."""
+    """A finding inside a lambda counts as being in the statement that calls it, if in this file."""
     foreign = analysis.effects.foreign
     numbers = {s: n for n, s in enumerate(analysis.effects.statements) if s not in foreign}
     return analysis, [
-        (code, fault.severity, [numbers[s] for s in fault.event.at.path if s in numbers][-1])
+        (code, fault.severity, [-1, *(numbers[s] for s in fault.event.at.path if s in numbers)][-1])
         for (code, _), fault in analysis.faults.items()
     ]
