@@ -10,9 +10,11 @@ from accumlint.checker.loops import Loops
 from accumlint.config import catalogue
 from accumlint.config.context import Context
 from accumlint.program.effects import Effects
+from accumlint.program.finder import Finder
 from accumlint.program.hosts import Entry, hosts_of
 from accumlint.program.parsed import Program
 from accumlint.program.project import Project
+from accumlint.program.summaries import Summaries
 from accumlint.replay.exploration import Exploration, explore_file
 from accumlint.rule_api.faults import Fault
 from accumlint.text.source import Source
@@ -27,7 +29,9 @@ class Analysis:
         self.program: Program = Program(source, earlier.program if earlier else None)
         body = self.program.body
         self.project: Project = (
-            earlier.project if earlier else Project(body, source.text, context.path)
+            earlier.project
+            if earlier
+            else Project(body, Summaries(Finder(source.text, context.path)))
         )
         self.effects = Effects(body, self.project, context.roles)
         loaded = sum(map(len, self.project.bodies))

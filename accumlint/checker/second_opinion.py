@@ -46,7 +46,7 @@ def excused(
     ]
     if not functions:
         return set()
-    project = Project(program.body, program.source.text, context.path)
+    project = Project(program.body, first.project.summaries)
     scripts = hosts.scripts_around(project, functions)[:_MOST_SCRIPTS]
     effects = Effects(program.body, project, context.roles)
     judge = Judge(rules, effects)
@@ -55,7 +55,6 @@ def excused(
     users = (user for function in functions for user in hosts.users_of(first.project, function))
     if any(_HANDS_OUT_A_CLEAR.search(user.text) for user in users):
         doubted.update(key for key in entries if key[0] == _MISSING_CLEAR)
-    first.project.consulted.update(project.consulted)
     return doubted
 
 

@@ -39,14 +39,14 @@ _MODULES = (
     tensors.interpret,
 )
 # The others keep count of calls, or track a state that no variable shows.
-_STATELESS = {python.interpret, grad_scaler.interpret, pytorch.interpret, tensors.interpret}
+_STATELESS = {each.interpret for each in (python, apex, grad_scaler, pytorch, tensors)}
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
     for module in _MODULES:
         if (result := module(run, call)) is not None:
-            if module not in _STATELESS:
-                run.note_unrepeatable()
+            if not (module in _STATELESS or accelerate.only_reads(call)):
+                run.note_framework_call(call.name)
             return result
     return None
 
@@ -54,10 +54,10 @@ def interpret(run: Run, call: Invocation) -> Value | None:
 def note_store(run: Run, owner: Value, name: str, value: Value) -> None:
     """The attributes through which a loop steers a framework."""
     if name == "grad_req":
-        run.note_unrepeatable()
+        run.note_framework_call(name)
         gluon.assign_request(run, owner, value)
     elif name == "require_backward_grad_sync":
-        run.note_unrepeatable()
+        run.note_framework_call(name)
         distributed.assign_ddp_switch(run, owner, value)
     elif isinstance(owner, Symbol):
         accelerate.assign(run, owner, name, value)

@@ -85,13 +85,17 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     return None
 
 
+def only_reads(call: Invocation) -> bool:
+    return call.name in _READ_ONLY or call.name in _SAME_OBJECT
+
+
 def assign(run: Run, owner: Symbol, name: str, value: Value) -> None:
     """A store to an Accelerator or to a part of it, such as its `gradient_state`."""
     holders = list(owner.lineage()) if name in (_LENGTH, _SYNC) else []
     accelerator = next((holder for holder in holders if _is_accelerator(run, holder)), None)
     if not accelerator:
         return
-    run.note_unrepeatable()
+    run.note_framework_call(name)
     state = _state_of(run, accelerator)
     if name == _SYNC:
         _assign_sync(run, state, value)

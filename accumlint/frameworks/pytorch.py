@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from accumlint.program import flow, names, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import losses, opaque_calls, roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -137,13 +137,18 @@ def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool
 
 def _allows_for_scale(run: Run) -> bool:
     """Whether the limit of the clip being made is computed from a GradScaler's factor."""
-    if not run.calls:
-        return False
-    is_named = "scale" in run.calls[-1].code.partition(",")[2]
-    limits = flow.inputs(run.calls[-1])[1:]
-    return is_named or any(
-        run.effects.comes_from("get_scale", flow.Use(run.statement, limit)) for limit in limits
-    )
+    call = flow.Use(run.statement, run.calls[-1]) if run.calls else None
+    return call is not None and run.effects.about(call, _has_scaled_limit)
+
+
+def _has_scaled_limit(effects: Effects, clip: flow.Use) -> bool:
+    statement, call = clip
+    assert isinstance(call, nodes.Call)
+    limits = (flow.Use(statement, value) for value in flow.inputs(call)[1:])
+    is_own = "get_scale" in effects.attributes and statement in effects.flow.order
+    behind = effects.flow.trace(limits, lambda *_: True) if is_own else ()
+    is_named = "scale" in call.code.partition(",")[2]
+    return is_named or any(use.expression.last_name == "get_scale" for use in behind)
 
 
 def update(

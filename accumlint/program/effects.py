@@ -6,16 +6,16 @@ or a call's name shows: clearing by hand, clipping helpers and weight averages.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Final
+from typing import Any, Final, TypeVar
 
 from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
-from accumlint.program.flow import Flow, Use, addend, yields
+from accumlint.program.flow import Flow, addend, yields
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.project import Project
-from accumlint.program.relevance import statements_behind
+from accumlint.program.relevance import Slicer
 
 
 class Effect:
@@ -69,6 +69,8 @@ _BY_ATTRIBUTE = {
     "_set_sync_gradients": Effect.SYNC | Effect.SWITCH,
 }
 _BY_ROLE = {"backward": Effect.BACKWARD, "step": _STEPS, "clear": Effect.CLEAR, "clip": Effect.CLIP}
+_Node = TypeVar("_Node")
+_Fact = TypeVar("_Fact")
 _LOCAL = Effect.STEER | Effect.SWITCH
 
 
@@ -111,7 +113,7 @@ class Effects:
         self._own = {s: self._direct(s) for s in self._all}
         self._total: dict[Statement, int] = {}
         self._after: dict[Statement, int] = {}
-        self._behind: dict[Use, set[str]] = {}
+        self._facts: dict[object, Any] = {}
         self._propagate()
         self._mark_steering()
         # OPEN_STEP is dropped at a loop that calls backward, and those are only now all known.
@@ -145,23 +147,18 @@ class Effects:
     @cached_property
     def needed(self) -> set[Statement]:
         """The statements that an event may depend on."""
-        events = [s for s in self._all if self._total.get(s, 0) & (Effect.EVENTS | Effect.SWITCH)]
-        # A framework, or a caller that was handed the function, may train on what it returns.
-        helpers = (
-            s for s in self._all if isinstance(s, Def) and not self.of_call(s) & Effect.TRAINING
-        )
-        results = [
-            s for helper in helpers for s in walk(helper.body) if isinstance(s, nodes.Return)
-        ]
-        pauses = [s for s in self.statements if yields(s)]
-        return statements_behind(events + results + pauses, self.callees)
+        kinds = Effect.EVENTS | Effect.SWITCH
+        events = [s for s in self._all if self._own[s] & kinds or yields(s)]
+        calls = [s for s in self._all if self.of([s]) & kinds]
+        return Slicer(self.callees).behind(events, calls)
 
     @cached_property
     def varying(self) -> set[Statement]:
-        """The statements that train, count or jump, and so are run in full on every pass."""
-        own_way = Effect.TRAINING | Effect.SYNC | Effect.SWITCH
+        """The statements that are not worth a memo: training loops, jumps and counts."""
+        loops = (s for s in self._all if isinstance(s, nodes.Loop))
         return {
-            *(s for s in self._all if self.of([s]) & own_way or isinstance(s, nodes.JUMPS)),
+            *(loop for loop in loops if self.of([loop]) & Effect.BACKWARD),
+            *(s for s in self._all if isinstance(s, nodes.Break | nodes.Continue | nodes.Raise)),
             *(s for s in self.increments if isinstance(addend(s), nodes.Literal)),
         }
 
@@ -183,16 +180,13 @@ class Effects:
         endings = (".".join(parts[start:]) for start in range(len(parts)))
         return next((self.roles[ending] for ending in endings if ending in self.roles), None)
 
-    def comes_from(self, method: str, use: Use) -> bool:
-        """Whether a value in this file is computed from what a method of this name gives."""
-        if method not in self.attributes:
-            return False
-        if use not in self._behind:
-            traced = (
-                self.flow.trace([use], lambda *_: True) if use.statement in self.flow.order else ()
-            )
-            self._behind[use] = {each.expression.last_name for each in traced}
-        return method in self._behind[use]
+    def about(self, node: _Node, work_out: "Callable[[Effects, _Node], _Fact]") -> _Fact:
+        """A fact that holds in every replay, and so is worked out once."""
+        key = node, work_out
+        if key not in self._facts:
+            self._facts[key] = work_out(self, node)
+        fact: _Fact = self._facts[key]
+        return fact
 
     def of_call(self, function: Def) -> int:
         return self.of(function.body) & ~_LOCAL

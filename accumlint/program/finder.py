@@ -24,7 +24,7 @@ class Finder:
     """`own` is the checked file as it was given, and `consulted` an ordered set of paths."""
 
     def __init__(self, text: str, path: Path | None) -> None:
-        self.has_project = path is not None
+        self.path, self.has_project = path, path is not None
         self.own = Outline(Path(os.path.realpath(path or "")), text)
         self.consulted: dict[Path, None] = {}
         self._outlines = {self.own.path: self.own}

@@ -115,14 +115,20 @@ def _function(node: cst.FunctionDef, expression: ExpressionLowering) -> nodes.De
     body = lower_block(node.body.body)
     decorations = [expression(item.decorator) for item in node.decorators]
     yields = any(
-        isinstance(part, nodes.Yield)
+        not _is_in_a_function(statement)  # not yet adopted, so only a nested one counts
         for statement in nodes.walk(body)
         for part in statement.expressions
-        if statement.function is None  # not yet adopted, so no nested function holds it
+        if type(part) is nodes.Yield
     )
     parameters = expression.parameters(node.params)
     decorators = [decoration.last_name for decoration in decorations]
     return nodes.Def(node, node.name.value, parameters, decorators, body, yields, decorations)
+
+
+def _is_in_a_function(statement: nodes.Statement) -> bool:
+    """`Statement.function` keeps its answer, and must not be asked before the tree is whole."""
+    outermost = [statement, *statement.ancestors()][-1]
+    return outermost.parent is not None
 
 
 def _match(node: cst.Match, expression: ExpressionLowering) -> nodes.Statement:

@@ -184,12 +184,10 @@ class Statement(Node):
     def innermost_loop(self) -> Loop | None:
         return next((s for s in self.ancestors() if isinstance(s, Loop)), None)
 
-    @property
+    @cached_property
     def function(self) -> Def | None:
-        statement = self.parent
-        while statement is not None and not isinstance(statement, Def):
-            statement = statement.parent
-        return statement
+        parent = self.parent
+        return parent if parent is None or isinstance(parent, Def) else parent.function
 
     def following(self) -> list[Statement]:
         return self.siblings[self.siblings.index(self) + 1 :]
@@ -362,8 +360,8 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
     while pending:
         statement = pending.pop()
         yield statement
-        for inner in reversed(statement.blocks):
-            pending.extend(reversed(inner))
+        for inner in statement.blocks[::-1]:
+            pending += inner[::-1]
 
 
 def last_name(expression: Expression | None) -> str:

@@ -1,17 +1,15 @@
 """The project's other files, parsed on demand: as much of each as bears on a file's training."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from accumlint.program import flow, nodes
-from accumlint.program.finder import Finder
 from accumlint.program.needs import Needs, trains
 from accumlint.program.nodes import Statement, walk
 from accumlint.program.outline import Definition, Outline
 from accumlint.program.parsed import PARSE_ERRORS
 from accumlint.program.sections import Section
 from accumlint.program.settings_files import SettingsFiles
-from accumlint.program.summaries import Summaries, Summary
+from accumlint.program.summaries import Summaries
 
 # A module's body, or None for the checked file's, which each fix replaces.
 Module = list[Statement] | None
@@ -57,11 +55,10 @@ class _ImportedFile:
 class Project:
     """`modules` has, for each dotted path that is followed, its module and its name there."""
 
-    def __init__(self, body: list[Statement], text: str, path: Path | None) -> None:
-        self.finder = Finder(text, path)
-        self.summaries = Summaries(self.finder)
+    def __init__(self, body: list[Statement], summaries: Summaries) -> None:
+        self.summaries, self.finder = summaries, summaries.finder
         self.consulted = self.finder.consulted
-        self.settings_files = SettingsFiles(path, self.consulted)
+        self.settings_files = SettingsFiles(self.finder.path, self.consulted)
         self.modules: dict[str, tuple[Module, str]] = {}
         self.has_collaborators = False  # classes that were found by a method's name alone
         self._files: dict[Outline, _ImportedFile] = {}
@@ -142,19 +139,20 @@ class Project:
             if hops < _MOST_HOPS and self.summaries.of(found, with_methods=False).counts:
                 yield dotted, found, False
         trainers: set[str] = set()
-        for spelling, dotted, found in self._imported(user, _references(statements)):
+        referenced = list(self._imported(user, _references(statements)))
+        for spelling, dotted, found in referenced:
             is_near = hops < _MOST_HOPS or found.outline is self.finder.own
             if is_near and self.summaries.of(found, with_methods=False).trains:
                 trainers.add(spelling)
                 yield dotted, found, False
-        if hops >= _MOST_HOPS_FOR_VALUES or not self.finder.has_project:
+        if hops >= _MOST_HOPS_FOR_VALUES or not referenced:
             return
         needs = Needs(statements, trainers)
         for _, dotted, found in self._imported(user, needs.calls_in_training()):
             if self.summaries.of(found, with_methods=False).bears_on_training:
                 yield dotted, found, False
         for _, dotted, found in self._imported(user, needs.calls_in_training(given_a_loss=True)):
-            if Summary((found.code,)).counts:  # a meter, which may keep the loss's graph
+            if self.summaries.alone(found).counts:  # a meter, which may keep the loss's graph
                 yield dotted, found, False
         for _, dotted, found in self._imported(user, needs.suppliers(for_results=is_supplier)):
             yield dotted, found, True

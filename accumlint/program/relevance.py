@@ -1,56 +1,130 @@
-"""The statements that training depends on, as opposed to logging, metrics and saving.
+"""The slice: the statements that training depends on, as opposed to logging, metrics and saving.
 
-It goes by names alone, whatever their scope, and so errs on the side of too many.
+A function's own variables are told apart by their scope. Attributes, items, globals and what is
+changed in place go by their last name alone, and so err on the side of too many.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from accumlint.program import flow, nodes
 from accumlint.program.nodes import Def, Statement
 
-
-def statements_behind(
-    events: list[Statement], callees: Mapping[Statement, list[Def]]
-) -> set[Statement]:
-    """The events, and all that decides whether they run and what they are given.
-
-    `callees` has every statement in sight, with the functions that it may call. A call that leads
-    to an event must itself be among the events.
-    """
-    writers: dict[str, list[Statement]] = defaultdict(list)
-    callers: dict[Statement, list[Statement]] = defaultdict(list)
-    exits: dict[Statement | None, list[Statement]] = defaultdict(list)
-    for statement, functions in callees.items():
-        declared = statement.names if isinstance(statement, nodes.Outer) else ()
-        for name in (*map(flow.last_part, flow.mutated(statement)), *declared):
-            writers[name].append(statement)
-        for function in functions:
-            callers[function].append(statement)
-        if isinstance(statement, nodes.JUMPS):
-            exits[_left_by(statement)].append(statement)
-
-    needed: set[Statement] = set()
-    pending = list(events)
-    while pending:
-        statement = pending.pop()
-        if statement in needed:
-            continue
-        needed.add(statement)
-        pending += exits.pop(statement, ())
-        pending += filter(None, [statement.parent])
-        for function in callees.get(statement, ()):
-            pending += exits.pop(function, ())
-        for expression in statement.expressions:
-            pending += writers.pop(expression.last_name, ())
-        if statement.function and _outlives_its_call(statement):
-            pending += callers.pop(statement.function, ())
-    return needed
+# A name, with the function whose variable it is, or None.
+_Variable = tuple[Def | None, str]
+# No call in sight names these.
+_CALLED_IMPLICITLY = {"forward", "training_step", "compute_loss"}
 
 
-def _outlives_its_call(statement: Statement) -> bool:
-    is_local = all(isinstance(target, nodes.Name | nodes.Display) for target in statement.targets)
-    return not is_local or isinstance(statement, nodes.Evaluate | nodes.Outer)
+class Slicer:
+    """`callees` has every statement in sight, with the functions that it may call."""
+
+    def __init__(self, callees: Mapping[Statement, list[Def]]) -> None:
+        self._callees = callees
+        self._locals = _locals_of(callees)
+        self._writers: dict[_Variable, list[Statement]] = defaultdict(list)
+        self._callers: dict[Def, list[Statement]] = defaultdict(list)
+        self._exits: dict[Statement | None, list[Statement]] = defaultdict(list)
+        self._results: dict[str, list[Statement]] = defaultdict(list)
+        for statement, functions in callees.items():
+            for variable in self._written(statement):
+                self._writers[variable].append(statement)
+            for function in functions:
+                self._callers[function].append(statement)
+            if isinstance(statement, nodes.JUMPS) and statement.parent:
+                self._exits[_left_by(statement)].append(statement.parent)
+            if isinstance(statement, nodes.Return) and statement.function:
+                self._results[statement.function.name].append(statement)
+
+    def behind(self, events: Iterable[Statement], calls: Iterable[Statement]) -> set[Statement]:
+        """The events, the calls that lead to them, and all that decides on them or supplies them.
+
+        What such a call returns counts only if that is needed too.
+        """
+        writers, results = dict(self._writers), dict(self._results)
+        implicit = [name for name in results if name in _CALLED_IMPLICITLY or name[-2:] == "__"]
+        wanted = [*events, *(statement for name in implicit for statement in results.pop(name))]
+        run, needed, valued = list(calls), set[Statement](), set[Statement]()
+        while wanted or run:
+            is_valued = bool(wanted)
+            statement = (wanted or run).pop()
+            if statement in (valued if is_valued else needed):
+                continue
+            needed.add(statement)
+            if is_valued:
+                valued.add(statement)
+            wanted += filter(None, [statement.parent, *self._exits.get(statement, ())])
+            function, value = statement.function, getattr(statement, "value", None)
+            unused = None if is_valued or not isinstance(value, nodes.Call) else value.callee
+            for expression in _read(statement):
+                name = _name_in(expression)
+                if isinstance(expression, nodes.Name):
+                    wanted += writers.pop((self._scope_of(name, function), name), ())
+                wanted += writers.pop((None, name), ())
+                if expression is not unused:
+                    wanted += results.pop(name, ())
+            for callee in self._callees.get(statement, ()) if not unused else ():
+                wanted += results.pop(callee.name, ())
+            if function and any(scope is not function for scope, _ in self._written(statement)):
+                run += self._callers.get(function, ())
+        return needed
+
+    def _written(self, statement: Statement) -> Iterator[_Variable]:
+        bound = _bound(statement)
+        function = statement.function
+        yield from ((self._scope_of(name, function), name) for name in bound)
+        yield from ((None, flow.last_part(key)) for key in flow.mutated(statement) - bound)
+
+    def _scope_of(self, name: str, function: Def | None) -> Def | None:
+        while function and name not in self._locals[function]:
+            function = function.function
+        return function
+
+
+def _locals_of(statements: Iterable[Statement]) -> dict[Def, set[str]]:
+    found: dict[Def, set[str]] = defaultdict(set)
+    declared: list[tuple[Def, list[str]]] = []
+    for statement in statements:
+        if isinstance(statement, Def):
+            found[statement].update(parameter.name for parameter in statement.parameters)
+        if (function := statement.function) and isinstance(statement, nodes.Outer):
+            declared.append((function, statement.names))
+        elif function:
+            found[function] |= _bound(statement)
+    for function, names in declared:
+        found[function].difference_update(names)
+    return found
+
+
+def _bound(statement: Statement) -> set[str]:
+    """The plain names that get a new value, unlike `a` in `a.b = 1` and `a.append(1)`."""
+    if isinstance(statement, Def | nodes.ClassDef):
+        return {statement.name}
+    if isinstance(statement, nodes.Import):
+        return set(statement.bindings)
+    if isinstance(statement, nodes.Outer):
+        return set(statement.names)
+    return {target.name for target in _targets(statement) if isinstance(target, nodes.Name)}
+
+
+def _targets(statement: Statement) -> list[nodes.Expression]:
+    targets = [*statement.targets]
+    targets += (e.target for e in statement.expressions if type(e) is nodes.Walrus)
+    for target in targets:  # grows with what is unpacked
+        if isinstance(target, nodes.Display | nodes.Starred):
+            targets += flow.children(target)
+    return targets
+
+
+def _read(statement: Statement) -> list[nodes.Expression]:
+    targets = () if isinstance(statement, nodes.AugmentedAssign) else _targets(statement)
+    return [e for e in statement.expressions if type(e) is not nodes.Call and e not in targets]
+
+
+def _name_in(expression: nodes.Expression) -> str:
+    """A string may name an attribute, as it does for `getattr`."""
+    is_text = isinstance(expression, nodes.Literal) and isinstance(expression.value, str)
+    return str(getattr(expression, "value", "")) if is_text else expression.last_name
 
 
 def _left_by(jump: Statement) -> Statement | None:

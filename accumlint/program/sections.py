@@ -6,14 +6,14 @@ so it can never change a file's meaning.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from accumlint.program.lower import lower_block
 from accumlint.program.nodes import Statement
+from accumlint.program.positions import Positions
 
 _LONG_STRING_OR_OPENING = re.compile(
     r'"""(?s:.*?)"""|'
@@ -44,9 +44,8 @@ class Section:
         return lower_block(self.body)
 
     @cached_property
-    def positions(self) -> Mapping[cst.CSTNode, CodeRange]:
-        """Costs more than the parse, so only findings ask."""
-        return _Wrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+    def positions(self) -> Positions:
+        return Positions(self.module)
 
 
 class Fragment(Section):
@@ -68,12 +67,6 @@ class Fragment(Section):
             case [cst.If(orelse=None) as opening]:
                 return opening.body.body
         return ()
-
-
-class _Wrapper(MetadataWrapper):
-    def visit_batched(self, visitors: Iterable[cst.BatchableCSTVisitor], *_: object) -> cst.Module:
-        """LibCST would walk the whole tree for no visitor, which doubles the time."""
-        return self.module
 
 
 def sections_of(text: str) -> list[Section]:

@@ -98,8 +98,9 @@ def _words_in(code: str) -> frozenset[str]:
 
 class Summaries:
     def __init__(self, finder: Finder) -> None:
-        self._finder = finder
+        self.finder = finder
         self._known: dict[tuple[Definition, bool], Summary] = {}
+        self._alone: dict[Definition, Summary] = {}
         self._calls: dict[Definition, tuple[list[Definition | None], set[str]]] = {}
 
     def of(self, definition: Definition, *, with_methods: bool = True) -> Summary:
@@ -108,6 +109,12 @@ class Summaries:
         if key not in self._known:
             self._known[key] = self._summary(definition, with_methods)
         return self._known[key]
+
+    def alone(self, definition: Definition) -> Summary:
+        """Without what it calls."""
+        if definition not in self._alone:
+            self._alone[definition] = Summary((definition.code,))
+        return self._alone[definition]
 
     def _summary(self, definition: Definition, with_methods: bool) -> Summary:
         depths, namesakes = {definition: 0}, set[str]()
@@ -126,7 +133,7 @@ class Summaries:
                 calls_anything = True
                 break
         names = sorted(namesakes) if with_methods else ()
-        methods = [method for name in names for method in self._finder.methods(name)]
+        methods = [method for name in names for method in self.finder.methods(name)]
         return Summary(tuple(each.code for each in (*pending, *methods)), calls_anything)
 
     def _calls_of(self, definition: Definition) -> tuple[list[Definition | None], set[str]]:
@@ -139,13 +146,13 @@ class Summaries:
     def _callees(self, definition: Definition, namesakes: set[str]) -> Iterator[Definition | None]:
         """None stands for a call of something that was handed in."""
         outline, owner = definition.outline, definition.owner
-        family = self._finder.ancestry(owner or definition)
+        family = self.finder.ancestry(owner or definition)
         yield from family[1:] if definition.is_class else ()
         for spelling, method in dict.fromkeys(_CALL.findall(definition.code)):
             receiver, _, name = (spelling or f"?.{method}").rpartition(".")
             if receiver in ("self", "cls") and (own := [c for c in family if name in c.methods]):
                 yield own[0].methods[name]
-            elif found := self._finder.definition(spelling, outline):
+            elif found := self.finder.definition(spelling, outline):
                 yield found
             elif receiver and receiver.partition(".")[0] not in outline.imports:
                 namesakes.update([name] if is_telling(name) else ())

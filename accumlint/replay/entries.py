@@ -1,15 +1,18 @@
 """Starting a replay: at the top of the module, or in a function whose caller is out of sight."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
 from accumlint.replay import callers
+from accumlint.replay.checkpoint import Checkpoint, bears_on
 from accumlint.replay.interpreter import Interpreter
 from accumlint.replay.signature import signature_of
 from accumlint.symbolic import functions, instances, loops
@@ -17,6 +20,8 @@ from accumlint.symbolic.state import SHORT_TAIL, Decision, Plan, Raised, Run
 from accumlint.symbolic.values import Class, Constant, Frame, Function, Instance, Value
 from accumlint.timeline.events import CachedLoader, only
 from accumlint.timeline.timeline import Timeline
+
+_EXITS = (Raised, functions.Returned, loops.BreakLoop, loops.ContinueLoop)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,33 +39,67 @@ class Variant:
         return signature_of(self.timeline)
 
 
-def replay(effects: Effects, entry: Entry, plan: Plan, flags: Mapping[str, bool]) -> Variant:
-    run = Interpreter(effects, plan, flags)
+class Replayer:
+    """The replays of one entry point under one plan. From the third on, they share the set-up."""
+
+    def __init__(self, effects: Effects, entry: Entry, plan: Plan) -> None:
+        self._effects, self._entry, self._plan = effects, entry, plan
+        self._checkpoint: Checkpoint | None = None
+        self._is_first = True
+
+    def replay(self, flags: Mapping[str, bool]) -> Variant:
+        run: Run
+        if self._checkpoint and self._checkpoint.restore(flags):
+            run, rest = self._checkpoint.run, self._checkpoint.rest
+        else:
+            run = Interpreter(self._effects, self._plan, flags)
+            rest = _prepared(run, self._entry)
+            is_usual = flags.keys().isdisjoint(run.settled) and not bears_on(flags, run.settled)
+            if is_usual and not (self._is_first or self._checkpoint):
+                self._checkpoint = Checkpoint(run, rest)
+        self._is_first = False
+        with suppress(*_EXITS):
+            rest()
+        return _variant(run, flags)
+
+
+def _prepared(run: Interpreter, entry: Entry) -> Callable[[], None]:
+    """Runs the set-up, and returns what runs the rest."""
     body = run.begin_in(entry.module)
     run.module.variables["__name__"] = Constant("module" if entry.function else "__main__")
-    with suppress(Raised, functions.Returned, loops.BreakLoop, loops.ContinueLoop):
-        if entry.function:
-            _set_up(run, body)
-            _call_from_outside(run, entry.function, entry.subclass and run.defined(*entry.subclass))
-        else:
-            run.execute(body)
-    sizes = {window: run.size_of(window) for window in plan.sizes}
+    with suppress(*_EXITS):
+        if not entry.function:
+            set_up = list(takewhile(lambda s: not _trains(run, s), body))
+            run.execute(set_up)
+            rest = body[len(set_up) :]
+            return lambda: run.execute(rest)
+        _set_up(run, body)
+        subclass = entry.subclass and run.defined(*entry.subclass)
+        run.module.variables["__name__"] = Constant("__main__")  # the function may test it too
+        function, variables = _reach(run, entry.function, subclass)
+        run.events[:] = only(CachedLoader, run.events)
+        return lambda: _call_from_outside(run, function, variables)
+    return lambda: None
+
+
+def _variant(run: Run, presets: Mapping[str, bool]) -> Variant:
+    """It takes copies, as the run may be put back to a checkpoint."""
+    effects = run.effects
+    sizes = {window: run.size_of(window) for window in run.plan.sizes}
     counters = dict.fromkeys(effects.counters | run.framework_counters, True)
     unseen = (statement for statement in effects.increments if statement not in run.accounted)
     counters.update((nodes.last_name(statement.targets[0]), False) for statement in unseen)
-    has_tails = bool(flags.get(SHORT_TAIL))
+    bounds = defaultdict(set, {loop: set(limits) for loop, limits in run.bounds.items()})
+    has_tails = bool(presets.get(SHORT_TAIL))
     guesses = tuple(run.unread_tests)
-    timeline = Timeline(tuple(run.events), sizes, run.bounds, counters, has_tails, guesses)
-    return Variant(timeline, flags, run.flags, run.decisions, run.accounted)
+    timeline = Timeline(tuple(run.events), sizes, bounds, counters, has_tails, guesses)
+    return Variant(timeline, presets, dict(run.flags), dict(run.decisions), set(run.accounted))
 
 
-def _call_from_outside(run: Run, entry: nodes.Def, subclass: Value | None) -> None:
-    run.module.variables["__name__"] = Constant("__main__")  # the function may test it too
-    function, variables = _reach(run, entry, subclass)
-    run.events[:] = only(CachedLoader, run.events)
-    if huggingface.is_given_token_count(entry):
+def _call_from_outside(run: Run, function: Function, variables: dict[str, Value]) -> None:
+    if huggingface.is_given_token_count(function.definition):
         huggingface.host(run, function, variables)
-    elif callers.is_per_batch(run.effects, entry):
+    elif callers.is_per_batch(run.effects, function.definition):
         callers.call_for_each_batch(run, function, variables)
     else:
         functions.enter(run, function, variables)
@@ -91,6 +130,10 @@ def _reach(
 def _set_up(run: Run, block: list[nodes.Statement]) -> None:
     """Run the statements that do not train, for the definitions and settings that they make."""
     for statement in block:
-        if not run.effects.of([statement]) & (Effect.BACKWARD | Effect.STEP):
+        if not _trains(run, statement):
             with suppress(Raised, functions.Returned):
                 run.execute([statement])
+
+
+def _trains(run: Run, statement: nodes.Statement) -> bool:
+    return bool(run.effects.of([statement]) & (Effect.BACKWARD | Effect.STEP))

@@ -11,7 +11,7 @@ from accumlint.frameworks import huggingface
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
-from accumlint.replay.entries import Variant, replay
+from accumlint.replay.entries import Replayer, Variant
 from accumlint.symbolic.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
 from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
 
@@ -32,6 +32,7 @@ class Exploration:
     has_untried_flags: bool = False
     _plan: Plan = field(default_factory=Plan)
     _replayed: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
+    _replayer: Replayer = field(init=False)
 
     def explore(self) -> None:
         self._settle(self._turn_each_flag)
@@ -44,6 +45,7 @@ class Exploration:
         statements = (None, *effects.statements, *effects.foreign)
         candidates = (s for s in statements if not s or isinstance(s, nodes.Loop))
         plan = Plan(dict(self._plan.sizes), {s for s in candidates if _description(s) in loops})
+        plan.unread_calls = self._plan.unread_calls
         again = Exploration(effects, entry, self.with_short_tails, _plan=plan)
         again._settle(lambda: [again.under(flags) for flags in settings])
         return again
@@ -53,7 +55,7 @@ class Exploration:
         key = frozenset(flags.items())
         if key not in self._replayed:
             try:
-                self._replayed[key] = replay(self.effects, self.entry, self._plan, flags)
+                self._replayed[key] = self._replayer.replay(flags)
             except OutOfFuel:
                 self._replayed[key], self.ran_out_of_fuel = None, True
         return self._replayed[key]
@@ -85,6 +87,7 @@ class Exploration:
         for attempt in range(_MOST_PLANS + 1):
             self._plan.is_final = attempt == _MOST_PLANS
             self._replayed.clear()
+            self._replayer = Replayer(self.effects, self.entry, self._plan)
             with suppress(Replan):
                 self.variants = [variant for variant in replay_all() if variant]
                 break

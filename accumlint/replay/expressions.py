@@ -1,6 +1,7 @@
 """Evaluating expressions."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from accumlint.frameworks import by_hand, paths
@@ -36,14 +37,20 @@ from accumlint.timeline.events import Fetch, only
 
 
 def evaluate(run: Run, expression: nodes.Expression) -> Value:
+    if type(expression) is nodes.Name:  # every other expression is one
+        return storage.load(run, expression.name)
     return _EVALUATORS[type(expression)](run, expression)
 
 
 def _literal(run: Run, expression: nodes.Literal) -> Value:
-    value = expression.value
-    return (
-        Constant(value) if value is None or isinstance(value, str | bool) else Number.literal(value)
-    )
+    return _value_of(expression.value)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _value_of(literal: float | str | None) -> Value:
+    if literal is None or isinstance(literal, str | bool):
+        return Constant(literal)
+    return Number.literal(literal)
 
 
 def _attribute(run: Run, expression: nodes.Attribute) -> Value:
@@ -246,7 +253,6 @@ def _walrus(run: Run, expression: nodes.Walrus) -> Value:
 
 
 _EVALUATORS: dict[type[nodes.Expression], Callable[[Run, Any], Value]] = {
-    nodes.Name: lambda run, expression: storage.load(run, expression.name),
     nodes.Literal: _literal,
     nodes.Attribute: _attribute,
     nodes.Subscript: _subscript,

@@ -4,7 +4,6 @@ Each runs twice in full. After that it only emits what those runs may have done 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from accumlint.program.nodes import Statement
 from accumlint.symbolic.state import Run
@@ -28,9 +27,9 @@ def execute(run: Run, statement: Statement, in_full: Callable[[Statement], None]
     runs, unknowns = summaries.get(site, (0, []))
     if runs == _RUNS:
         for event in unknowns:
-            below = event.at.path[len(site) :]
-            at = replace(run.here(event.at.node), path=site + below)
-            run.emit(replace(event, at=at))
+            at = run.here(event.at.node)
+            at.path = event.at.path
+            run.emit(Unknown(at, event.may, event.is_guess, event.reason, event.source))
         return
     first, known_tests = len(run.events), run.known_tests
     in_full(statement)

@@ -7,10 +7,12 @@ timeline is the same with or without memos.
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
-from accumlint.program.nodes import Statement
+from accumlint.program.nodes import Return, Statement
 from accumlint.replay.renewal import Copier, Renewal, Start, Uncopyable
+from accumlint.symbolic.functions import Returned
 from accumlint.symbolic.state import Access, Run
 from accumlint.symbolic.values import (
     Class,
@@ -22,13 +24,19 @@ from accumlint.symbolic.values import (
     Symbol,
     Value,
 )
-from accumlint.timeline.events import Derivative, Event, Forward, Keep, Scaling, Unknown
+from accumlint.timeline import events
+from accumlint.timeline.events import Event
 
-_REPEATABLE = {Forward, Scaling, Keep, Unknown, Derivative}
+_OF_PASSES = {events.Forward, events.Scaling, events.Keep, events.Unknown, events.Derivative}
+_REPEATABLE = _OF_PASSES | {
+    *(events.Backward, events.Unscale, events.Clip, events.Step, events.ScalerUpdate),
+    *(events.Clear, events.SchedulerStep, events.AverageUpdate),
+}
 # A counter starts as a literal, and logging is followed twice, so the third pass may be the first
 # that is like the next.
 _MOST_MISSES = 3
 _DEEPEST_CONTAINER = 3
+_Place = tuple[Holder, str]
 
 
 @dataclass
@@ -36,17 +44,19 @@ class Memo:
     """`reads` and `writes` have only what is outside the statement.
 
     It is void once one of the `watched` values has changed in place. `labels` has the names that
-    its inputs had afterwards.
+    its inputs had afterwards, and `result` is what it returns, if it is a `return`.
     """
 
     start: Start
     reads: list[Access]
     writes: list[Access]
+    result: Value | None
     watched: list[Value]
     labels: list[tuple[Symbol, list[str]]]
     events: list[Event]
     passes: int
     known_tests: int
+    framework_calls: int | None
 
 
 class Memos:
@@ -63,39 +73,70 @@ class Memos:
             self._in_full(statement)
             return
         site = _site(self._run)
-        if (memo := self._known.get(site)) and _repeated(self._run, memo):
+        memo = self._known.get(site)
+        if memo and (renewal := _repeated(self._run, memo)):
             self._misses[statement] = 0
-            return
-        self._misses[statement] += 1
-        if self._misses[statement] > _MOST_MISSES:
-            self._varying.add(statement)
-        self._record(statement, site)
+            result = memo.result and renewal.value(memo.result)
+        else:
+            self._misses[statement] += 1
+            if self._misses[statement] > _MOST_MISSES:
+                self._varying.add(statement)
+            result = self._record(statement, site)
+        if result:
+            raise Returned(result)
 
-    def _record(self, statement: Statement, site: tuple[object, ...]) -> None:
+    def _record(self, statement: Statement, site: tuple[object, ...]) -> Value | None:
         run = self._run
         start, outer, oldest = Start.of(run), run.accesses, run.oldest_change
-        first_event, serial, known_tests = len(run.events), run.serial, run.known_tests
+        before = run.micro_batch, len(run.events), run.serial, run.known_tests
         accesses = run.accesses = []
-        run.oldest_change = start.made
+        run.oldest_change, result = start.made, None
         try:
             self._in_full(statement)
+        except Returned as returned:
+            if not isinstance(statement, Return):
+                raise
+            result = returned.value
         finally:
             is_contained = run.oldest_change >= start.made
             run.accesses, run.oldest_change = outer, min(oldest, run.oldest_change)
             if outer is not None:
                 outer += accesses
-        events = run.events[first_event:]
-        if not (is_contained and _REPEATABLE.issuperset(map(type, events)) and site == _site(run)):
-            return
-        try:
-            reads, writes = _outside(start, accesses)
-        except Uncopyable:
-            return
-        inputs = _with_contents([value for _, _, value, _ in reads if value])
-        watched = [v for v in inputs if isinstance(v, ListValue | DictValue) or v.born]
-        labels = [(v, v.names[:]) for v in watched if isinstance(v, Symbol) and start.is_new(v)]
-        counts = run.serial - serial, run.known_tests - known_tests
-        self._known[site] = Memo(start, reads, writes, watched, labels, events, *counts)
+        if is_contained and run.micro_batch == before[0] and site == _site(run):
+            with suppress(Uncopyable):
+                self._known[site] = _memo(run, start, accesses, result, *before[1:])
+        return result
+
+
+def _memo(
+    run: Run,
+    start: Start,
+    accesses: list[Access],
+    result: Value | None,
+    first_event: int,
+    serial: int,
+    known_tests: int,
+) -> Memo:
+    emitted = run.events[first_event:]
+    kinds = set(map(type, emitted))
+    if not kinds <= _REPEATABLE:
+        raise Uncopyable
+    reads, writes = _outside(start, accesses)
+    inputs = [value for _, _, value, _ in reads if value]
+    copier = Copier(start, inputs)
+    watched = [v for v in _with_contents(inputs) if v.born or isinstance(v, ListValue | DictValue)]
+    return Memo(
+        start,
+        reads,
+        [(*place, value and copier.value(value), True) for place, value in writes.items()],
+        result and copier.value(result),
+        watched,
+        [(value, value.names[:]) for value in watched if isinstance(value, Symbol)],
+        emitted,
+        run.serial - serial,
+        run.known_tests - known_tests,
+        None if kinds <= _OF_PASSES else len(run.framework_calls),
+    )
 
 
 def _site(run: Run) -> tuple[object, ...]:
@@ -105,10 +146,12 @@ def _site(run: Run) -> tuple[object, ...]:
     return *run.path, *run.modes, *syncing, *depths, run.has_gradient_hooks
 
 
-def _outside(start: Start, accesses: list[Access]) -> tuple[list[Access], list[Access]]:
-    """The first read of each place that was there before, and a copy of its last write."""
-    reads: dict[tuple[Holder, str], Access] = {}
-    writes: dict[tuple[Holder, str], Value | None] = {}
+def _outside(
+    start: Start, accesses: list[Access]
+) -> tuple[list[Access], dict[_Place, Value | None]]:
+    """The first read and the last write of each place that was there before."""
+    reads: dict[_Place, Access] = {}
+    writes: dict[_Place, Value | None] = {}
     for access in accesses:
         holder, name, value, is_write = access
         if holder.made > start.made and start.is_own(holder):
@@ -117,29 +160,32 @@ def _outside(start: Start, accesses: list[Access]) -> tuple[list[Access], list[A
             writes[holder, name] = value
         elif (holder, name) not in writes:
             reads.setdefault((holder, name), access)
-    copier = Copier(start, (value for _, _, value, _ in reads.values()))
-    copies = [(*place, value and copier.value(value), True) for place, value in writes.items()]
-    return list(reads.values()), copies
+    return list(reads.values()), writes
 
 
 def _with_contents(values: list[Value]) -> list[Value]:
     found = list(values)
     for _ in range(_DEEPEST_CONTAINER):
-        values = [inner for value in values for inner in value.contents()]
+        containers = [value for value in values if isinstance(value, ListValue | DictValue)]
+        if not containers:
+            break
+        values = [inner for container in containers for inner in container.contents()]
         found += values
     return found
 
 
-def _repeated(run: Run, memo: Memo) -> bool:
+def _repeated(run: Run, memo: Memo) -> Renewal | None:
     """Do again what the statement did, if it would do that."""
-    if any(value.changed > memo.start.made for value in memo.watched):
-        return False
+    is_outdated = memo.framework_calls not in (None, len(run.framework_calls))
+    if is_outdated or any(value.changed > memo.start.made for value in memo.watched):
+        return None
     renewal, reads = Renewal(memo.start, run), []
     for holder, name, old, _ in memo.reads:
         holder = renewal.holder(holder)
         new = holder.find(name) if isinstance(holder, Class) else _places(holder).get(name)
-        if not renewal.pairs(old, new):
-            return False
+        is_steady = old is new and (old is None or not old.born)
+        if not (is_steady or renewal.pairs(old, new)):
+            return None
         reads.append((holder, name, new, False))
     renewal.emit(memo.events, memo.passes)
     writes = [
@@ -155,7 +201,7 @@ def _repeated(run: Run, memo: Memo) -> bool:
     run.known_tests += memo.known_tests
     if run.accesses is not None:
         run.accesses += reads + writes
-    return True
+    return renewal
 
 
 def _places(holder: Frame | Symbol | Function) -> dict[str, Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -22,7 +23,17 @@ from accumlint.symbolic.values import (
     Value,
 )
 from accumlint.timeline.event_context import Iteration, LoopRun, Moment, stamp
-from accumlint.timeline.events import Derivative, Event, Keep, Loss, Scaling, Source, Term
+from accumlint.timeline.events import (
+    Backward,
+    Derivative,
+    Event,
+    Keep,
+    Loss,
+    Scaling,
+    Source,
+    Step,
+    Term,
+)
 from accumlint.timeline.quantity import Quantity
 
 _Copied = TypeVar("_Copied")
@@ -31,38 +42,33 @@ _DEEPEST_PAIR = 4
 
 
 class Uncopyable(Exception):
-    """A result is a counter's value, a closure or an iterator, or has a role in training."""
+    """A result is a counter's value, a closure or an iterator, or has a role of its own."""
 
 
 @dataclass(slots=True)
 class Start:
-    """The moment before a statement ran. `made` is its stamp, and `now` its pass's serial."""
+    """The moment before a statement ran. `made` is its stamp, and `serials` are its passes'."""
 
     made: int
-    now: int
+    serials: list[int]
     frame: Frame
-    depth: int
     guards: int
 
     @classmethod
     def of(cls, run: Run) -> Start:
-        return cls(stamp(), run.now, run.frame, len(run.passes), len(run.guards))
-
-    def is_new(self, value: Value) -> bool:
-        """Whether it belongs to the pass, so that the next will have another in its place."""
-        return value.born >= self.now
+        return cls(stamp(), _serials(run), run.frame, len(run.guards))
 
     def is_own(self, thing: Holder | Value) -> bool:
         """Whether the statement made it. A setting lasts, even if it is first mentioned there."""
-        is_plain = isinstance(thing, Symbol) and not isinstance(thing, Instance)
-        is_setting = is_plain and not (thing.born >= self.now or thing.graph)  # type: ignore[union-attr]
-        return thing.made > self.made and not is_setting
+        if isinstance(thing, Symbol) and not (thing.born or thing.graph):
+            return isinstance(thing, Instance) and thing.made > self.made
+        return thing.made > self.made
 
 
 class Copier:
     """Copies the results as they are, before later statements name or change them."""
 
-    def __init__(self, start: Start, inputs: Iterable[Value | None]) -> None:
+    def __init__(self, start: Start, inputs: Iterable[Value]) -> None:
         self._start = start
         self._copies: dict[int, Any] = {id(value): value for value in inputs}
 
@@ -87,7 +93,7 @@ class Copier:
         if symbol.role:
             raise Uncopyable
         copy = self._copies[id(symbol)] = _copy(symbol)
-        copy.names, copy.held_by = symbol.names[:], []
+        copy.names = symbol.names[:]
         copy.attributes = {name: self.value(value) for name, value in symbol.attributes.items()}
         self._bring_up_to_date(copy)
         return copy
@@ -115,7 +121,7 @@ class Renewal(Copier):
     """First the old inputs are paired with the present ones, which then stand in for them."""
 
     def __init__(self, start: Start, run: Run) -> None:
-        self._start, self._run, self._now = start, run, run.now
+        self._start, self._run, self._serials = start, run, _serials(run)
         self._copies = {id(start.frame): run.frame}
         self._sources: dict[int, int] = {}
 
@@ -127,7 +133,7 @@ class Renewal(Copier):
         """Whether the statement cannot tell the two apart."""
         if old is None or new is None or type(old) is not type(new) or not depth:
             return old is new
-        if (old.born >= self._start.now) != (new.born >= self._now):
+        if bisect(self._start.serials, old.born) != bisect(self._serials, new.born):
             return False
         if self._copies.setdefault(id(old), new) is not new:
             return old == new and isinstance(old, Number | Constant)
@@ -152,15 +158,17 @@ class Renewal(Copier):
             copy.at = self._moment(event.at)
             if isinstance(copy, Scaling):
                 copy.factor, copy.sources = self._quantity(copy.factor), self._marks(copy.sources)
-            elif isinstance(copy, Keep | Derivative):
+            elif isinstance(copy, Backward | Keep | Derivative):
                 copy.loss = self._graph(copy.loss)
+            elif isinstance(copy, Step):
+                copy.rates = self._run.rates
             if isinstance(copy, Keep):
                 copy.previous = self._copies.get(id(copy.previous), copy.previous)
             self._copies[id(event)] = copy
             self._run.emit(copy)
 
     def _pairs_symbols(self, old: Symbol, new: Symbol) -> bool:
-        is_remade = old.born >= self._start.now or isinstance(old, Instance)
+        is_remade = old.born or isinstance(old, Instance)
         if not is_remade or old.key != new.key or bool(old.position) != bool(new.position):
             return False
         if old.role or new.role or not (old.graph and new.graph):
@@ -189,9 +197,12 @@ class Renewal(Copier):
         return copy
 
     def _serial(self, serial: int) -> int:
-        if serial < self._start.now:
+        """It keeps its distance from the start of the innermost pass that it belongs to."""
+        depth = bisect(self._start.serials, serial)
+        if not depth:
             return serial
-        return min(serial - self._start.now + self._now, self._run.serial)
+        limit = self._serials[depth] - 1 if depth < len(self._serials) else self._run.serial
+        return min(serial - self._start.serials[depth - 1] + self._serials[depth - 1], limit)
 
     def _quantity(self, quantity: Quantity) -> Quantity:
         if not any(origin.born or origin.parts for origin, _ in quantity.powers):
@@ -234,7 +245,7 @@ class Renewal(Copier):
     def _moment(self, old: Moment) -> Moment:
         now = self._run.here(old.node)
         now.path = old.path
-        now.passes += tuple(map(self._iteration, old.passes[self._start.depth :]))
+        now.passes += tuple(map(self._iteration, old.passes[len(self._serials) :]))
         now.guards += old.guards[self._start.guards :]
         return now
 
@@ -247,6 +258,10 @@ class Renewal(Copier):
         fresh = LoopRun(old.statement, old.length, old.length_code)
         copy: LoopRun = self._copies.setdefault(id(old), fresh)
         return copy
+
+
+def _serials(run: Run) -> list[int]:
+    return [current.serial for current in run.passes]
 
 
 def _copy(original: _Copied) -> _Copied:
@@ -265,7 +280,7 @@ def _outline(container: ListValue | DictValue) -> tuple[object, ...]:
 def _outline_of_graph(graph: Loss) -> tuple[object, ...]:
     counts = len(graph.forwards), len(graph.totals), len(graph.sources)
     scalings = [len(term.scalings) for term in graph.terms]
-    kinds = graph.is_scaled, graph.is_finished
+    kinds = graph.is_scaled, graph.is_finished, {forward.syncs for forward in graph.forwards}
     return graph.terms, graph.models, graph.settings, counts, scalings, kinds
 
 

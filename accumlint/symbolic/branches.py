@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from accumlint.program import flow, names, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic.conditions import by_its_period, test
 from accumlint.symbolic.state import SHORT_TAIL, Run
@@ -17,28 +17,33 @@ _DECIDING = Effect.EVENTS | Effect.STEER | Effect.SWITCH
 _GUARDED = Effect.TRAINING | Effect.SWITCH | Effect.CYCLE | Effect.GRADIENT
 
 
-@dataclass(frozen=True)
 class _Arm:
     """`onward` adds to the arm's own effects those of what runs after it."""
 
-    block: list[nodes.Statement]
-    own: int
-    onward: int
-    jump: nodes.Statement | None
+    def __init__(self, effects: Effects, statement: nodes.If, block: list[nodes.Statement]) -> None:
+        self.block, self.own = block, effects.of(block)
+        self.jump = block[-1] if block and isinstance(block[-1], nodes.JUMPS) else None
+        self.onward = self.own if self.jump else self.own | effects.after(statement)
+        self.raises = isinstance(self.jump, nodes.Raise)
+        # Ranks arms by how far they go on training.
+        trains = bool(self.onward & Effect.STEP), bool(self.onward & Effect.BACKWARD)
+        self.progress = *trains, not self.jump
 
-    @property
-    def raises(self) -> bool:
-        return isinstance(self.jump, nodes.Raise)
 
-    @property
-    def progress(self) -> tuple[bool, ...]:
-        """Ranks arms by how far they go on training."""
-        return bool(self.onward & Effect.STEP), bool(self.onward & Effect.BACKWARD), not self.jump
+class _Fork:
+    """What is known of an `if` before its test is evaluated."""
+
+    def __init__(self, effects: Effects, statement: nodes.If) -> None:
+        then, otherwise = self.arms = [_Arm(effects, statement, b) for b in statement.blocks]
+        self.jumps = bool(then.jump) != bool(otherwise.jump)
+        self.governed = then.own | otherwise.own | (effects.after(statement) if self.jumps else 0)
+        self.preferences = _preferences(then, otherwise)
 
 
 def branch(run: Run, statement: nodes.If) -> None:
     truth = test(run, statement.test)
-    then, otherwise = (_arm(run, statement, block) for block in statement.blocks)
+    fork = run.effects.about(statement, _Fork)
+    (then, otherwise), jumps, governed = fork.arms, fork.jumps, fork.governed
     if then.raises != otherwise.raises:
         # Stand-in numbers must not trip a script's own checks.
         run.execute(otherwise.block if then.raises else then.block)
@@ -50,9 +55,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     ]
     for period in periods:
         run.plan.adopt(period.quantity, period.loop)
-    jumps = bool(then.jump) != bool(otherwise.jump)
-    governed = then.own | otherwise.own | (run.effects.after(statement) if jumps else 0)
-    for_flag, for_data = _preferences(then, otherwise)
+    for_flag, for_data = fork.preferences
     if then.progress == otherwise.progress and _resumes(run, then) != _resumes(run, otherwise):
         for_flag = _resumes(run, otherwise)  # the first replay is of a fresh run
     if not (periods or jumps) and _is_rare_reset(run, statement, truth):
@@ -134,8 +137,10 @@ def _resumes(run: Run, arm: _Arm) -> bool:
 
 def _is_rare_reset(run: Run, statement: nodes.If, truth: Condition) -> bool:
     """`if step % every == 0:` mostly fails, and must not set totals back on every pass."""
+    if not any(period.is_remainder for period in truth.periods):
+        return False
     effects = run.effects.of(statement.then)
-    is_rare = any(period.is_remainder for period in truth.periods) and any(
+    is_rare = any(
         isinstance(test, nodes.Comparison) and test.operator == "=="
         for test in statement.expressions
     )
@@ -164,21 +169,17 @@ def _decides_the_step(then: _Arm, otherwise: _Arm) -> bool:
 
 def _may_pace_the_step(statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
     """Whether a test of unknown value may be a window's guard, and no setting or test for NaN."""
+    if not _decides_the_step(then, otherwise):
+        return False
     mentioned = nodes.mentioned_names(statement)
     is_plain = any(names.finiteness(name) or names.settings(name) for name in mentioned)
     is_exit = isinstance(then.jump, nodes.Break)
     is_none_test = getattr(statement.test, "operator", "") in ("is", "is not")
-    return _decides_the_step(then, otherwise) and not (is_plain or is_exit or is_none_test)
+    return not (is_plain or is_exit or is_none_test)
 
 
 def _is_on_data(truth: Condition) -> bool:
     return truth.value is None and not (truth.periods or _is_of_flags(truth))
-
-
-def _arm(run: Run, statement: nodes.If, block: list[nodes.Statement]) -> _Arm:
-    jump = block[-1] if block and isinstance(block[-1], nodes.JUMPS) else None
-    own = run.effects.of(block)
-    return _Arm(block, own, own if jump else own | run.effects.after(statement), jump)
 
 
 def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:
@@ -209,11 +210,12 @@ def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherw
 
 def _only_tidies(run: Run, test: nodes.If, governed: int) -> bool:
     """Whether all its clears are in helpers that save or evaluate, to free memory for that."""
+    if governed & Effect.TRAINING != Effect.CLEAR:
+        return False
     inside = (s for block in test.blocks for s in nodes.walk(block) if not s.blocks)
     clearing = [s for s in inside if run.effects.of([s]) & Effect.CLEAR]
     calls = ([call.last_name for call in flow.calls(statement)] for statement in clearing)
-    only_clears = governed & Effect.TRAINING == Effect.CLEAR
-    return only_clears and bool(clearing) and all(any(map(names.harmless, each)) for each in calls)
+    return bool(clearing) and all(any(map(names.harmless, each)) for each in calls)
 
 
 def _resets(run: Run, period: Period, guard: nodes.If) -> bool:
@@ -250,14 +252,13 @@ def _is_flush(run: Run, truth: Condition, skipped: _Arm) -> bool:
 def _note_what_was_skipped(run: Run, taken: _Arm, skipped: _Arm) -> None:
     """A skipped `if needs_reset(): optimizer.zero_grad()` may be the loop's only clear."""
     trains = (taken.own | skipped.own) & (Effect.STEP | Effect.BACKWARD)
-    is_for_nan = any(map(names.finiteness, nodes.mentioned_names(run.statement)))
-    if not (trains or skipped.jump or is_for_nan) and skipped.own & ~taken.own & (
-        Effect.CLEAR | Effect.HANDOFF
-    ):
+    if trains or skipped.jump or not skipped.own & ~taken.own & (Effect.CLEAR | Effect.HANDOFF):
+        return
+    if not any(map(names.finiteness, nodes.mentioned_names(run.statement))):
         run.emit_unknown(May.CLEAR, "a clear stands under a test that could not be worked out")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Choice:
     run: Run
     for_flag: bool | None
@@ -275,10 +276,7 @@ class _Choice:
         if not truth.flag:
             return self.for_data
         wanted = True if self.for_flag is None else self.for_flag != truth.negated
-        flags = self.run.flags
-        return (
-            flags.setdefault(truth.flag, wanted and not self._excluded(truth.flag)) != truth.negated
-        )
+        return self.run.settle(truth.flag, wanted) != truth.negated
 
     def _settle_all(self, truth: Condition) -> bool:
         for_flag = None if self.for_flag is None else self.for_flag != truth.negated
@@ -291,9 +289,3 @@ class _Choice:
             for operand in truth.operands
         )
         return holds != truth.negated
-
-    def _excluded(self, flag: str) -> bool:
-        """`mode == "a"` and `mode == "b"` cannot both hold."""
-        subject, equals, _ = flag.rpartition("=='")
-        others = self.run.flags.items()
-        return bool(equals) and any(v and key.startswith(subject + equals) for key, v in others)

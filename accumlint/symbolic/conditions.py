@@ -68,7 +68,7 @@ def condition_of(run: Run, value: Value) -> Condition:
 
 def negate(truth: Condition) -> Condition:
     value = None if truth.value is None else not truth.value
-    return replace(truth, value=value, negated=not truth.negated)
+    return Condition(value, truth.flag, truth.operands, not truth.negated, truth.periods)
 
 
 def join(symbol: str, left: Condition, right: Condition) -> Condition:

@@ -1,7 +1,7 @@
 """Following calls into the file's own functions and classes."""
 
 from accumlint.program import idioms, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import opaque_calls, reach, storage
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -76,11 +76,13 @@ def follow(run: Run, function: Function, call: Invocation) -> Value:
     if isinstance(result, Symbol) and result.made_at > started:
         result.returned_by = call
     # Guesses may lead past every `return` in a chain of tests, which no real call does.
-    is_lost = result is NO_RESULT or (result is _END and _returns_values(function.definition))
+    is_lost = result is NO_RESULT or (
+        result is _END and run.effects.about(function.definition, _returns_values)
+    )
     return opaque_calls.result_of(run, call) if is_lost else result
 
 
-def _returns_values(definition: nodes.Def) -> bool:
+def _returns_values(_: Effects, definition: nodes.Def) -> bool:
     exits = (s for s in nodes.walk(definition.body) if s.function is definition)
     return any(isinstance(s, nodes.Return) and s.value for s in exits)
 

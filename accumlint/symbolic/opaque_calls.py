@@ -58,7 +58,7 @@ def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Sy
     result.made_at = run.tick
     if is_object:
         for symbol in symbols_in(inputs):
-            symbol.held_by.append(result)
+            symbol.held_by += (result,)
             run.note_unrepeatable(symbol.made)
     return result
 

@@ -41,6 +41,7 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
             made_at=symbol.made_at,
             decays=maker is not None and "weight_decay" in maker.keywords,
         )
+        run.note_unrepeatable()
         is_listed = symbol.born and not maker
         symbol.role = run.state(_Listed).setdefault(symbol.key, role) if is_listed else role
     return symbol.role if isinstance(symbol.role, Optimizer) else None
@@ -53,6 +54,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
         for given in symbols_in(inputs):
             loader_of(given)
         lengths = (schedules.length_of(run, call) for call in (maker, symbol.returned_by) if call)
+        run.note_unrepeatable()
         symbol.role = Scheduler(
             next(optimizers_in(run, inputs), None),
             tuple(schedules.numbers_in(run, inputs)),

@@ -27,6 +27,7 @@ from accumlint.symbolic.values import Frame, Holder, Invocation, Mode, Number, S
 from accumlint.timeline.event_context import Guard, Iteration, LoopRun, Moment, stamp
 from accumlint.timeline.events import Backward, Event, May, SyncSwitch, Unknown
 from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.unread import UnreadCall
 
 FUEL = 150_000  # statements, for all the replays of an entry point
 WINDOW = 4
@@ -72,6 +73,7 @@ class Plan:
     long_loops: set[Statement | None] = field(default_factory=set)
     is_final: bool = False
     fuel: int = FUEL
+    unread_calls: dict[tuple[Node, str], UnreadCall] = field(default_factory=dict)
 
     def adopt(self, window: Quantity | None, loop: LoopRun | None = None) -> None:
         """Take a quantity as the length of a window, and a loop as the one that spans windows."""
@@ -97,12 +99,19 @@ class Plan:
         return next(iter(self.sizes.values()), WINDOW)
 
 
+def excludes(flag: str, other: str) -> bool:
+    """`mode == "a"` and `mode == "b"` cannot both hold."""
+    subject, equals, _ = other.rpartition("=='")
+    return bool(equals) and flag.startswith(subject + equals)
+
+
 class Run(ABC):
     """One replay in progress. The interpreter's parts reach each other through this."""
 
     def __init__(self, effects: Effects, plan: Plan, flags: Mapping[str, bool]) -> None:
         self.effects, self.plan = effects, plan
         self.flags = dict(flags)
+        self.settled: dict[str, bool] = {}  # the flags that were asked for
         self.decisions: dict[str, Decision] = {}
         self.unread_tests: dict[If, None] = {}
         self.module = self.frame = Frame({})
@@ -120,12 +129,13 @@ class Run(ABC):
         self.sync_switch: bool | None = True
         self.switches: dict[Symbol | None, SyncSwitch] = {}  # by model; None stands for all
         self._states: dict[type[Any], object] = {}
-        self._micro_batch = 0
+        self.micro_batch = 0
         self._last_backward: Backward | None = None  # within the present micro-batch
         self.serial = self.tick = 0
         self.known_tests = 0  # counts the branches that may go another way on another pass
         self.accesses: list[Access] | None = None  # while a memo is being recorded
         self.oldest_change = 0
+        self.framework_calls: set[str] = set()  # a new one may change what `step` means
         self._imports: dict[str, Symbol] = {}
         self._makers: dict[str, list[Node]] = defaultdict(list)
 
@@ -239,7 +249,7 @@ class Run(ABC):
             self.begin_micro_batch()
 
     def begin_micro_batch(self) -> None:
-        self._micro_batch += 1
+        self.micro_batch += 1
         self._last_backward = None
 
     def here(self, node: Node | None = None) -> Moment:
@@ -247,7 +257,15 @@ class Run(ABC):
         node = node or (self.calls[-1] if self.calls else self.statement)
         self.tick += 1
         around = tuple(self.passes), tuple(self.guards)
-        return Moment(node, tuple(self.path), self._micro_batch, *around, self.tick)
+        return Moment(node, tuple(self.path), self.micro_batch, *around, self.tick)
+
+    def settle(self, flag: str, wanted: bool) -> bool:
+        """The flag's value, which is the wanted one unless it has one or another rules that out."""
+        if flag not in self.flags:
+            raised = (other for other, value in self.flags.items() if value)
+            self.flags[flag] = wanted and not any(excludes(other, flag) for other in raised)
+        self.settled[flag] = self.flags[flag]
+        return self.flags[flag]
 
     def note_decision(self, flag: str, *, guards_event: bool) -> None:
         known = self.decisions.get(flag)
@@ -257,6 +275,10 @@ class Run(ABC):
     def note_unrepeatable(self, made: int = 0) -> None:
         """No memo can stand for a statement that does this to something older than itself."""
         self.oldest_change = min(self.oldest_change, made)
+
+    def note_framework_call(self, name: str) -> None:
+        self.framework_calls.add(name)
+        self.note_unrepeatable()
 
     def note_mutation(self, value: Value) -> None:
         value.changed = stamp()

@@ -41,7 +41,10 @@ def load(run: Run, name: str) -> Value:
     frame: Frame | None = run.frame
     while frame:
         outermost = frame
-        if value := _read(run, frame, name, frame.variables.get(name)):
+        value = frame.variables.get(name)
+        if run.accesses is not None:
+            run.accesses.append((frame, name, value, False))
+        if value:
             return value
         frame = frame.enclosing
     if name in _BUILTINS:
@@ -126,7 +129,7 @@ def labelled(run: Run, name: str, value: Value) -> Value:
     if isinstance(value, Constant) and type(value.value) is bool and _is_switch(run, name):
         # `fp16 = True` is there to be changed, so both of its arms are replayed.
         key = f"{name}={value.value}"
-        run.flags.setdefault(key, value.value)
+        run.settle(key, value.value)
         return Symbol(key, name=name)
     if isinstance(value, Symbol) and name not in value.names:
         value.names.append(name)
@@ -172,7 +175,7 @@ def _write(run: Run, holder: Frame | Symbol | Function, name: str, value: Value)
 
 def _kept(run: Run, owner: Symbol, name: str, part: Symbol) -> Value:
     """A part is made when it is first asked for. That of a setting was always there."""
-    if name in owner.attributes or not run.varies(owner):
+    if name in owner.attributes or not owner.born:
         return _read(run, owner, name, owner.attributes.setdefault(name, part))
     _read(run, owner, name, None)
     return _write(run, owner, name, part)

@@ -13,14 +13,10 @@ from accumlint.timeline.unread import UnreadCall
 _MOST_NAMESAKES = 40
 
 
-class _Known(dict[tuple[nodes.Node, str], UnreadCall]):
-    pass
-
-
 def source_of(run: Run, call: Invocation) -> UnreadCall | None:
     if not call.node:
         return None
-    known, key = run.state(_Known), (call.node, call.callee.key)
+    known, key = run.plan.unread_calls, (call.node, call.callee.key)
     if key not in known:
         is_hook = isinstance(call.callee, Function) and idioms.is_placeholder(
             call.callee.definition
@@ -34,7 +30,7 @@ def _summaries(project: Project, call: Invocation) -> list[Summary]:
     if len(definitions) == 1 and definitions[0].is_broken:
         return []
     summaries = [project.summaries.of(found) for found in definitions[:_MOST_NAMESAKES]]
-    summaries += (Summary((found.code,)) for found in definitions[_MOST_NAMESAKES:])
+    summaries += (project.summaries.alone(found) for found in definitions[_MOST_NAMESAKES:])
     return summaries
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property, lru_cache
 
 from accumlint.program.nodes import Call, ClassDef, Def
 from accumlint.timeline.event_context import LoopRun, Period, stamp
@@ -48,7 +49,7 @@ class Value:
 class Constant(Value):
     value: str | bool | None
 
-    @property
+    @cached_property
     def key(self) -> str:
         return shortened(repr(self.value))
 
@@ -70,9 +71,10 @@ class Number(Value):
     since: int = 0
     is_drawn: bool = False  # by `next`, from an `enumerate`
 
-    @classmethod
-    def literal(cls, value: float) -> Number:
-        return cls(value, Quantity(value))
+    @staticmethod
+    @lru_cache(maxsize=1024, typed=True)
+    def literal(value: float) -> Number:
+        return Number(value, Quantity(value))
 
     @property
     def key(self) -> str:
@@ -104,6 +106,8 @@ class Mode(Enum):
     FORCED_SYNC = auto()  # a backward all-reduces, whatever its forward decided
     UNKNOWN = auto()
 
+    __hash__ = object.__hash__  # `Enum` hashes in Python
+
 
 @dataclass(frozen=True)
 class ContextManager(Value):
@@ -115,6 +119,14 @@ class Symbol(Value):
 
     key = ""
     born = 0
+    returned_by: Invocation | None = None  # the followed factory that handed it out
+    made_at = 0  # the replay's tick
+    annotation = ""
+    is_argument = False  # of a function whose caller is out of sight
+    is_set = False  # known not to be None
+    position: Number | None = None  # what it counts, if it turns out to be an index
+    held_by: tuple[Symbol, ...] = ()  # the objects that were constructed from it
+    role: Optimizer | Scheduler | Loader | None = None
 
     def __init__(
         self,
@@ -133,16 +145,8 @@ class Symbol(Value):
         self.parent = parent  # the object that it is an attribute or an item of
         self.path = path  # dotted, if it was imported
         self.made_by = made_by
-        self.returned_by: Invocation | None = None  # the followed factory that handed it out
         self.graph = graph
-        self.made_at = 0  # the replay's tick
-        self.annotation = ""
-        self.is_argument = False  # of a function whose caller is out of sight
-        self.is_set = False  # known not to be None
-        self.position: Number | None = None  # what it counts, if it turns out to be an index
         self.attributes: dict[str, Value] = {}
-        self.held_by: list[Symbol] = []  # the objects that were constructed from it
-        self.role: Optimizer | Scheduler | Loader | None = None
 
     @property
     def is_item(self) -> bool:
@@ -170,7 +174,7 @@ class Symbol(Value):
         return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
 
     def is_named(self, matches: Callable[[str], bool]) -> bool:
-        return bool(self.names) and any(map(matches, self.names))
+        return any(map(matches, self.names))
 
     def lineage(self) -> Iterator[Symbol]:
         symbol: Symbol | None = self

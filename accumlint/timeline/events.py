@@ -30,6 +30,8 @@ class Reduction(Enum):
     OTHER = auto()  # not reduced, or reduced in a way that says nothing about the batch
     HIDDEN = auto()  # a loss that passed through something unreadable
 
+    __hash__ = object.__hash__
+
 
 MEANS = (Reduction.OUTPUT, Reduction.MEAN, Reduction.TOKEN_MEAN)
 
@@ -81,6 +83,8 @@ class May(Flag):
     STEP = auto()
     GLANCE = auto()  # nothing in sight links the code to the gradients, but it could read them
     ANYTHING = GLANCE | READ | SCALE | CLEAR | STEP
+
+    __hash__ = object.__hash__  # each combination exists once, and `Enum` hashes in Python
 
 
 @dataclass(eq=False)
@@ -274,16 +278,22 @@ class Unknown(Event):
 
 # Rules ask about each call on each micro-batch, and `Flag` is slow.
 _common = cache(May.__and__)
-_SCALING, _READING = May.SCALE | May.AVERAGE, May.READ | May.MEASURE | May.GLANCE
+_EVIDENCE = {
+    May.CLEAR: "clears",
+    May.STEP: "steps",
+    May.SCALE | May.AVERAGE: "scales",
+    May.READ | May.MEASURE | May.GLANCE: "reads_gradients",
+}
+
+
+@cache
+def _evidence_for(asked: May) -> list[str]:
+    return [evidence for actions, evidence in _EVIDENCE.items() if actions & asked]
 
 
 def _is_allowed_by(summary: Summary, asked: May) -> bool:
-    return bool(
-        summary.calls_anything
-        or (_common(asked, May.CLEAR) and summary.clears)
-        or (_common(asked, May.STEP) and summary.steps)
-        or (_common(asked, _SCALING) and summary.scales)
-        or (_common(asked, _READING) and summary.reads_gradients)
+    return summary.calls_anything or any(
+        getattr(summary, evidence) for evidence in _evidence_for(asked)
     )
 
 

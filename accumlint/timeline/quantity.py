@@ -69,6 +69,9 @@ class Quantity:
     def __neg__(self) -> Quantity:
         return Quantity(-self.coefficient, self.powers)
 
+    def __hash__(self) -> int:
+        return hash((self.coefficient, *[origin.key for origin, _ in self.powers]))
+
     def __str__(self) -> str:
         factors = [o.key if power == 1 else f"{o.key}^{power}" for o, power in self.powers]
         if self.coefficient != 1 or not factors:

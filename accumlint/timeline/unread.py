@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
+from math import ceil
 from typing import TypeVar
 
 from accumlint.program.summaries import Summary
@@ -24,6 +26,7 @@ class UnreadCall:
     def may(self, does: Callable[[Summary, _Action], bool], action: _Action) -> bool:
         """A loop with a hook is faulty with each subclass that leaves it so, so most must do it."""
         if action not in self._answers:
-            needed = len(self.candidates) / 2 if self.is_hook else min(len(self.candidates), 1)
-            self._answers[action] = sum(does(each, action) for each in self.candidates) >= needed
+            allowing = (each for each in self.candidates if does(each, action))
+            needed = ceil(len(self.candidates) / 2) if self.is_hook else bool(self.candidates)
+            self._answers[action] = len(list(islice(allowing, needed))) == needed
         return self._answers[action]
