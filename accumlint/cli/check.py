@@ -1,5 +1,7 @@
 """`accumlint check`: its options, and which run they ask for."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -114,6 +116,7 @@ def check(
     if reads_stdin and set(paths) - {STDIN}:
         raise click.UsageError("standard input cannot be checked together with other paths")
     _refuse_conflicts(output_format, reads_stdin)
+    atexit.register(gc.freeze)  # or Python would search all its objects for garbage as it ends
     action = Action.IGNORE if add_ignore else Action.FIX if fix or diff else Action.CHECK
     writes = action is not Action.CHECK and not diff
     run = _CheckCommand(

@@ -9,7 +9,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +23,11 @@ if TYPE_CHECKING:
     from accumlint.runner.workers import Pool
 
 Progress = Callable[[int, int], None]
+
+# Fewer are read and filtered in less time than it takes to open the cache.
+FILES_WORTH_AN_INDEX = 100
+_FILES_PER_POLL = 16
+_HELD_BACK = Report()
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,20 @@ class _BatchRun:
         self._done: dict[int, FileResult] = {}
         self._pending: dict[int, tuple[Job, bytes]] = {}
         self._pool: Pool | None = None
+        self._cache: Cache | None = None
 
     def results(self) -> list[FileResult]:
         # A wrong configuration anywhere stops the run before it has cost anything.
         settings = [self._batch.resolver.settings_for(path) for path in self._files]
-        for number, path in enumerate(self._files):
-            if result := self._begin(number, path, settings[number]):
+        statuses = list(map(self._status, self._files))
+        sizes = [status.st_size if status else 0 for status in statuses]
+        # The largest first, so that the workers are busy with them while the rest is filtered.
+        order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        for count, number in enumerate(order):
+            if result := self._begin(number, settings[number], statuses[number]):
                 self._record(number, result)
+            if self._pool and count % _FILES_PER_POLL == 0:
+                self._pool.poll()
         if self._pool:
             self._pool.finish()
         return [self._done[number] for number in range(len(self._files))]
@@ -89,25 +100,45 @@ class _BatchRun:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
+        if self._cache:
+            self._cache.save()
 
-    def _begin(self, number: int, path: Path, settings: Settings) -> FileResult | None:
-        """The file's result, unless the engine has to be asked."""
-        batch = self._batch
+    def _status(self, path: Path) -> os.stat_result | None:
         try:
-            data = batch.given[path] if path in batch.given else reading.read_bytes(path)
+            return None if path in self._batch.given else path.stat()
+        except OSError:
+            return None  # the attempt to read it reports the cause
+
+    def _begin(
+        self, number: int, settings: Settings, status: os.stat_result | None
+    ) -> FileResult | None:
+        """The file's result, unless the engine has to be asked."""
+        path, given = self._files[number], self._batch.given
+        cache = self._open_cache() if len(self._files) >= FILES_WORTH_AN_INDEX else None
+        subject = f"filter {sorted(settings.roles)} {path}"
+        if cache and status and cache.index.recall(subject, status):
+            return FileResult(path, _HELD_BACK)
+        is_settled = cache and status and cache.index.is_settled(status)
+        try:
+            data = given[path] if path in given else reading.read_bytes(path)
         except OSError as error:
             return FileResult(path, reading.unreadable(f"could not read: {_cause(error)}"))
         source = reading.decode(path, data, settings.roles)
+        if cache and status and is_settled and source == _HELD_BACK:
+            cache.index.remember(subject, status, "held back")
         if isinstance(source, Report):
             return FileResult(path, source)
-        job = Job(path, source, settings, batch.action)
-        known = self._cache.load(settings, data) if self._cache else None
+        return self._submit(number, Job(path, source, settings, self._batch.action), data)
+
+    def _submit(self, number: int, job: Job, data: bytes) -> FileResult | None:
+        cache = self._open_cache()
+        known = cache.load(job.settings, data) if cache else None
         if known and (job.action is Action.CHECK or not known.findings):
             return job.result(known)
         if not self._pool:
             from accumlint.runner.workers import Pool
 
-            self._pool = Pool(batch.workers, self._deliver)
+            self._pool = Pool(min(self._batch.workers, len(self._files)), self._deliver)
         self._pending[number] = job, data
         self._pool.submit(number, job)
         return None
@@ -123,13 +154,12 @@ class _BatchRun:
         if self._batch.progress:
             self._batch.progress(len(self._done), len(self._files))
 
-    @cached_property
-    def _cache(self) -> Cache | None:
-        if not self._batch.cache:
-            return None
-        from accumlint.runner.cache import Cache
+    def _open_cache(self) -> Cache | None:
+        if self._batch.cache and not self._cache:
+            from accumlint.runner.cache import Cache
 
-        return Cache()
+            self._cache = Cache()
+        return self._cache
 
 
 def _without_echoes(results: list[FileResult]) -> list[FileResult]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from accumlint.config.patterns import Patterns, as_directory
@@ -50,8 +51,9 @@ def discover(named: Iterable[Path], resolver: Resolver) -> list[Path]:
     for root in named:
         if resolver.options.force_exclude and search.excludes(root):
             continue
-        for path in sorted(search.walk(root), key=_order) if os.path.isdir(root) else [root]:
-            by_identity.setdefault(search.real_path(path), path)
+        found = search.walk(root) if os.path.isdir(root) else [(root, search.real_path(root))]
+        for path, real in sorted(found, key=lambda pair: _order(pair[0])):
+            by_identity.setdefault(real, path)
     return sorted(by_identity.values(), key=_order)
 
 
@@ -68,47 +70,42 @@ class _Search:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._here = resolver, Path.cwd()
         self._ignores: dict[Path, tuple[Patterns, ...]] = {}
-        self._real_folders: dict[str, str] = {}
+        self._real_folder = cache(os.path.realpath)
 
     def excludes(self, path: Path) -> bool:
         target = Path(os.path.abspath(path))
         # From the top, so that no configuration within an excluded directory is read.
         return any(map(self._excludes_step, reversed((target, *target.parents)[:-1])))
 
-    def walk(self, root: Path) -> Iterator[Path]:
+    def walk(self, root: Path) -> Iterator[tuple[Path, str]]:
+        """Each file with its real path, which costs a system call only for a link."""
         top = Path(os.path.abspath(root))
-        errors: list[OSError] = []
-        # Links to directories are not followed, so no loop of them can trap the walk.
-        for parent, directories, names in os.walk(root, onerror=errors.append):
-            folder = Path(os.path.abspath(parent))
-            prefix = as_directory(folder)
-            lists = [
-                [each.without_excluding(as_directory(top)) for each in x]
-                for x in self._lists(folder)
-            ]
-            directories[:] = [
-                name
-                for name in directories
-                if not (
-                    _is_skipped(os.path.join(parent, name)) or _match(lists, f"{prefix}{name}/")
-                )
-            ]
-            for name in filter(_is_python, names):
-                path = os.path.join(parent, name)
-                # Reading a pipe or a device could block for ever.
-                is_safe = os.path.isfile(path) or not os.path.exists(path)
-                if is_safe and not _match(lists, prefix + name):
-                    yield Path(path)
-        yield from (Path(error.filename) for error in errors)
+        kept = cache(lambda patterns: patterns.without_excluding(as_directory(top)))
+        pending = [(root, top, os.path.realpath(root))]
+        while pending:
+            shown, folder, real = pending.pop()
+            try:
+                with os.scandir(shown) as listing:
+                    entries = [(entry, entry.name, entry.is_symlink()) for entry in listing]
+            except OSError:
+                yield shown, real
+                continue
+            prefix, real = as_directory(folder), os.path.join(real, "")
+            lists = [list(map(kept, files)) for files in self._lists(folder) if files]
+            for entry, name, is_link in entries:
+                # Links to directories are not followed, so no loop of them can trap the walk.
+                if not is_link and entry.is_dir():
+                    if not (_is_skipped(entry.path) or _match(lists, f"{prefix}{name}/")):
+                        pending.append((shown / name, folder / name, real + name))
+                elif _is_python(name) and _is_safe(entry) and not _match(lists, prefix + name):
+                    yield shown / name, os.path.realpath(entry.path) if is_link else real + name
 
     def real_path(self, path: Path) -> str:
         """`os.path.realpath`, at one system call a file in place of one for each of its parts."""
         if os.path.islink(path):
             return os.path.realpath(path)
         folder, name = os.path.split(path)
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(self._real_folders[folder], name)
+        return os.path.join(self._real_folder(folder), name)
 
     def _excludes_step(self, step: Path) -> bool:
         if not os.path.isdir(step):
@@ -142,6 +139,13 @@ class _Search:
 
 def _is_python(name: str) -> bool:
     return name.lower().endswith((".py", ".ipynb")) and not name.startswith(SCRATCH_PREFIXES)
+
+
+def _is_safe(entry: os.DirEntry[str]) -> bool:
+    """Reading a pipe or a device could block for ever."""
+    if entry.is_symlink():
+        return os.path.isfile(entry.path) or not os.path.exists(entry.path)
+    return entry.is_file()
 
 
 def _is_skipped(directory: str) -> bool:

@@ -1,5 +1,7 @@
 """One source's way through the engine, be it a script or a notebook. Nothing here writes."""
 
+import gc
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -8,6 +10,9 @@ from accumlint.config.settings import Settings
 from accumlint.reports.results import FileResult
 from accumlint.text.findings import Report
 from accumlint.text.source import Source
+
+# The syntax trees are many small objects that live to the end of a job.
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Action(Enum):
@@ -46,6 +51,23 @@ class Job:
             source if done.applied else None,
             self.settings.fail_on,
         )
+
+
+def import_engine() -> None:
+    """Importing leaves next to no garbage, so none is looked for."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    with suppress(Exception):  # the first job meets the same error, and reports it
+        import accumlint.checker.reporter  # noqa: F401
+    if was_collecting:
+        gc.enable()
+
+
+def prepare_process() -> None:
+    """For a process that is there only to run jobs."""
+    import_engine()
+    gc.freeze()  # or each full collection would walk all that was imported
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
 
 
 def parsable(source: Source) -> Source:

@@ -6,7 +6,6 @@ of its own and one job at a time.
 
 from __future__ import annotations
 
-import gc
 import heapq
 import multiprocessing
 import os
@@ -20,14 +19,12 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 
 from accumlint.reports.results import FileResult
-from accumlint.runner.jobs import Job
+from accumlint.runner.jobs import Job, import_engine, prepare_process
 from accumlint.text.errors import ConfigError
 from accumlint.text.findings import Report
 
 # A worker must first import the engine, which takes as long as checking about this much code.
 _CHARACTERS_PER_WORKER = 60_000
-# The syntax trees are many small objects that live to the end of a job.
-_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Pool:
@@ -49,6 +46,10 @@ class Pool:
             return
         heapq.heappush(self._waiting, (-len(job.source.text), number, job))
         self._backlog += len(job.source.text)
+        self.poll()
+
+    def poll(self) -> None:
+        """Give the workers that are done their next jobs, without waiting for any."""
         self._collect(timeout=0)
         self._dispatch()
 
@@ -75,6 +76,8 @@ class Pool:
         running = len(self._workers)
         if running == self._size or self._backlog < running * _CHARACTERS_PER_WORKER:
             return None
+        if self._size > 1 and self._backlog >= _CHARACTERS_PER_WORKER and _can_fork():
+            import_engine()  # once, for all the workers that are likely to follow
         self._workers.append(_PoolProcess())
         return self._workers[-1]
 
@@ -99,8 +102,7 @@ class _PoolProcess:
     def __init__(self) -> None:
         self.task: tuple[int, Job] | None = None
         self.pipe, other_end = multiprocessing.Pipe()
-        # A fork costs next to nothing, but is safe only on Linux and without other threads.
-        if sys.platform == "linux" and threading.active_count() == 1:
+        if _can_fork():
             start = multiprocessing.get_context("fork").Process
         else:
             start = multiprocessing.get_context("spawn").Process  # type: ignore[assignment]
@@ -122,6 +124,11 @@ class _PoolProcess:
         return f"the process that was parsing or checking it died ({cause})"
 
 
+def _can_fork() -> bool:
+    """A fork costs next to nothing, but is safe only on Linux and without other threads."""
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
 @contextmanager
 def _working_directory_off_the_path() -> Iterator[None]:
     """A spawned Python would import the checked project's `signal.py` in place of its own."""
@@ -137,7 +144,7 @@ def _working_directory_off_the_path() -> Iterator[None]:
 def _serve(pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # or the death of the parent would go unnoticed
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
+    prepare_process()
     with suppress(EOFError, OSError):
         while True:
             job = pipe.recv()

@@ -2,6 +2,7 @@
 
 A sign of training is a few clues, all of which the file's code must show outside its strings and
 comments. A clue is any of some patterns. Each starts with a literal, which makes the search fast.
+The rarest clue comes first, as the others are sought only where it is found.
 """
 
 import re
@@ -21,7 +22,7 @@ _SIGNS: tuple[list[tuple[bytes, ...]], ...] = (
     [(rb"accumulate_grad_batches\s*=",)],
     [(rb"def compute_loss\b",), (rb"class \w+\([^)]*Trainer",)],
     # A loop whose training calls are all in imported helpers.
-    [(rb"import\b",), (rb"for\b[^:]*(?:oader|batch)",), (rb"optim(?:i[sz]er)?\s*[,)]",)],
+    [(rb"optim(?:i[sz]er)?\s*[,)]",), (rb"import\b",), (rb"for\b[^:]*(?:oader|batch)",)],
     # Other libraries' loops are named as not checked.
     [(rb"apply_(?:updates|gradients)" + _CALL,), (rb"jax", rb"optax", rb"tensorflow", rb"keras")],
     [(rb"keras",), (rb"\.compile" + _CALL,), (rb"\.(?:fit|train_on_batch)" + _CALL,)],

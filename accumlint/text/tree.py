@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from hashlib import sha256
 from pathlib import Path
 
 ROOT_MARKERS = (".git", ".hg", "pyproject.toml", "setup.py")
@@ -32,7 +31,7 @@ def python_files(pattern: Path) -> list[Path]:
         is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
         goes_on = pattern.name == ALL_BELOW and not is_environment
         folders[:] = sorted(f for f in folders if goes_on and _is_source_folder(f))
-        found += (Path(folder, name) for name in sorted(files) if _is_source_file(name))
+        found += map(Path(folder).joinpath, filter(_is_source_file, sorted(files)))
     return found
 
 
@@ -47,13 +46,6 @@ def content_of(path: Path) -> bytes:
         return path.read_bytes() if is_plain else b""
     except OSError:
         return b""
-
-
-def digest_of(pattern: Path) -> str:
-    digest = sha256()
-    for path, content in contents(pattern):
-        digest.update(os.fsencode(path) + sha256(content).digest())
-    return digest.hexdigest()
 
 
 def is_pattern(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from commands import (
 )
 
 from accumlint import Options, check_paths, check_text
-from accumlint.runner import cache
+from accumlint.runner import cache, index
 from accumlint.text import reading
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
@@ -60,6 +61,7 @@ def test_neither_the_cache_nor_the_filter_changes_a_finding_in_the_fixtures(monk
     assert any(cold.values())
     assert reports(cache=True) == cold
     monkeypatch.setattr(reading, "may_train", lambda data, **_: True)
+    monkeypatch.setattr(index.Index, "recall", lambda *_: None)
     assert reports(cache=True) == cold  # only what the filter had held back is not in the cache
 
 
@@ -118,6 +120,22 @@ def test_a_fault_that_two_files_report_is_shown_once_from_the_cache_too():
     assert [result.path.name for result in check_paths(["."], cache=True) if result.findings] == [
         "steps.py"
     ]
+
+
+@pytest.mark.parametrize("change", ["rewritten", "deleted"])
+def test_a_report_is_not_kept_if_an_import_changed_during_the_run(change):
+    aged(write(IMPORTING))
+    aged(helpers := write(STEPS, "helpers.py"))
+
+    def meddle(*_):
+        if change == "deleted":
+            helpers.unlink()
+        else:
+            aged(write(STEPS_AND_CLEARS, "helpers.py"))
+
+    [result] = check_paths(["train.py"], cache=True, progress=meddle)
+    assert ([finding.code for finding in result.findings], entries()) == (["ACC102"], [])
+    assert codes("train.py") == []
 
 
 def test_a_fix_is_never_taken_from_the_cache():
@@ -184,6 +202,8 @@ def test_every_module_that_a_check_runs_is_in_the_key():
         file.name for file in ran
     }
     assert ran <= set(cache.code_files())
+    [parser] = (file for file in cache.code_files() if file.parent.name == "libcst")
+    assert version("libcst") in parser.read_text()
 
 
 def test_a_change_in_any_of_those_changes_the_key(monkeypatch):

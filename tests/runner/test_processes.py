@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -23,7 +24,9 @@ from commands import (
 )
 
 from accumlint import check_paths
+from accumlint.runner.jobs import Job
 from accumlint.text import reading
+from accumlint.text.findings import Report
 
 pytestmark = [
     pytest.mark.slow,
@@ -58,6 +61,29 @@ def test_a_commit_without_training_code_imports_no_engine():
     assert modules.isdisjoint((*engine, *slow))
     write(BOTH, "a.py")
     assert imported_by("check", "a.py").issuperset(engine), "these names are out of date"
+
+
+def test_without_a_rule_pack_no_metadata_is_imported():
+    write(BOTH)
+    assert "importlib.metadata" not in imported_by("check")
+
+
+def test_a_rule_pack_in_a_zip_file_is_found():
+    pack = installed_pack(fine=FAILING_RULE.format("pass"))
+    shutil.make_archive("metadata", "zip", "site-packages", "lab-1.dist-info")
+    shutil.rmtree("site-packages/lab-1.dist-info")
+    assert "LAB1" not in in_process_of_its_own("explain", environment=pack).stdout
+    pack["PYTHONPATH"] += os.pathsep + str(Path("metadata.zip").absolute())
+    assert "LAB1" in in_process_of_its_own("explain", environment=pack).stdout
+
+
+def test_the_largest_file_is_checked_first(monkeypatch):
+    for name, padding in {"a.py": 10, "b.py": 30, "c.py": 20}.items():
+        write(CORRECT + b"#" * padding, name)
+    order = []
+    monkeypatch.setattr(Job, "run", lambda job: order.append(job.path.name) or job.result(Report()))
+    assert [result.path.name for result in check_paths(["."])] == ["a.py", "b.py", "c.py"]
+    assert order == ["b.py", "c.py", "a.py"]
 
 
 def test_check_never_imports_torch():

@@ -1,0 +1,68 @@
+"""The state of the paths that a report depends on, by their contents."""
+
+# ruff: noqa: PTH116, PTH123 (a report may depend on thousands of paths, and `Path` is slow)
+import errno
+import os
+import stat
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from accumlint.runner.index import Index, times_of
+from accumlint.text import tree
+
+_LARGEST_READ = 1_000_000  # the engine reads no other file of this size
+
+
+class State(NamedTuple):
+    """`modified` and `changed` are the latest such times of the files that `digest` covers."""
+
+    digest: str
+    modified: int = 0
+    changed: int = 0
+
+
+class Snapshot:
+    """It looks at each path once, so a new one sees changes."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._states: dict[str, State] = {}
+
+    def state_of(self, path: Path) -> State:
+        name = str(path)
+        if name not in self._states:
+            self._states[name] = self._search(path) if tree.is_pattern(path) else self._look(name)
+        return self._states[name]
+
+    def _search(self, pattern: Path) -> State:
+        states = {str(file): self.state_of(file) for file in tree.python_files(pattern)}
+        listing = "\0".join(f"{name}\0{state.digest}" for name, state in states.items())
+        return State(
+            sha256(os.fsencode(listing)).hexdigest(),
+            max((state.modified for state in states.values()), default=0),
+            max((state.changed for state in states.values()), default=0),
+        )
+
+    def _look(self, path: str) -> State:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return State("present")
+            if digest := self._index.recall(f"digest {path}", status):
+                return State(digest, *times_of(status))
+            digest = "too large" if status.st_size > _LARGEST_READ else self._digest(path, status)
+            status = os.stat(path)  # it may have been written while it was read
+            return State(digest, *times_of(status))
+        except OSError as error:
+            return State("absent" if error.errno in (errno.ENOENT, errno.ENOTDIR) else "unreadable")
+        except ValueError:  # a name that no file can have
+            return State("absent")
+
+    def _digest(self, path: str, status: os.stat_result) -> str:
+        is_settled = self._index.is_settled(status)
+        with open(path, "rb", buffering=0) as stream:
+            digest = sha256(stream.read()).hexdigest()
+        if is_settled:
+            self._index.remember(f"digest {path}", status, digest)
+        return digest
