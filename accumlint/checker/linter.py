@@ -21,6 +21,7 @@ _MOST_FIXES = 500
 _STACK_BYTES = 255 * 1024 * 1024
 _RECURSION_LIMIT = 20_000
 _Result = TypeVar("_Result")
+_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -78,18 +79,21 @@ def _unless_unreadable(work: Callable[[], _Result]) -> _Result | Report:
     from accumlint.program.parsed import ParseError
 
     try:
-        return _with_deep_stack(work)
+        return with_deep_stack(work)
     except ParseError as error:
         return unreadable(str(error), error.span)
     except RecursionError:
         return unreadable("not checked: its code is nested too deeply")
 
 
-def _with_deep_stack(work: Callable[[], _Result]) -> _Result:
+def with_deep_stack(work: Callable[[], _Result]) -> _Result:
     """LibCST's parser recurses natively, and a long chain of operators overflows a usual stack."""
+    if hasattr(_this_thread, "has_deep_stack"):
+        return work()
     outcome: Future[_Result] = Future()
 
     def run() -> None:
+        _this_thread.has_deep_stack = True
         try:
             outcome.set_result(work())
         except BaseException as error:

@@ -16,6 +16,7 @@ _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Action(Enum):
+    FIND = auto()  # as CHECK, without proving any fix
     CHECK = auto()
     FIX = auto()
     IGNORE = auto()
@@ -42,7 +43,8 @@ class Job:
         elif self.action is Action.IGNORE:
             done = add_ignore.ignore_all(source, context)
         else:
-            done = linter.Fixed(source, (), linter.check_source(source, context))
+            report = linter.check_source(source, context, with_fixes=self.action is Action.CHECK)
+            done = linter.Fixed(source, (), report)
         return FileResult(
             self.path,
             with_skipped_cells(done.source, done.report),

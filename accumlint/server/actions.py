@@ -12,8 +12,7 @@ from accumlint.server.buffers import Document
 from accumlint.server.diagnostics import diagnostic
 from accumlint.server.positions import Locator, text_edits
 from accumlint.server.queries import Rewrite
-from accumlint.server.session import Revision
-from accumlint.server.worker import WorkerError
+from accumlint.server.revision import Revision
 from accumlint.text.findings import Fix, Report
 
 QUICK_FIX = "quickfix"
@@ -55,9 +54,8 @@ class ActionRequest:
         here = {span for span in spans if self.locator.touches(span, self.document.uri, lines)}
         if not (here and self._allows(QUICK_FIX)):
             return
-        answer = await self.revision.ask(queries.quick_fixes)
-        offers = [] if isinstance(answer, WorkerError) else answer
-        offers = [offer for offer in offers if offer[0].primary.span in here]
+        proved = await self.revision.prove()
+        offers = [offer for offer in proved.offers if offer[0].primary.span in here]
         for finding, fixed, _ in offers:
             if finding.fix and fixed:
                 action = self._action(_fix_title(finding.code, finding.fix), QUICK_FIX, fixed)

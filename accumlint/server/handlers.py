@@ -74,14 +74,22 @@ async def hover(params: types.HoverParams) -> types.Hover | None:
     if not revision:
         return None
     checked = await revision.check()
+    locator, cursor = (
+        session.locator(revision, checked),
+        types.Range(params.position, params.position),
+    )
+    spans = (finding.primary.span for finding in checked.report.findings)
+    if any(locator.touches(span, params.text_document.uri, cursor) for span in spans):
+        checked = await revision.prove()  # the help says what is in a fix's way
+    if revision.is_outdated:
+        return None
     kind = capabilities.hover_format(server.client_capabilities)
-    return diagnostics.hover(checked.report, session.locator(revision, checked), params, kind)
+    return diagnostics.hover(checked.report, locator, params, kind)
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(actions.KINDS))
 async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
-    key = owner_of(server.workspace, params.text_document.uri)
-    revision = session.revisions.get(key)
+    revision = session.revisions.get(owner_of(server.workspace, params.text_document.uri))
     if not (revision and (document := revision.buffer.find(params.text_document.uri))):
         return []
     checked = await revision.check()
@@ -91,8 +99,7 @@ async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
     )
     offered = await request.actions()
     # Edits for a text that has been changed meanwhile would land in the wrong places.
-    current = session.revisions.get(key)
-    return offered if current and current.buffer == revision.buffer else []
+    return [] if revision.is_outdated else offered
 
 
 @server.command(actions.SHOW_ADVICE)

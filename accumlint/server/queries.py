@@ -1,6 +1,5 @@
 """What the worker is asked about a buffer. Only the worker imports the engine."""
 
-import gc
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +8,8 @@ from accumlint.accumulation import Refusal, accumulate_source
 from accumlint.checker.add_ignore import ignore_edit
 from accumlint.config.settings import Options, Resolver
 from accumlint.config.toml import FILE_NAMES
+from accumlint.runner.jobs import Action, prepare_process
+from accumlint.runner.texts import run_on_text
 from accumlint.server.buffers import Buffer
 from accumlint.server.file_states import FileStates, states_of
 from accumlint.text.errors import ConfigError
@@ -26,16 +27,6 @@ for i, batch in enumerate(loader):
 
 
 @dataclass(frozen=True)
-class Checked:
-    """The spans of `report` point into `source`. `error` says why there is no report."""
-
-    depends_on: FileStates
-    report: Report = field(default_factory=Report)
-    source: Source = field(default_factory=lambda: Source(""))
-    error: str = ""
-
-
-@dataclass(frozen=True)
 class Rewrite:
     """The new text of each document, and what the user should be told with it."""
 
@@ -43,44 +34,58 @@ class Rewrite:
     advice: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Checked:
+    """The spans of `report` point into `source`. `error` says why there is no report.
+
+    `offers` has each finding, with its proved fix and with the comment that would ignore it.
+    """
+
+    depends_on: FileStates
+    report: Report = field(default_factory=Report)
+    source: Source = field(default_factory=lambda: Source(""))
+    error: str = ""
+    offers: tuple[tuple[Finding, Rewrite | None, Rewrite | None], ...] = ()
+
+
 def warm_up() -> None:
     """Pay for the imports before the first file is opened."""
+    prepare_process()
     api.check_text(_SAMPLE)
-    gc.freeze()  # or each full collection would walk all that was imported
 
 
 def config_files(buffer: Buffer) -> list[Path]:
     return [folder / name for folder in buffer.path.parents for name in FILE_NAMES]
 
 
-def check(buffer: Buffer) -> Checked:
+def check(buffer: Buffer, action: Action = Action.FIND) -> Checked:
     # Taken before the files are read, so that a change in between is noticed.
     states = states_of(config_files(buffer))
     try:
         if _is_excluded(buffer.path):
             return Checked(states)
-        result = api.check_text(buffer.content, path=buffer.path)
+        result = run_on_text(action, buffer.content, buffer.path)
     except ConfigError as error:
         return Checked(states, error=str(error))
     return Checked(states | states_of(result.report.consulted), result.report, result.source)
 
 
-def quick_fixes(buffer: Buffer) -> list[tuple[Finding, Rewrite | None, Rewrite | None]]:
-    """Each finding, with its proved fix and with the comment that would ignore it."""
-    result = api.check_text(buffer.content, path=buffer.path)
+def prove(buffer: Buffer) -> Checked:
+    checked = check(buffer, Action.CHECK)
 
     def rewrite(*edits: Edit) -> Rewrite | None:
-        edited = result.source.edited(edits)
-        return None if edited == result.source else _rewrite(buffer, edited)
+        edited = checked.source.edited(edits)
+        return None if edited == checked.source else _rewrite(buffer, edited)
 
-    return [
+    offers = (
         (
             finding,
             rewrite(*finding.fix.edits) if finding.fix else None,
-            rewrite(comment) if (comment := ignore_edit(result.source, finding)) else None,
+            rewrite(comment) if (comment := ignore_edit(checked.source, finding)) else None,
         )
-        for finding in result.findings
-    ]
+        for finding in checked.report.findings
+    )
+    return replace(checked, offers=tuple(offers))
 
 
 def fix_all(buffer: Buffer) -> Rewrite | None:
@@ -91,7 +96,7 @@ def fix_all(buffer: Buffer) -> Rewrite | None:
 
 def accumulate(buffer: Buffer, steps: str, cell: int, row: int) -> Rewrite | str:
     """The loop at a one-based row, made to accumulate, or the reason why it is left alone."""
-    source = api.check_text(buffer.content, path=buffer.path).source
+    source = run_on_text(Action.FIND, buffer.content, buffer.path).source
     rows = enumerate(map(source.place, source.line_starts), start=1)
     # The last, because the blank lines before a cell have the place of its first line.
     line = max((n for n, at in rows if (at.cell or 1, at.row) == (cell, row)), default=1)

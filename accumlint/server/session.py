@@ -1,100 +1,73 @@
 """When each open buffer is checked, and what is remembered of it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from collections.abc import Coroutine
+from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from accumlint.server import queries
-from accumlint.server.buffers import Buffer
 from accumlint.server.diagnostics import diagnostic, not_checked
-from accumlint.server.file_states import FileStates, states_of
+from accumlint.server.file_states import states_of
+from accumlint.server.pool import Pool
 from accumlint.server.positions import Locator
-from accumlint.server.worker import Worker, WorkerError
+from accumlint.server.revision import Revision
 from accumlint.server.workspace import buffer_of
 
 # A lone change is checked at once. One that follows another this closely waits for a pause.
 TYPING_PAUSE = 0.2
 _WATCH_INTERVAL = 1.0
 
-_Answer = TypeVar("_Answer")
-
-
-class Revision:
-    """One state of a buffer. The worker is asked each question about it at most once."""
-
-    def __init__(self, buffer: Buffer, worker: Worker, log: Callable[[str], None]) -> None:
-        self.buffer, self._worker, self._log = buffer, worker, log
-        self.began = asyncio.get_running_loop().time()
-        self.depends_on: FileStates = {}
-        self._answers: dict[Hashable, object] = {}
-        self._lock = asyncio.Lock()
-
-    async def check(self) -> queries.Checked:
-        answer = await self.ask(queries.check)
-        if isinstance(answer, WorkerError):
-            return queries.Checked(states_of(queries.config_files(self.buffer)), error=str(answer))
-        return answer
-
-    async def ask(self, job: Callable[..., _Answer], *args: Hashable) -> _Answer | WorkerError:
-        if (job, args) not in self._answers:
-            async with self._lock:
-                if (job, args) not in self._answers:
-                    self._answers[job, args] = await self._attempt(job, *args)
-        return cast("_Answer | WorkerError", self._answers[job, args])
-
-    async def _attempt(self, job: Callable[..., object], *args: Hashable) -> object:
-        try:
-            return await self._worker.run(job, self.buffer, *args)
-        except WorkerError as error:
-            self._log(f"{self.buffer.path}: {error}\n{error.details}".rstrip())
-            return error
-
 
 class Session:
     """Buffers are known by the keys of `workspace.owner_of`."""
 
     def __init__(self, server: LanguageServer) -> None:
-        self._server, self._worker = server, Worker()
+        self._server, self._pool = server, Pool(queries.warm_up)
         self.revisions: dict[str, Revision] = {}
         self._publishers: dict[str, asyncio.Task[None]] = {}
         self._background: list[asyncio.Task[None]] = []
         self.is_stopped = False
 
     def start(self) -> None:
-        self._background = [self._spawn(self._warm_up()), self._spawn(self._watch())]
+        self._background = [self._spawn(self._pool.start()), self._spawn(self._watch())]
 
     async def stop(self) -> None:
         self.is_stopped = True
         for task in (*self._background, *self._publishers.values()):
             task.cancel()
-        await self._worker.stop()
+        for revision in self.revisions.values():
+            revision.outdate()
+        await self._pool.stop()
 
     def refresh(self, key: str, *, typed: bool = False) -> None:
         """Catch up with a buffer that was opened, changed or closed."""
-        last, buffer = self.revisions.pop(key, None), buffer_of(self._server.workspace, key)
+        last, buffer = self.revisions.get(key), buffer_of(self._server.workspace, key)
+        if last and typed and last.buffer == buffer:
+            return  # a notebook also changes when a cell is run
         if last:
+            self.revisions.pop(key).outdate()
             self._publishers.pop(key).cancel()
             remaining = {document.uri for document in buffer.documents} if buffer else set()
             for document in last.buffer.documents:
                 if document.uri not in remaining:
                     self._send(document.uri, [])
         if buffer:
-            revision = self.revisions[key] = Revision(buffer, self._worker, self._log)
+            revision = self.revisions[key] = Revision(key, buffer, self._pool, self._log)
             is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
             delay = TYPING_PAUSE if is_typing else 0
             self._publishers[key] = self._spawn(self._publish(revision, delay))
+        else:
+            self._pool.forget(key)
 
     def locator(self, revision: Revision, checked: queries.Checked) -> Locator:
         return Locator(revision.buffer, checked.source, self._server.workspace.position_codec)
 
     async def _publish(self, revision: Revision, delay: float) -> None:
+        """A diagnostic shows neither a fix nor the help, so no proof is waited for."""
         await asyncio.sleep(delay)
         checked = await revision.check()
-        revision.depends_on = checked.depends_on
         locator, documents = self.locator(revision, checked), revision.buffer.documents
         found: dict[str, list[types.Diagnostic]] = {document.uri: [] for document in documents}
         if checked.error and documents:
@@ -103,10 +76,6 @@ class Session:
             found[locator.location(finding.primary.span).uri].append(diagnostic(finding, locator))
         for document in documents:
             self._send(document.uri, found[document.uri], document.version)
-
-    async def _warm_up(self) -> None:
-        with suppress(WorkerError):  # the first check meets the same error, and shows it
-            await self._worker.run(queries.warm_up)
 
     async def _watch(self) -> None:
         """Check a buffer again when its configuration or a file that it imports has changed."""
@@ -117,7 +86,9 @@ class Session:
             paths = {path for _, _, states in watched for path in states}
             now = await asyncio.to_thread(states_of, paths)
             for key, revision, states in watched:
-                if self.revisions.get(key) is revision and not states.items() <= now.items():
+                # Saving changes the project too, which must not stop the fixing on save.
+                is_idle = not (revision.is_outdated or revision.is_busy)
+                if is_idle and not states.items() <= now.items():
                     self.refresh(key)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -86,8 +86,11 @@ class Editor(LanguageClient):
         self.texts[uri], self.versions[uri] = text, 1
         return types.TextDocumentItem(uri, language, 1, text)
 
-    async def open(self, uri, text):
+    def start_opening(self, uri, text):
         self.text_document_did_open(types.DidOpenTextDocumentParams(self.item(uri, text)))
+
+    async def open(self, uri, text):
+        self.start_opening(uri, text)
         return await self.next_diagnostics(uri)
 
     def close(self, uri):

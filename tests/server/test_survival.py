@@ -4,11 +4,12 @@ import asyncio
 import os
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
 
-from accumlint.server.worker import Worker, WorkerError
+from accumlint.server.pool import Pool
 
 from .editor import PATIENCE, codes, span
 from .samples import CLEARS_EARLY
@@ -56,7 +57,8 @@ async def test_code_too_deep_for_the_parser(editor, uri):
     assert found.message.startswith("not checked")
 
 
-async def test_one_warm_process_parses_and_it_is_not_the_server(editor, uri):
+async def test_one_warm_process_parses_and_it_is_not_the_server(launch, uri):
+    editor = await launch()
     await editor.open(uri, CLEARS_EARLY)
     [worker] = process_of(editor).children()
     editor.type(uri, span(0, 0), "\n")
@@ -95,16 +97,15 @@ async def test_both_processes_end(launch, uri, ending, status):
 
 async def test_a_job_that_hangs_is_ended():
     earlier = set(psutil.Process().children())
-    worker = Worker(time_limit=0.5)
-    with pytest.raises(WorkerError, match=r"more than 0\.5 seconds"):
-        await worker.run(time.sleep, 600)
+    outcome = await Pool(bool, time_limit=0.5).run("key", partial(time.sleep, 600))
+    assert str(outcome) == "the analysis took more than 0.5 seconds"
     assert set(psutil.Process().children()) <= earlier
 
 
 async def test_a_cancelled_job_does_not_hand_its_answer_to_the_next():
-    worker = Worker()
-    first = asyncio.create_task(worker.run(str, "first"))
+    pool = Pool(bool)
+    first = asyncio.create_task(pool.run("key", partial(str, "first")))
     await asyncio.sleep(0)
     first.cancel()
-    assert await worker.run(str, "second") == "second"
-    await worker.stop()
+    assert await pool.run("key", partial(str, "second")) == "second"
+    await pool.stop()
