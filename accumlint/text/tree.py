@@ -22,8 +22,12 @@ _NOT_THE_PROJECT = (
 
 
 def python_files(pattern: Path) -> list[Path]:
+    return list(map(Path, python_file_names(pattern)))
+
+
+def python_file_names(pattern: Path) -> list[str]:
     """Tests are left out: they call a trainer's parts in ways that no training does."""
-    found, seen = list[Path](), 0
+    found, seen = list[str](), 0
     for folder, folders, files in os.walk(pattern.parent):
         seen += len(folders) + len(files)
         if seen > _MOST_ENTRIES:
@@ -31,7 +35,8 @@ def python_files(pattern: Path) -> list[Path]:
         is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
         goes_on = pattern.name == ALL_BELOW and not is_environment
         folders[:] = sorted(f for f in folders if goes_on and _is_source_folder(f))
-        found += map(Path(folder).joinpath, filter(_is_source_file, sorted(files)))
+        prefix = os.path.join(folder, "")  # noqa: PTH118 (a `Path` each would double the time)
+        found += (prefix + name for name in sorted(files) if _is_source_file(name))
     return found
 
 

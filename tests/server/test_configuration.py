@@ -1,3 +1,6 @@
+import asyncio
+import os
+
 import pytest
 
 from .editor import codes
@@ -53,6 +56,23 @@ async def test_a_change_in_an_imported_file_is_noticed(editor, uri, tmp_path):
     assert codes(await editor.open(uri, f"from updating import update\n{loop}")) == ["ACC102"]
     (tmp_path / "updating.py").write_text(f"{helper}    optimizer.zero_grad()\n")
     assert await editor.next_diagnostics(uri) == []
+
+
+async def test_a_searched_project_is_checked_again_only_when_it_changes(launch, tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "other.py").touch()
+    editor = await launch(env={**os.environ, "PYTHONHASHSEED": "random"})
+    uri = (tmp_path / "steps.py").as_uri()
+    steps = "def learn(loss, optimizer):\n    loss.backward()\n    optimizer.step()\n"
+    assert await editor.open(uri, steps) == []
+    await asyncio.sleep(2.5)  # two looks at the disk
+    assert editor.published[uri].empty()
+    (tmp_path / "steps.py").write_text(steps)
+    caller = "from steps import learn\nfor x in loader:\n    learn(model(x), optimizer)\n"
+    (tmp_path / "loop.py").write_text(caller)
+    while not (found := await editor.next_diagnostics(uri)):
+        pass  # it may have looked between the two writes
+    assert codes(found) == ["ACC102"]
 
 
 async def test_an_unsaved_buffer_has_the_workspaces_configuration(launch, tmp_path):
