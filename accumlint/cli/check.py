@@ -20,7 +20,7 @@ from accumlint.reports import FORMATS
 from accumlint.reports.results import FileResult
 from accumlint.runner.batch import Batch
 from accumlint.runner.discovery import discover, is_excluded
-from accumlint.runner.jobs import Action
+from accumlint.runner.jobs import Action, collect_seldom
 from accumlint.text.findings import Severity
 
 STDIN = "-"
@@ -116,6 +116,7 @@ def check(
     if reads_stdin and set(paths) - {STDIN}:
         raise click.UsageError("standard input cannot be checked together with other paths")
     _refuse_conflicts(output_format, reads_stdin)
+    collect_seldom()
     atexit.register(gc.freeze)  # or Python would search all its objects for garbage as it ends
     action = Action.IGNORE if add_ignore else Action.FIX if fix or diff else Action.CHECK
     writes = action is not Action.CHECK and not diff

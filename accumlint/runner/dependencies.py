@@ -4,6 +4,7 @@
 import errno
 import os
 import stat
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -27,16 +28,13 @@ class Snapshot:
 
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._states: dict[str, State] = {}
+        self._search, self._look = cache(self._search_now), cache(self._look_now)
 
     def state_of(self, path: Path) -> State:
-        name = str(path)
-        if name not in self._states:
-            self._states[name] = self._search(path) if tree.is_pattern(path) else self._look(name)
-        return self._states[name]
+        return self._search(path) if tree.is_pattern(path) else self._look(str(path))
 
-    def _search(self, pattern: Path) -> State:
-        states = {str(file): self.state_of(file) for file in tree.python_files(pattern)}
+    def _search_now(self, pattern: Path) -> State:
+        states = {name: self._look(name) for name in tree.python_file_names(pattern)}
         listing = "\0".join(f"{name}\0{state.digest}" for name, state in states.items())
         return State(
             sha256(os.fsencode(listing)).hexdigest(),
@@ -44,7 +42,7 @@ class Snapshot:
             max((state.changed for state in states.values()), default=0),
         )
 
-    def _look(self, path: str) -> State:
+    def _look_now(self, path: str) -> State:
         try:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):

@@ -68,7 +68,8 @@ def _order(path: Path) -> tuple[str, ...]:
 
 class _Search:
     def __init__(self, resolver: Resolver) -> None:
-        self._resolver, self._here = resolver, Path.cwd()
+        self._resolver, here = resolver, Path.cwd()
+        self._around = {here, *here.parents}
         self._ignores: dict[Path, tuple[Patterns, ...]] = {}
         self._real_folder = cache(os.path.realpath)
 
@@ -111,7 +112,7 @@ class _Search:
         if not os.path.isdir(step):
             return _match(self._lists(step.parent), step.as_posix())
         # A project may well live in `/build`.
-        is_skipped = not self._here.is_relative_to(step) and _is_skipped(str(step))
+        is_skipped = step not in self._around and _is_skipped(str(step))
         return is_skipped or _match(self._lists(step.parent), as_directory(step))
 
     def _lists(self, folder: Path) -> tuple[Sequence[Patterns], ...]:
@@ -123,7 +124,7 @@ class _Search:
         """The ignore files that apply in a directory, nearest first."""
         if folder not in self._ignores:
             found = _ignore_file(folder, ".gitignore")
-            if os.path.exists(folder / ".git"):
+            if os.path.exists(os.path.join(folder, ".git")):
                 found += _ignore_file(folder, ".git/info/exclude")
             elif folder != folder.parent and self._inherits(folder):
                 found += self._ignored_in(folder.parent)
@@ -132,7 +133,7 @@ class _Search:
 
     def _inherits(self, folder: Path) -> bool:
         """Outside a repository, ignore files above the working directory are someone else's."""
-        return not self._here.is_relative_to(folder) or any(
+        return folder not in self._around or any(
             os.path.exists(parent / ".git") for parent in folder.parents
         )
 
@@ -164,9 +165,9 @@ def _match(lists: Iterable[Sequence[Patterns]], path: str) -> bool:
 
 
 def _ignore_file(folder: Path, name: str) -> tuple[Patterns, ...]:
-    file = folder / name
+    file = os.path.join(folder, name)
     try:
-        data = file.read_bytes() if os.path.isfile(file) else b""
+        data = Path(file).read_bytes() if os.path.isfile(file) else b""
     except OSError:
         return ()
     return (

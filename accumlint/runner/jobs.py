@@ -11,7 +11,7 @@ from accumlint.reports.results import FileResult
 from accumlint.text.findings import Report
 from accumlint.text.source import Source
 
-# The syntax trees are many small objects that live to the end of a job.
+# Syntax trees, and the results of a run, are many small objects that live to the end.
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
@@ -69,6 +69,10 @@ def prepare_process() -> None:
     """For a process that is there only to run jobs."""
     import_engine()
     gc.freeze()  # or each full collection would walk all that was imported
+    collect_seldom()
+
+
+def collect_seldom() -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
 
 
