@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -132,9 +133,15 @@ class Bench:
         paths = []
         for repo, commit, path in dict.fromkeys(files):
             root = self.scratch / commit / repo
-            if not root.exists():
-                Clones(self.options.clones, None).export(repo, commit, root)
-            paths.append(root / path)
+            with suppress(CloneError):
+                if not root.exists():
+                    Clones(self.options.clones, None).export(repo, commit, root)
+            if (root / path).is_file():
+                paths.append(root / path)
+            else:
+                sys.stderr.write(f"left out: {repo}/{path}: the clones lack it\n")
+        if not paths:
+            raise BenchmarkError(f"{self.options.clones} has none of the files")
         return paths
 
     def name(self, exported: Path) -> str:
@@ -299,7 +306,7 @@ def main() -> None:
         try:
             bench.start_up(THIS_VERSION)
             remarks = [GROUPS[name][0](bench) for name in chosen]
-        except (BenchmarkError, CloneError, EOFError, OSError) as error:
+        except (BenchmarkError, EOFError, OSError) as error:
             sys.exit(f"error: {error}")
     print("", *filter(None, remarks), f"Largest process: {bench.megabytes:.0f} MB", sep="\n")
 

@@ -40,7 +40,7 @@ FILES = "--clones=clones", "--labels=labels.tsv", "--plants=plants.tsv"
 @pytest.fixture(autouse=True)
 def repository():
     first = commit({"train.py": UNCLEARED, "heavy.py": CORRECT}, "clones/owner+name")
-    label((first, "train.py", "-", "-"))
+    label((first, "train.py", "-", "-"), ("0" * 40, "lost.py", "-", "-"))
     Path("plants.tsv").write_text(f"{HEADING}\n{row(first, 'heavy.py', 'ACC102')}\n")
 
 
@@ -62,6 +62,7 @@ def test_the_slowest_file_of_the_other_version_counts_its_children():
     assert re.fullmatch(r"The slowest of 2 files .* version's \(owner/name/heavy.py\)", work)
     assert float(baseline.removesuffix(" s")) > 0.5
     assert "Out of fuel: 0 of 2 files\n" in run.stdout
+    assert run.stderr == "left out: owner/name/lost.py: the clones lack it\n"
 
 
 def test_the_files_that_run_out_of_fuel_are_named(monkeypatch, tmp_path):
@@ -96,4 +97,4 @@ def test_a_group_that_lacks_its_options_is_refused():
 def test_a_program_that_fails_gives_no_figure():
     run = speed(*FILES, "--beside", stand_in("raise SystemExit(2)"), "--only=scripts")
     assert (run.returncode, "labelled scripts" in run.stdout) == (1, False)
-    assert run.stderr.startswith("error: failed: ")
+    assert run.stderr.splitlines()[-1].startswith("error: failed: ")
