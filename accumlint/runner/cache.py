@@ -14,7 +14,7 @@ from typing import Any
 from accumlint.config import catalogue
 from accumlint.config.settings import Settings
 from accumlint.runner.cache_folder import CacheFolder
-from accumlint.runner.dependencies import Snapshot, State
+from accumlint.runner.dependencies import PathState, Snapshot
 from accumlint.runner.index import Index
 from accumlint.text import findings, tree
 from accumlint.text.findings import Report, Severity
@@ -34,7 +34,7 @@ class Cache:
         self._folder, self._opened = CacheFolder(), time.time_ns()
         self.index = Index(self._folder)
         self._first = Snapshot(self.index)
-        self._new: list[tuple[str, bytes, Report, list[State]]] = []
+        self._new: list[tuple[str, bytes, Report, list[PathState]]] = []
 
     def load(self, settings: Settings, data: bytes) -> Report | None:
         entry = self._folder.read(*_name_and_key(settings, data))
@@ -63,7 +63,7 @@ class Cache:
             self._folder.write(name, key, [names, digests, _to_json(replace(report, consulted=()))])
         self.index.save()
 
-    def _changed_in_this_run(self, path: Path, state: State) -> bool:
+    def _changed_in_this_run(self, path: Path, state: PathState) -> bool:
         # No search comes within a tick of the start, so the lag does not matter for one.
         lag = 0 if tree.is_pattern(path) else _TICK_NANOSECONDS
         return state.modified >= self._opened - lag or state.changed >= self._opened

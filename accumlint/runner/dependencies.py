@@ -15,7 +15,7 @@ from accumlint.text import tree
 _LARGEST_READ = 1_000_000  # the engine reads no other file of this size
 
 
-class State(NamedTuple):
+class PathState(NamedTuple):
     """`modified` and `changed` are the latest such times of the files that `digest` covers."""
 
     digest: str
@@ -30,32 +30,34 @@ class Snapshot:
         self._index = index
         self._search, self._look = cache(self._search_now), cache(self._look_now)
 
-    def state_of(self, path: Path) -> State:
+    def state_of(self, path: Path) -> PathState:
         return self._search(path) if tree.is_pattern(path) else self._look(str(path))
 
-    def _search_now(self, pattern: Path) -> State:
+    def _search_now(self, pattern: Path) -> PathState:
         states = {name: self._look(name) for name in tree.python_file_names(pattern)}
         listing = "\0".join(f"{name}\0{state.digest}" for name, state in states.items())
-        return State(
+        return PathState(
             sha256(os.fsencode(listing)).hexdigest(),
             max((state.modified for state in states.values()), default=0),
             max((state.changed for state in states.values()), default=0),
         )
 
-    def _look_now(self, path: str) -> State:
+    def _look_now(self, path: str) -> PathState:
         try:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
-                return State("present")
+                return PathState("present")
             if digest := self._index.recall(f"digest {path}", status):
-                return State(digest, *times_of(status))
+                return PathState(digest, *times_of(status))
             digest = "too large" if status.st_size > _LARGEST_READ else self._digest(path, status)
             status = os.stat(path)  # it may have been written while it was read
-            return State(digest, *times_of(status))
+            return PathState(digest, *times_of(status))
         except OSError as error:
-            return State("absent" if error.errno in (errno.ENOENT, errno.ENOTDIR) else "unreadable")
+            return PathState(
+                "absent" if error.errno in (errno.ENOENT, errno.ENOTDIR) else "unreadable"
+            )
         except ValueError:  # a name that no file can have
-            return State("absent")
+            return PathState("absent")
 
     def _digest(self, path: str, status: os.stat_result) -> str:
         is_settled = self._index.is_settled(status)

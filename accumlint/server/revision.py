@@ -8,8 +8,8 @@ from typing import TypeVar, cast
 from accumlint.server import queries
 from accumlint.server.buffers import Buffer
 from accumlint.server.child import WorkerError
+from accumlint.server.dispatcher import Dispatcher
 from accumlint.server.file_states import FileStates, states_of
-from accumlint.server.pool import Pool
 
 _Answer = TypeVar("_Answer")
 
@@ -17,8 +17,10 @@ _Answer = TypeVar("_Answer")
 class Revision:
     """A worker is asked each question at most once, and one question at a time."""
 
-    def __init__(self, key: str, buffer: Buffer, pool: Pool, log: Callable[[str], None]) -> None:
-        self._key, self.buffer, self._pool, self._log = key, buffer, pool, log
+    def __init__(
+        self, key: str, buffer: Buffer, dispatcher: Dispatcher, log: Callable[[str], None]
+    ) -> None:
+        self._key, self.buffer, self._dispatcher, self._log = key, buffer, dispatcher, log
         self.began = asyncio.get_running_loop().time()
         self.depends_on: FileStates = {}
         self.is_outdated = False
@@ -61,7 +63,7 @@ class Revision:
 
     async def _attempt(self, job: Callable[..., object], args: tuple[Hashable, ...]) -> None:
         try:
-            answer = await self._pool.run(self._key, partial(job, self.buffer, *args))
+            answer = await self._dispatcher.run(self._key, partial(job, self.buffer, *args))
         except Exception as error:
             answer = WorkerError(f"internal error: {error!r}")
         self._answers[job, args] = answer

@@ -9,8 +9,8 @@ from pygls.lsp.server import LanguageServer
 
 from accumlint.server import queries
 from accumlint.server.diagnostics import diagnostic, not_checked
+from accumlint.server.dispatcher import Dispatcher
 from accumlint.server.file_states import states_of
-from accumlint.server.pool import Pool
 from accumlint.server.positions import Locator
 from accumlint.server.revision import Revision
 from accumlint.server.workspace import buffer_of
@@ -24,14 +24,14 @@ class Session:
     """Buffers are known by the keys of `workspace.owner_of`."""
 
     def __init__(self, server: LanguageServer) -> None:
-        self._server, self._pool = server, Pool(queries.warm_up)
+        self._server, self._dispatcher = server, Dispatcher(queries.warm_up)
         self.revisions: dict[str, Revision] = {}
         self._publishers: dict[str, asyncio.Task[None]] = {}
         self._background: list[asyncio.Task[None]] = []
         self.is_stopped = False
 
     def start(self) -> None:
-        self._background = [self._spawn(self._pool.start()), self._spawn(self._watch())]
+        self._background = [self._spawn(self._dispatcher.start()), self._spawn(self._watch())]
 
     async def stop(self) -> None:
         self.is_stopped = True
@@ -39,7 +39,7 @@ class Session:
             task.cancel()
         for revision in self.revisions.values():
             revision.outdate()
-        await self._pool.stop()
+        await self._dispatcher.stop()
 
     def refresh(self, key: str, *, typed: bool = False) -> None:
         """Catch up with a buffer that was opened, changed or closed."""
@@ -54,12 +54,12 @@ class Session:
                 if document.uri not in remaining:
                     self._send(document.uri, [])
         if buffer:
-            revision = self.revisions[key] = Revision(key, buffer, self._pool, self._log)
+            revision = self.revisions[key] = Revision(key, buffer, self._dispatcher, self._log)
             is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
             delay = TYPING_PAUSE if is_typing else 0
             self._publishers[key] = self._spawn(self._publish(revision, delay))
         else:
-            self._pool.forget(key)
+            self._dispatcher.forget(key)
 
     def locator(self, revision: Revision, checked: queries.Checked) -> Locator:
         return Locator(revision.buffer, checked.source, self._server.workspace.position_codec)

@@ -10,7 +10,7 @@ import pytest
 import pytest_asyncio
 from commands import installed_pack
 
-from accumlint.server.pool import MOST_WORKERS
+from accumlint.server.dispatcher import MOST_WORKERS
 
 from .editor import PATIENCE, codes, span
 from .samples import CLEARS_EARLY, CORRECT, UNSCALED

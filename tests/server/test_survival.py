@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 import pytest
 
-from accumlint.server.pool import Pool
+from accumlint.server.dispatcher import Dispatcher
 
 from .editor import PATIENCE, codes, span
 from .samples import CLEARS_EARLY
@@ -97,15 +97,15 @@ async def test_both_processes_end(launch, uri, ending, status):
 
 async def test_a_job_that_hangs_is_ended():
     earlier = set(psutil.Process().children())
-    outcome = await Pool(bool, time_limit=0.5).run("key", partial(time.sleep, 600))
+    outcome = await Dispatcher(bool, time_limit=0.5).run("key", partial(time.sleep, 600))
     assert str(outcome) == "the analysis took more than 0.5 seconds"
     assert set(psutil.Process().children()) <= earlier
 
 
 async def test_a_cancelled_job_does_not_hand_its_answer_to_the_next():
-    pool = Pool(bool)
-    first = asyncio.create_task(pool.run("key", partial(str, "first")))
+    dispatcher = Dispatcher(bool)
+    first = asyncio.create_task(dispatcher.run("key", partial(str, "first")))
     await asyncio.sleep(0)
     first.cancel()
-    assert await pool.run("key", partial(str, "second")) == "second"
-    await pool.stop()
+    assert await dispatcher.run("key", partial(str, "second")) == "second"
+    await dispatcher.stop()

@@ -22,7 +22,7 @@ class _Turn:
     began: float
 
 
-class Pool:
+class Dispatcher:
     """A buffer takes up one worker at most. More are started only when all have slow calls."""
 
     def __init__(self, warm_up: Call, time_limit: float = TIME_LIMIT) -> None:
