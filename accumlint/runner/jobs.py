@@ -1,5 +1,7 @@
 """One source's way through the engine, be it a script or a notebook. Nothing here writes."""
 
+import gc
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -9,8 +11,12 @@ from accumlint.reports.results import FileResult
 from accumlint.text.findings import Report
 from accumlint.text.source import Source
 
+# Syntax trees, and the results of a run, are many small objects that live to the end.
+_ALLOCATIONS_PER_COLLECTION = 200_000
+
 
 class Action(Enum):
+    FIND = auto()  # as CHECK, without proving any fix
     CHECK = auto()
     FIX = auto()
     IGNORE = auto()
@@ -37,7 +43,8 @@ class Job:
         elif self.action is Action.IGNORE:
             done = add_ignore.ignore_all(source, context)
         else:
-            done = linter.Fixed(source, (), linter.check_source(source, context))
+            report = linter.check_source(source, context, with_fixes=self.action is Action.CHECK)
+            done = linter.Fixed(source, (), report)
         return FileResult(
             self.path,
             with_skipped_cells(done.source, done.report),
@@ -46,6 +53,27 @@ class Job:
             source if done.applied else None,
             self.settings.fail_on,
         )
+
+
+def import_engine() -> None:
+    """Importing leaves next to no garbage, so none is looked for."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    with suppress(Exception):  # the first job meets the same error, and reports it
+        import accumlint.checker.reporter  # noqa: F401
+    if was_collecting:
+        gc.enable()
+
+
+def prepare_process() -> None:
+    """For a process that is there only to run jobs."""
+    import_engine()
+    gc.freeze()  # or each full collection would walk all that was imported
+    collect_seldom()
+
+
+def collect_seldom() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
 
 
 def parsable(source: Source) -> Source:
