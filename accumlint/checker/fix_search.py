@@ -38,15 +38,19 @@ class FixResult:
 
 def companions(analysis: Analysis, key: Key, keys: list[Key]) -> list[Key]:
     """The faults that share one fix with this one: its rule's, in other arms or optimizers."""
-    group = _group_of(analysis.faults[key])
-    others = (k for k in keys if k[0] == key[0] and _group_of(analysis.faults[k]) == group)
+    fault = analysis.faults[key]
+    group = _group_of(fault)
+    near = (k for k in keys if k[0] == key[0] and _scope_of(analysis.faults[k]) == _scope_of(fault))
+    others = (k for k in near if _group_of(analysis.faults[k]) == group)
     return list(others) if group else [key]
 
 
-def find_fix(before: Analysis, key: Key, reported: Callable[[Analysis], list[Key]]) -> FixResult:
-    """`reported` gives the faults of an analysis that are selected and not suppressed."""
+def find_fix(
+    before: Analysis, keys: list[Key], reported: Callable[[Analysis], list[Key]]
+) -> FixResult:
+    """One fix for some companions. `reported` gives the faults that an analysis would report."""
     try:
-        return _fix_all_arms(before, key, reported)
+        return _fix_all_arms(before, keys, reported)
     except Exception:
         if os.environ.get(STRICT):
             raise
@@ -54,10 +58,10 @@ def find_fix(before: Analysis, key: Key, reported: Callable[[Analysis], list[Key
 
 
 def _fix_all_arms(
-    before: Analysis, key: Key, reported: Callable[[Analysis], list[Key]]
+    before: Analysis, keys: list[Key], reported: Callable[[Analysis], list[Key]]
 ) -> FixResult:
+    key = keys[0]
     group, whole = _group_of(before.faults[key]), _fix_one(before, key)
-    keys = companions(before, key, reported(before))
     for _ in keys[1:]:
         if not (whole.fix and whole.after):
             break
@@ -94,9 +98,8 @@ def _group_of(fault: Fault) -> tuple[object, ...] | None:
     if isinstance(fault.event, Keep | Fetch | CachedLoader):
         return None  # each total and each loader stands for itself
     at = (fault.step or fault.event).at
-    loop = at.loop.statement if at.loop else None
-    function = (loop or at.path[0]).function
-    siblings = nodes.walk(function.body if function else _outermost(at.path[0]).siblings)
+    loop, function = at.loop.statement if at.loop else None, _scope_of(fault)
+    siblings = nodes.walk(function.body if function else at.path[0].outermost.siblings)
     header = nodes.mentioned_names(loop) if loop else None
     namesakes = [
         s for s in siblings if isinstance(s, nodes.Loop) and nodes.mentioned_names(s) == header
@@ -106,8 +109,9 @@ def _group_of(fault: Fault) -> tuple[object, ...] | None:
     return *(getattr(owner, "name", "") for owner in owners), header, position
 
 
-def _outermost(statement: nodes.Statement) -> nodes.Statement:
-    return _outermost(statement.parent) if statement.parent else statement
+def _scope_of(fault: Fault) -> nodes.Def | None:
+    at = (fault.step or fault.event).at
+    return ((at.loop and at.loop.statement) or at.path[0]).function
 
 
 def _fix_one(before: Analysis, key: Key) -> FixResult:
@@ -141,7 +145,7 @@ def _first_proved(before: Analysis, key: Key) -> FixResult:
 
 def _tried(before: Analysis, key: Key, repair: Repair) -> FixResult:
     try:
-        after = _edited(before, repair.edits)
+        after = edited(before, repair.edits)
     except ParseError:
         return FixResult()
     obstacles = proofs.obstacles(Change(before, after, repair.edits), key, repair)
@@ -184,7 +188,7 @@ def _on_lines_of_their_own(before: Analysis, key: Key) -> FixResult | None:
 def _after_breaks(before: Analysis, key: Key, breaks: list[Edit]) -> FixResult | None:
     if not breaks:
         return None
-    apart = _edited(before, tuple(breaks))
+    apart = edited(before, tuple(breaks))
     same_rule = ([k for k in analysis.faults if k[0] == key[0]] for analysis in (before, apart))
     twin = dict(zip(*same_rule, strict=False)).get(key)
     return _first_proved(apart, twin) if twin else None
@@ -214,5 +218,5 @@ def _with_the_same_end(source: Source, edits: tuple[Edit, ...]) -> tuple[Edit, .
     return edits if end == len(source.text) else (*earlier, Edit(rest, ""))
 
 
-def _edited(analysis: Analysis, edits: tuple[Edit, ...]) -> Analysis:
+def edited(analysis: Analysis, edits: tuple[Edit, ...]) -> Analysis:
     return Analysis(analysis.program.source.edited(edits), analysis.context, analysis)

@@ -43,13 +43,13 @@ def check_source(source: Source, context: Context, *, with_fixes: bool = True) -
 
 
 def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:
-    """Apply one fix at a time, so that each is proved on the text that the last one left."""
+    """Each fix is proved on the text that the earlier ones left, if they can bear on it."""
     from accumlint.checker.reporter import Reporter
 
     def fix_all(analysis: Analysis) -> Fixed:
         reporter = Reporter(analysis)
         applied: list[Finding] = []
-        while len(applied) < _MOST_FIXES and (mended := reporter.first_fix(unsafe=unsafe)):
+        while len(applied) < _MOST_FIXES and (mended := reporter.next_fixes(unsafe=unsafe)):
             findings, reporter = mended
             applied += findings
         return Fixed(reporter.source, tuple(applied), reporter.report())

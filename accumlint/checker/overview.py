@@ -84,7 +84,7 @@ class Overview:
 
 
 def overview_of(analysis: Analysis) -> Overview:
-    span, reported = analysis.program.span, Reporter(analysis).reported()
+    span, reported = analysis.program.span, Reporter(analysis).reported
     loops = []
     for header, loop in analysis.loops.understood.items():
         replays = (_replay(analysis, variant, updates) for variant, updates in loop.updates.items())

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import zip_longest
 
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.fix_search import FixResult, companions, find_fix
+from accumlint.checker.fix_search import FixResult, companions, edited, find_fix
 from accumlint.checker.judging import Key, own_statement
 from accumlint.checker.loops import Gap
 from accumlint.config import catalogue
 from accumlint.program import nodes
+from accumlint.replay.exploration import Exploration
 from accumlint.rule_api.faults import Fault
-from accumlint.text.findings import Finding, Label, Report, Severity, Span
+from accumlint.text.findings import Edit, Finding, Label, Report, Severity, Span
 from accumlint.text.suppression import Suppression, suppressions_in
 
 _UNUSED_SUPPRESSION = "ACC002"
@@ -29,7 +34,7 @@ class Reporter:
 
     def report(self, *, with_fixes: bool = True) -> Report:
         findings = list(self._unused_suppressions())
-        for key in self._distinct(self.reported()):
+        for key in self._distinct(self.reported):
             findings.append(self._finding(key, self._fix(key) if with_fixes else FixResult()))
         loops = self._analysis.loops
         if _NOT_JUDGED in self._codes:
@@ -45,17 +50,37 @@ class Reporter:
             len({gap.header for gap in loops.partial}),
         )
 
-    def first_fix(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
-        """The findings that one fix mends, and the reporter for the source after it."""
-        keys = self.reported()
-        # Under a broken guard, other faults are measured against windows that nobody meant.
-        for key in sorted(keys, key=lambda key: key[0] != _BROKEN_GUARD):
-            result = self._fix(key)
-            if result.fix and result.after and (unsafe or result.fix.safe):
-                mended = self._distinct(companions(self._analysis, key, keys))
-                return [self._finding(each, result) for each in mended], Reporter(result.after)
-        return None
+    def next_fixes(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
+        """The findings that the first fix mends, and the reporter for the source after it.
 
+        The fixes of definitions that no replay runs together are made at once, as none of them
+        bears on another's proof.
+        """
+        analysis, findings, edits = self._analysis, list[Finding](), list[Edit]()
+        replays, taken = _replays_by_definition(analysis), set[Exploration]()
+        # Under a broken guard, other faults are measured against windows that nobody meant.
+        for key in sorted(self.reported, key=lambda key: key[0] != _BROKEN_GUARD):
+            own = own_statement(analysis.effects, analysis.faults[key].event)
+            home = own.outermost if own else None
+            if edits and not (home in replays and taken.isdisjoint(replays[home])):
+                taken.update(replays.get(home, ()))
+                continue
+            result = self._fix(key)
+            if not (result.fix and result.after and (unsafe or result.fix.safe)):
+                continue
+            mended = [self._finding(each, result) for each in self._distinct(self._companions(key))]
+            taken.update(replays.get(home, ()))
+            if home in replays and _differs_only_in(home, analysis, result.after):
+                findings += mended
+                edits += result.fix.edits
+                after = result.after if len(findings) == len(mended) else None
+            elif not edits:
+                return mended, Reporter(result.after)
+        return (
+            (findings, Reporter(after or edited(analysis, tuple(sorted(edits))))) if edits else None
+        )
+
+    @cached_property
     def reported(self) -> list[Key]:
         """The faults that are selected and not suppressed, by code and then by position."""
         faults = self._analysis.faults
@@ -69,12 +94,17 @@ class Reporter:
             first.setdefault((code, self._analysis.faults[code, node].cause or node), (code, node))
         return list(first.values())
 
+    def _companions(self, key: Key) -> list[Key]:
+        return companions(self._analysis, key, self.reported)
+
     def _fix(self, key: Key) -> FixResult:
-        if key not in self._fixes:
-            group = companions(self._analysis, key, self.reported())
-            result = find_fix(self._analysis, group[0], lambda later: Reporter(later).reported())
-            self._fixes.update(dict.fromkeys(group, result))
-        return self._fixes[key]
+        """Only the first answer has the fixed source's analysis, which is too large to keep."""
+        if key in self._fixes:
+            return self._fixes[key]
+        group = self._companions(key)
+        result = find_fix(self._analysis, group, lambda later: Reporter(later).reported)
+        self._fixes.update(dict.fromkeys(group, replace(result, after=None)))
+        return result
 
     def _finding(self, key: Key, result: FixResult) -> Finding:
         fault = self._analysis.faults[key]
@@ -147,6 +177,21 @@ class Reporter:
             row, column = self.source.position(span.start)
             return Span(span.start, span.start + len(self.source.line(row)) - column + 1)
         return span
+
+
+def _replays_by_definition(analysis: Analysis) -> dict[nodes.Statement | None, set[Exploration]]:
+    """For each function or class at the top of the file, the explorations that enter it."""
+    found: dict[nodes.Statement | None, set[Exploration]] = defaultdict(set)
+    for exploration in analysis.explorations:
+        for statement in set().union(*(variant.ran for variant in exploration.variants)):
+            if statement.function:
+                found[statement.outermost].add(exploration)
+    return found
+
+
+def _differs_only_in(definition: nodes.Statement | None, before: Analysis, after: Analysis) -> bool:
+    pairs = zip_longest(before.program.body, after.program.body)
+    return all(old and new and (old is definition or old.cst is new.cst) for old, new in pairs)
 
 
 def _message(gap: Gap) -> str:

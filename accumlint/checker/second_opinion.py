@@ -6,6 +6,7 @@ step, a buffer, a mixin, a counter's start. Only a file with faults pays for thi
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from accumlint.checker.judging import Judge, Key
 from accumlint.config.catalogue import Rule
@@ -39,11 +40,11 @@ def excused(
     entries = {
         key: s.function for key, s in starts.items() if s.function and s not in first.foreign
     }
-    functions = [
-        f
+    users = {
+        f: list(islice(hosts.users_of(first.project, f), _MOST_USERS + 1))
         for f in dict.fromkeys(entries.values())
-        if 0 < len(hosts.users_of(first.project, f)) <= _MOST_USERS
-    ]
+    }
+    functions = [function for function, found in users.items() if 0 < len(found) <= _MOST_USERS]
     if not functions:
         return set()
     project = Project(program.body, first.project.summaries)
@@ -52,8 +53,7 @@ def excused(
     judge = Judge(rules, effects)
     variants = [variant for script in scripts for variant in explore_host(effects, script).variants]
     doubted = {key for key in entries if _is_absent(key, faults[key], judge, variants)}
-    users = (user for function in functions for user in hosts.users_of(first.project, function))
-    if any(_HANDS_OUT_A_CLEAR.search(user.text) for user in users):
+    if any(_HANDS_OUT_A_CLEAR.search(user.text) for f in functions for user in users[f]):
         doubted.update(key for key in entries if key[0] == _MISSING_CLEAR)
     return doubted
 

@@ -13,6 +13,7 @@ from accumlint.text import tree
 
 _HIGHEST_ROOT = 8
 _MOST_REEXPORTS = 3
+_MOST_STARS = 64  # more make a catalogue, as of a library's models, which is too large to search
 # Their meaning is built in, even where a project is their own source tree or vendors them.
 LIBRARIES = {
     *("torch", "accelerate", "deepspeed", "lightning", "pytorch_lightning", "lightning_fabric"),
@@ -46,14 +47,17 @@ class Finder:
         root, dot, rest = spelling.partition(".")
         if root in user.imports:
             return [user.imports[root] + dot + rest]
-        return [prefix + spelling for prefix in user.stars] if root and not dot else []
+        is_open = root and not dot and len(user.stars) <= _MOST_STARS
+        return [prefix + spelling for prefix in user.stars] if is_open else []
 
     def imported(self, dotted: str, importer: Outline, depth: int = 0) -> Definition | None:
         module_path, _, name = dotted.rpartition(".")
         is_sibling = dotted.startswith(".") and not module_path.strip(".")  # `from . import name`
         home = self.module(module_path + "." * is_sibling, importer.path)
-        if not home or name in home.definitions:
-            return home.definitions[name] if home else None
+        if not (home and (name in home.text or "import *" in home.text)):
+            return None
+        if name in home.definitions:
+            return home.definitions[name]
         paths = self.paths_of(name, home) if depth < _MOST_REEXPORTS else ()
         return next(filter(None, (self.imported(path, home, depth + 1) for path in paths)), None)
 
@@ -74,13 +78,13 @@ class Finder:
             self._methods[name] = [of.methods[name] for of in classes if name in of.methods]
         return self._methods[name]
 
-    def mentioning(self, words: set[str]) -> list[Outline]:
+    def mentioning(self, words: set[str]) -> Iterator[Outline]:
         """The other files in which one of the words stands. None of them imports a notebook."""
         wanted = [word.encode(errors="replace") for word in words]
         patterns = self._searched if wanted and self.own.path.suffix != ".ipynb" else ()
         files = (pair for pattern in patterns for pair in self._contents(pattern))
         paths = (path for path, content in files if any(word in content for word in wanted))
-        return [self._outline(path) for path in paths if path != self.own.path]
+        return (self._outline(path) for path in paths if path != self.own.path)
 
     @cached_property
     def _definers(self) -> dict[bytes, list[Path]]:

@@ -186,6 +186,7 @@ def parent_of(use: Use) -> Expression | None:
     return next((e for e in use.statement.expressions if use.expression in children(e)), None)
 
 
+@nodes.kept
 def uses(statement: Statement) -> list[Use]:
     """The outermost expressions that the statement itself reads."""
     inner = {child for expression in statement.expressions for child in children(expression)}
@@ -197,6 +198,7 @@ def uses(statement: Statement) -> list[Use]:
     ]
 
 
+@nodes.kept
 def calls(statement: Statement) -> list[Call]:
     return [expression for expression in statement.expressions if isinstance(expression, Call)]
 
@@ -209,6 +211,7 @@ def read(statement: Statement) -> set[str]:
     return {variable(part) for _, root in uses(statement) for part in parts(root)} - {"", "self"}
 
 
+@nodes.kept
 def written(statement: Statement) -> set[str]:
     """The variables that the statement itself sets, or stores into."""
     walruses = [e.target for e in statement.expressions if isinstance(e, nodes.Walrus)]
@@ -231,6 +234,7 @@ def changed(statement: Statement) -> set[str]:
     return written(statement)
 
 
+@nodes.kept
 def mutated(statement: Statement) -> set[str]:
     """What is `written`, and the container or tensor that the statement changes in place."""
     method = nodes.last_name(statement.value) if isinstance(statement, nodes.Evaluate) else ""
@@ -242,6 +246,7 @@ def last_part(key: str) -> str:
     return key if key.isidentifier() else "".join(re.findall(r"[^\W\d]\w*", key)[-1:])
 
 
+@nodes.kept
 def yields(statement: Statement) -> bool:
     return any(isinstance(expression, nodes.Yield) for expression in statement.expressions)
 

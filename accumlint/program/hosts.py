@@ -7,6 +7,7 @@ abstract methods, the project is searched for the names that it defines.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
@@ -58,15 +59,17 @@ def hosts_of(project: Project, effects: Effects) -> list[Entry]:
     return _distinct(found)[:_MOST_HOSTS]
 
 
-def users_of(project: Project, function: Def) -> list[Outline]:
+def users_of(project: Project, function: Def) -> Iterator[Outline]:
     """The other files that import a function of the checked file, or its class."""
-    top: Statement = function
-    while top.parent:
-        top = top.parent
-    target = project.finder.own.definitions.get(getattr(top, "name", ""))
-    if not (target and project.finder.has_project):
-        return []
-    return [o for o in project.finder.mentioning({target.name}) if _imports(project, o, target)]
+    target = project.finder.own.definitions.get(getattr(function.outermost, "name", ""))
+    if target and project.finder.has_project:
+        yield from _importers(project, target)
+
+
+def _importers(project: Project, target: Definition, use: str = "") -> Iterator[Outline]:
+    """The files that import a definition, and in which the pattern `use` stands."""
+    others = (o for o in project.finder.mentioning({target.name}) if o is not target.outline)
+    return (o for o in others if re.search(use, o.text) and _imports(project, o, target))
 
 
 def scripts_around(project: Project, functions: list[Def]) -> list[Entry]:
@@ -74,7 +77,7 @@ def scripts_around(project: Project, functions: list[Def]) -> list[Entry]:
     found: list[Entry] = []
     for function in functions:
         owner = _class_of(project.finder.own, function)
-        for user in users_of(project, function)[:_MOST_HOSTS]:
+        for user in islice(users_of(project, function), _MOST_HOSTS):
             sections = _leading_to(user, owner.name if owner else function.name)
             module = project.load(user, sections) or []
             named = {section.name for section in sections}
@@ -179,12 +182,9 @@ def _inherited_loops(project: Project, method: Def) -> list[Entry]:
 def _callers(project: Project, home: Outline, function: Def, hops: int) -> list[Entry]:
     owner = function.parent.name if isinstance(function.parent, ClassDef) else function.name
     target, call = home.definitions.get(owner), re.compile(rf"\b{function.name}\s*\(")
-    users = (o for o in project.finder.mentioning({owner}) if o is not home)
     found: list[Entry] = []
-    candidates = [
-        o for o in users if target and call.search(o.text) and _imports(project, o, target)
-    ]
-    for outline in candidates[:_MOST_CANDIDATES]:
+    candidates = _importers(project, target, call.pattern) if target else ()
+    for outline in islice(candidates, _MOST_CANDIDATES):
         sections = [section for section in outline.sections if call.search(section.text)]
         module = project.load(outline, sections)
         loops, open_ends = _loops_around(list(walk(module or [])), function.name)
@@ -198,7 +198,8 @@ def _callers(project: Project, home: Outline, function: Def, hops: int) -> list[
 
 def _imports(project: Project, user: Outline, target: Definition) -> bool:
     aliases = (name for name, path in user.imports.items() if path.endswith(f".{target.name}"))
-    spellings = {*aliases, *re.findall(rf"[\w.]*\b{target.name}\b", user.text)}
+    lines = (line for line in user.text.splitlines() if target.name in line)
+    spellings = {*aliases, *re.findall(rf"[\w.]*\b{target.name}\b", "\n".join(lines))}
     return any(project.finder.definition(spelling, user) is target for spelling in spellings)
 
 

@@ -10,6 +10,7 @@ _DETACHING = ({"grad_fn"}, {"detach_"}, {"requires_grad_"})
 _AVERAGE_METHODS = ("update", "update_parameters", "step", "update_ema")
 
 
+@nodes.kept
 def is_increment(statement: Statement) -> bool:
     """Whether the statement is `x += k` or `x = x + k`, or the same with a minus."""
     match statement:
@@ -45,6 +46,7 @@ def is_none_test_of_gradient(statement: Statement) -> bool:
     return False
 
 
+@nodes.kept
 def cleared_by_hand(statement: Statement) -> Expression | None:
     """The parameter in `p.grad = None`, also through `setattr`, or in `p.grad.zero_()`."""
     match statement:

@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+
+# Most patterns are never needed, and compiling all would cost a third of the engine's import.
+_compiled = cache(re.compile)
+
+
+@lru_cache(maxsize=4096)
+def _in_snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def _words(pattern: str, *, unless: str = "(?!)") -> Callable[[str], bool]:
     """A test of whether a name, in any case style, holds `pattern` as whole words."""
-    wanted = re.compile(rf"(?:^|_)(?:{pattern})(?:_|$)")
-    unwanted = re.compile(rf"(?:^|_)(?:{unless})(?:_|$)")
+    wanted, unwanted = (rf"(?:^|_)(?:{each})(?:_|$)" for each in (pattern, unless))
 
     @lru_cache(maxsize=4096)
     def matches(name: str) -> bool:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-        return bool(wanted.search(words)) and not unwanted.search(words)
+        words = _in_snake_case(name)
+        return bool(_compiled(wanted).search(words)) and not _compiled(unwanted).search(words)
 
     return matches
 

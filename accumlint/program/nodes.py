@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from libcst import CSTNode
+
+_Fact = TypeVar("_Fact")
 
 
 @dataclass(eq=False, repr=False)
@@ -161,6 +163,7 @@ class Statement(Node):
     expressions: list[Expression] = field(default_factory=list, kw_only=True)
     parent: Statement | None = field(default=None, kw_only=True)
     siblings: list[Statement] = field(default_factory=list, kw_only=True)
+    facts: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def blocks(self) -> list[list[Statement]]:
@@ -188,6 +191,11 @@ class Statement(Node):
     def function(self) -> Def | None:
         parent = self.parent
         return parent if parent is None or isinstance(parent, Def) else parent.function
+
+    @property
+    def outermost(self) -> Statement:
+        """The statement at the top of the file that holds this one."""
+        return self.parent.outermost if self.parent else self
 
     def following(self) -> list[Statement]:
         return self.siblings[self.siblings.index(self) + 1 :]
@@ -354,6 +362,20 @@ class ClassDef(Statement):
         return [self.body]
 
 
+def kept(work_out: Callable[[Statement], _Fact]) -> Callable[[Statement], _Fact]:
+    """Keeps a fact on its statement, which the versions of a file share. Do not change it."""
+    name = f"{work_out.__module__}.{work_out.__name__}"
+
+    @wraps(work_out)
+    def fact(statement: Statement) -> _Fact:
+        known: dict[str, _Fact] = statement.facts
+        if name not in known:
+            known[name] = work_out(statement)
+        return known[name]
+
+    return fact
+
+
 def walk(block: list[Statement]) -> Iterator[Statement]:
     """Every statement in a block, at any depth, in the order of the text."""
     pending = block[::-1]
@@ -376,6 +398,7 @@ def dotted_name(expression: Expression) -> str:
     return expression.name if isinstance(expression, Name) else ""
 
 
+@kept
 def assigned_names(statement: Statement) -> set[str]:
     """The last name of everything that the statement itself assigns to."""
     names, pending = set(), list(statement.targets)
@@ -389,6 +412,7 @@ def assigned_names(statement: Statement) -> set[str]:
     return names
 
 
+@kept
 def mentioned_names(statement: Statement) -> set[str]:
     """The variables and attributes that the statement itself reads or writes."""
     return {e.name for e in statement.expressions if isinstance(e, Name | Attribute)}

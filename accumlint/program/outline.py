@@ -25,7 +25,10 @@ _BASES = re.compile(r"^class +\w+ *(?:\[[^\]]*\])?\(([^)]*)\)", re.MULTILINE)
 class Outline:
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text = path, text
-        self.sections = sections_of(text)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return sections_of(self.text)
 
     @cached_property
     def definitions(self) -> "dict[str, Definition]":

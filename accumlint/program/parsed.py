@@ -26,6 +26,9 @@ _LARGEST_SOURCE = 1_000_000
 # crashes the process at some 300,000 of the one, or far fewer of the other.
 _MOST_OPERATORS = 100_000
 _DEEPEST_BRACKETS = 2_000
+_OPERATORS = (*"+-*/%|&^@~.([", " or ", " and ", "not ", "elif ", "lambda")
+_DEPTH_CHANGES = bytes.maketrans(b"([{)]}", b"\x01\x01\x01\xff\xff\xff")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"([{)]}"))
 
 
 class ParseError(Exception):
@@ -126,8 +129,9 @@ def require_safe_size(text: str) -> None:
         )
     if len(text) < _DEEPEST_BRACKETS:
         return
-    depths = accumulate(1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", text))
-    operators = sum(map(text.count, (*"+-*/%|&^@~.([", " or ", " and ", "not ", "elif ", "lambda")))
+    brackets = text.encode(errors="replace").translate(_DEPTH_CHANGES, _NO_BRACKETS)
+    depths = accumulate(memoryview(brackets).cast("b"))
+    operators = sum(map(text.count, _OPERATORS)) if len(text) > _MOST_OPERATORS else 0
     if max(depths, default=0) > _DEEPEST_BRACKETS or operators > _MOST_OPERATORS:
         raise ParseError("not checked: it is too large or too deeply nested to parse", Span(0, 0))
 

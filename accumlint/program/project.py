@@ -110,9 +110,8 @@ class Project:
         return any(self.summaries.of(c, with_methods=False).takes_a_remainder for c in candidates)
 
     def _file_of(self, statement: Statement) -> _ImportedFile | None:
-        while statement.parent:
-            statement = statement.parent
-        return next((file for file in self._files.values() if statement in file.body), None)
+        top = statement.outermost
+        return next((file for file in self._files.values() if top in file.body), None)
 
     def _follow(self, outline: Outline, block: list[Statement]) -> None:
         pending = [(outline, block, 0, False)]

@@ -26,9 +26,12 @@ class Slicer:
         self._callers: dict[Def, list[Statement]] = defaultdict(list)
         self._exits: dict[Statement | None, list[Statement]] = defaultdict(list)
         self._results: dict[str, list[Statement]] = defaultdict(list)
+        self._outliving: set[Statement] = set()  # what they write is there after their call
         for statement, functions in callees.items():
-            for variable in self._written(statement):
-                self._writers[variable].append(statement)
+            for scope, name in self._written(statement):
+                self._writers[scope, name].append(statement)
+                if scope is not statement.function:
+                    self._outliving.add(statement)
             for function in functions:
                 self._callers[function].append(statement)
             if isinstance(statement, nodes.JUMPS) and statement.parent:
@@ -56,8 +59,7 @@ class Slicer:
             wanted += filter(None, [statement.parent, *self._exits.get(statement, ())])
             function, value = statement.function, getattr(statement, "value", None)
             unused = None if is_valued or not isinstance(value, nodes.Call) else value.callee
-            for expression in _read(statement):
-                name = _name_in(expression)
+            for expression, name in _read(statement):
                 if isinstance(expression, nodes.Name):
                     wanted += writers.pop((self._scope_of(name, function), name), ())
                 wanted += writers.pop((None, name), ())
@@ -65,7 +67,7 @@ class Slicer:
                     wanted += results.pop(name, ())
             for callee in self._callees.get(statement, ()) if not unused else ():
                 wanted += results.pop(callee.name, ())
-            if function and any(scope is not function for scope, _ in self._written(statement)):
+            if function and statement in self._outliving:
                 run += self._callers.get(function, ())
         return needed
 
@@ -96,6 +98,7 @@ def _locals_of(statements: Iterable[Statement]) -> dict[Def, set[str]]:
     return found
 
 
+@nodes.kept
 def _bound(statement: Statement) -> set[str]:
     """The plain names that get a new value, unlike `a` in `a.b = 1` and `a.append(1)`."""
     if isinstance(statement, Def | nodes.ClassDef):
@@ -116,9 +119,11 @@ def _targets(statement: Statement) -> list[nodes.Expression]:
     return targets
 
 
-def _read(statement: Statement) -> list[nodes.Expression]:
+@nodes.kept
+def _read(statement: Statement) -> list[tuple[nodes.Expression, str]]:
     targets = () if isinstance(statement, nodes.AugmentedAssign) else _targets(statement)
-    return [e for e in statement.expressions if type(e) is not nodes.Call and e not in targets]
+    read = (e for e in statement.expressions if type(e) is not nodes.Call and e not in targets)
+    return [(expression, name) for expression in read if (name := _name_in(expression))]
 
 
 def _name_in(expression: nodes.Expression) -> str:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from accumlint.frameworks import huggingface
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
+from accumlint.replay.callers import is_per_batch
 from accumlint.replay.entries import Replayer, Variant
 from accumlint.symbolic.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
 from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
@@ -32,6 +33,7 @@ class Exploration:
     has_untried_flags: bool = False
     _plan: Plan = field(default_factory=Plan)
     _replayed: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
+    _asides: dict[frozenset[tuple[str, bool]], Variant | None] = field(default_factory=dict)
     _replayer: Replayer = field(init=False)
 
     def explore(self) -> None:
@@ -49,6 +51,13 @@ class Exploration:
         again = Exploration(effects, entry, self.with_short_tails, _plan=plan)
         again._settle(lambda: [again.under(flags) for flags in settings])
         return again
+
+    def aside(self, flags: Mapping[str, bool]) -> Variant | None:
+        """A replay that may find windows of its own, and leaves the plan as it is."""
+        key = frozenset(flags.items())
+        if key not in self._asides:
+            self._asides[key] = self.rerun(self.effects, [flags]).under(flags)
+        return self._asides[key]
 
     def under(self, flags: Mapping[str, bool]) -> Variant | None:
         """The replay with these flags, or None if it runs out of fuel."""
@@ -97,9 +106,14 @@ class Exploration:
         first = self.under({})
         variants = [first] if first else []
         turned: set[object] = set()
-        for variant in variants:  # grows as an arm reveals flags of its own
+        tested: set[nodes.Statement] = set()
+        for number, variant in enumerate(variants):  # grows as an arm reveals flags of its own
             tests = {flag: _test_of(flag, decision) for flag, decision in variant.deciding.items()}
             fresh = [flag for flag, test in tests.items() if turned.isdisjoint((flag, test))]
+            if fresh and any(variant.signature == other.signature for other in variants[:number]):
+                # Nothing new has happened, so a new flag in an old test is an old one renamed.
+                fresh = [flag for flag in fresh if variant.deciding[flag].statement not in tested]
+            tested.update(decision.statement for decision in variant.deciding.values())
             guarding, steering = _by_kind(variant, fresh)
             if variant is first and self.with_short_tails and SHORT_TAIL not in guarding:
                 guarding.append(SHORT_TAIL)
@@ -154,7 +168,10 @@ def explore_file(
     reached: set[nodes.Def | None] = set()
     explorations = []
     for entry in (Entry(), *hosts, *map(Entry, functions)):
-        is_done = entry.function is not None and entry.function in reached
+        is_done = entry.function is not None and (
+            entry.function in reached
+            or (entry not in hosts and _only_starts(effects, entry.function, reached))
+        )
         if is_done or not (entry in hosts or _is_worth_replaying(effects, entry.function)):
             continue
         if entry.module is None:
@@ -177,6 +194,23 @@ def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
             needed = (Step,) if may & Effect.STEP else (Backward,) if may & Effect.BACKWARD else ()
             if kind in (needed or (NewIterator, CachedLoader, Backward, Step)):
                 yield function
+
+
+def _only_starts(effects: Effects, function: nodes.Def, reached: set[nodes.Def | None]) -> bool:
+    """Whether it merely calls `self.fit()`, which has shown its whole loop already."""
+    training = [s for s in nodes.walk(function.body) if effects.of([s]) & Effect.EVENTS]
+    for statement in training:
+        if isinstance(statement, nodes.Loop) or effects.own(statement) & Effect.EVENTS:
+            return False
+        callees = [f for f in effects.callees[statement] if effects.of_call(f) & Effect.EVENTS]
+        is_whole = all(f in reached and not is_per_batch(effects, f) for f in callees)
+        if callees and not (is_whole and not any(map(flow.inputs, flow.calls(statement)))):
+            return False
+    return bool(training) and not any(
+        isinstance(target, nodes.Attribute)
+        for s in nodes.walk(function.body)
+        for target in s.targets
+    )
 
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:

@@ -76,8 +76,14 @@ def _opaque(run: Run, parts: list[nodes.Expression]) -> Value:
     return Symbol("?", born=born)
 
 
+def _callee(run: Run, expression: nodes.Expression) -> Value:
+    if isinstance(expression, nodes.Attribute) and expression.name != "grad":
+        return storage.method(run, evaluate(run, expression.owner), expression.name)
+    return evaluate(run, expression)
+
+
 def _call(run: Run, expression: nodes.Call) -> Value:
-    callee, arguments = evaluate(run, expression.callee), _items(run, expression.arguments)
+    callee, arguments = _callee(run, expression.callee), _items(run, expression.arguments)
     keywords: dict[str, Value] = {}
     for name, argument in expression.keywords:
         value = evaluate(run, argument)

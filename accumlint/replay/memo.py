@@ -36,6 +36,7 @@ _REPEATABLE = _OF_PASSES | {
 # that is like the next.
 _MOST_MISSES = 3
 _DEEPEST_CONTAINER = 3
+_CONTAINERS = (ListValue, DictValue)
 _Place = tuple[Holder, str]
 
 
@@ -124,7 +125,7 @@ def _memo(
     reads, writes = _outside(start, accesses)
     inputs = [value for _, _, value, _ in reads if value]
     copier = Copier(start, inputs)
-    watched = [v for v in _with_contents(inputs) if v.born or isinstance(v, ListValue | DictValue)]
+    watched = [v for v in _with_contents(inputs) if v.born or isinstance(v, _CONTAINERS)]
     return Memo(
         start,
         reads,
@@ -166,7 +167,7 @@ def _outside(
 def _with_contents(values: list[Value]) -> list[Value]:
     found = list(values)
     for _ in range(_DEEPEST_CONTAINER):
-        containers = [value for value in values if isinstance(value, ListValue | DictValue)]
+        containers = [value for value in values if isinstance(value, _CONTAINERS)]
         if not containers:
             break
         values = [inner for container in containers for inner in container.contents()]
@@ -183,7 +184,7 @@ def _repeated(run: Run, memo: Memo) -> Renewal | None:
     for holder, name, old, _ in memo.reads:
         holder = renewal.holder(holder)
         new = holder.find(name) if isinstance(holder, Class) else _places(holder).get(name)
-        is_steady = old is new and (old is None or not old.born)
+        is_steady = old is new and not (old and (old.born or isinstance(old, _CONTAINERS)))
         if not (is_steady or renewal.pairs(old, new)):
             return None
         reads.append((holder, name, new, False))

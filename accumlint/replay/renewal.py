@@ -27,10 +27,10 @@ from accumlint.timeline.events import (
     Backward,
     Derivative,
     Event,
+    GraphStart,
     Keep,
     Loss,
     Scaling,
-    Source,
     Step,
     Term,
 )
@@ -82,9 +82,7 @@ class Copier:
             return self._number(value)
         if isinstance(value, ListValue | DictValue):
             return self._container(value) if self._start.is_own(value) else value
-        if not isinstance(value, _TIMELESS):
-            raise Uncopyable
-        return value
+        return self._other(value)
 
     def symbol(self, symbol: Symbol) -> Symbol:
         copy: Symbol | None = self._copies.get(id(symbol))
@@ -93,7 +91,7 @@ class Copier:
         if symbol.role:
             raise Uncopyable
         copy = self._copies[id(symbol)] = _copy(symbol)
-        copy.names = symbol.names[:]
+        copy.names, copy.parent = symbol.names[:], self._copies.get(id(copy.parent), copy.parent)
         copy.attributes = {name: self.value(value) for name, value in symbol.attributes.items()}
         self._bring_up_to_date(copy)
         return copy
@@ -106,6 +104,11 @@ class Copier:
         if number.loop and number.loop.made < self._start.made:
             raise Uncopyable
         return number
+
+    def _other(self, value: Value) -> Value:
+        if not isinstance(value, _TIMELESS):
+            raise Uncopyable
+        return value
 
     def _container(self, container: ListValue | DictValue) -> Value:
         copy = self._copies[id(container)] = _copy(container)
@@ -184,7 +187,6 @@ class Renewal(Copier):
     def _bring_up_to_date(self, copy: Symbol) -> None:
         copy.made, copy.born = stamp(), self._serial(copy.born)
         copy.made_at = copy.made_at and self._run.tick
-        copy.parent = self._copies.get(id(copy.parent), copy.parent)
         copy.graph = copy.graph and self._graph(copy.graph)
         copy.position = copy.position and self._number(copy.position)
 
@@ -195,6 +197,9 @@ class Renewal(Copier):
         copy.since, copy.loop = self._serial(number.since), number.loop and self._loop(number.loop)
         copy.quantity = number.quantity and self._quantity(number.quantity)
         return copy
+
+    def _other(self, value: Value) -> Value:
+        return value
 
     def _serial(self, serial: int) -> int:
         """It keeps its distance from the start of the innermost pass that it belongs to."""
@@ -235,12 +240,12 @@ class Renewal(Copier):
     def _events(self, events: Iterable[_Copied]) -> list[_Copied]:
         return [self._copies.get(id(event), event) for event in events]
 
-    def _marks(self, sources: frozenset[Source]) -> frozenset[Source]:
+    def _marks(self, sources: frozenset[GraphStart]) -> frozenset[GraphStart]:
         known = self._sources
         for made, _ in sources:
             if made not in known:
                 known[made] = stamp() if made > self._start.made else made
-        return frozenset([Source(known[made], part) for made, part in sources])
+        return frozenset([GraphStart(known[made], part) for made, part in sources])
 
     def _moment(self, old: Moment) -> Moment:
         now = self._run.here(old.node)

@@ -108,7 +108,9 @@ def repeat(
 
 def usual_passes(run: Run, statement: nodes.Statement | None) -> int:
     """Three windows in the first epoch, one in the second, and two passes of any other loop."""
-    is_later = any(current.index for current in run.passes) and not run.flags.get(SHORT_TAIL)
+    # A short tail shows in the epoch after it, so that is run in full too.
+    around = run.passes[:-1] if run.flags.get(SHORT_TAIL) else run.passes
+    is_later = any(current.index for current in around)
     if statement in run.plan.long_loops:
         return run.epoch_length // WINDOWS_PER_EPOCH if is_later else run.epoch_length
     is_nested = len(run.passes) > 1 and any(current.index for current in run.passes[:-1])

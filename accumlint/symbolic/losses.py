@@ -9,7 +9,7 @@ from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Mode, Symbol, Value, symbols_in
 from accumlint.timeline.event_context import stamp
-from accumlint.timeline.events import Keep, Loss, Reduction, Scaling, Source, Term
+from accumlint.timeline.events import GraphStart, Keep, Loss, Reduction, Scaling, Term
 from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters
 
@@ -56,7 +56,7 @@ def tensor(inputs: list[Value], *terms: Term, born: int = 0, is_new: bool = Fals
     graph = merged(inputs, terms)
     graph.is_finished = not is_new and any(map(is_loss, inputs))
     if is_new:
-        graph.sources = frozenset([Source(stamp())])
+        graph.sources = frozenset([GraphStart(stamp())])
     return Symbol("?", born=max([born, *(value.born for value in inputs)]), graph=graph)
 
 

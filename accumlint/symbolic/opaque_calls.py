@@ -20,9 +20,9 @@ from accumlint.timeline.events import (
     Derivative,
     Fetch,
     Forward,
+    GraphStart,
     Loss,
     Reduction,
-    Source,
     Term,
     Unknown,
 )
@@ -147,7 +147,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         models=graph.models | roles.parameters_of(models),
         settings=graph.settings | settings,
         forwards=forwards,
-        sources=frozenset([Source(stamp())]),
+        sources=frozenset([GraphStart(stamp())]),
         is_finished=is_criterion,
     )
 

@@ -78,6 +78,15 @@ def attribute(run: Run, owner: Value, name: str) -> Value:
     return _kept(run, owner, name, _child(owner, name))
 
 
+def method(run: Run, owner: Value, name: str) -> Value:
+    """An attribute that is only called. Those of data are many, and not worth keeping."""
+    is_data = type(owner) is Symbol and owner.born and name != "module"
+    if isinstance(owner, Symbol) and is_data and name not in owner.attributes:
+        _read(run, owner, name, None)
+        return _child(owner, name)
+    return attribute(run, owner, name)
+
+
 def item(run: Run, owner: Value, index: Value) -> Value:
     if isinstance(owner, DictValue):
         if index.key in owner.entries:
@@ -208,11 +217,11 @@ def _bound(run: Run, member: Value, receiver: Instance | Class) -> Value:
         return replace(member, receiver=receiver.of if isinstance(receiver, Instance) else receiver)
     if "staticmethod" in decorators or isinstance(receiver, Class):
         return member
-    method = replace(member, receiver=receiver)
+    bound = replace(member, receiver=receiver)
     is_property = "property" in decorators or "cached_property" in decorators
     if not is_property:
-        return method
-    value = run.invoke(Invocation(method, [], {}))
+        return bound
+    value = run.invoke(Invocation(bound, [], {}))
     if _CACHES.intersection(decorators):
         _write(run, receiver, member.definition.name, value)
     return value

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 
 from accumlint.program.nodes import Call, ClassDef, Def
 from accumlint.timeline.event_context import LoopRun, Period, stamp
-from accumlint.timeline.events import Loss, NewIterator, Source
+from accumlint.timeline.events import GraphStart, Loss, NewIterator
 from accumlint.timeline.quantity import Quantity, shortened
 from accumlint.timeline.subjects import Loader, Optimizer, Scheduler
 
@@ -169,7 +169,8 @@ class Symbol(Value):
         graph = None if name in _PLAIN_DATA else self.graph
         if graph:
             graph = replace(
-                graph, sources=frozenset(Source(made, part + key) for made, part in graph.sources)
+                graph,
+                sources=frozenset(GraphStart(made, part + key) for made, part in graph.sources),
             )
         return Symbol(self.key + key, name=name, born=born or self.born, parent=self, graph=graph)
 

@@ -49,7 +49,7 @@ class Term:
     source: UnreadCall | None = field(default=None, compare=False)
 
 
-class Source(NamedTuple):
+class GraphStart(NamedTuple):
     """A tensor that a graph starts from, known by its stamp, or a `part` of one."""
 
     made: int
@@ -69,7 +69,7 @@ class Loss:
     settings: frozenset[str] = frozenset()
     forwards: frozenset[Forward] = frozenset()
     totals: frozenset[Keep] = frozenset()
-    sources: frozenset[Source] = frozenset()
+    sources: frozenset[GraphStart] = frozenset()
     is_scaled: bool = False  # by a GradScaler
     is_finished: bool = False  # a criterion's result, or linear in something called a loss
 
@@ -146,7 +146,7 @@ class Scaling(Event):
 
     factor: Quantity
     operand: Expression | None
-    sources: frozenset[Source]
+    sources: frozenset[GraphStart]
 
 
 @dataclass(eq=False)

@@ -95,7 +95,7 @@ def obstacles_without_accumulation(change: Change, key: Key) -> Iterator[Obstacl
     if not variant.timeline.sizes or not isinstance(before.faults[key].event, _ABOUT_A_WINDOW):
         return
     single = [{**variant.flags, NO_ACCUMULATION: True, EVERY_WINDOW_SINGLE: True}]
-    old = exploration.rerun(before.effects, single).under(single[0])
+    old = exploration.aside(single[0])
     if not old or not _steps_on_each_batch(old.timeline):
         return
     if isinstance(before.faults[key].event, SchedulerStep) and _skips_first_rate(old.timeline):
