@@ -111,6 +111,8 @@ def usual_passes(run: Run, statement: nodes.Statement | None) -> int:
     # A short tail shows in the epoch after it, so that is run in full too.
     around = run.passes[:-1] if run.flags.get(SHORT_TAIL) else run.passes
     is_later = any(current.index for current in around)
+    if statement in run.plan.long_loops or _steps(run, statement):
+        run.note_unrepeatable()
     if statement in run.plan.long_loops:
         return run.epoch_length // WINDOWS_PER_EPOCH if is_later else run.epoch_length
     is_nested = len(run.passes) > 1 and any(current.index for current in run.passes[:-1])
@@ -133,7 +135,13 @@ def _passes(run: Run, statement: nodes.Loop, stream: Stream) -> int:
         return size or (1 if run.flags.get(NO_ACCUMULATION) else WINDOW)
     if size and is_long and len(run.passes) and run.effects.of([statement]) & Effect.BACKWARD:
         return size  # one window, as in `for k in range(n): ... if k == n - 1:`
+    if size and not is_long and _only_fetches(run, statement):
+        return size  # it collects one window's batches, and their number may close the window
     return usual_passes(run, statement)
+
+
+def _only_fetches(run: Run, statement: nodes.Loop) -> bool:
+    return run.effects.of([statement]) & (Effect.TRAINING | Effect.ITERATE) == Effect.ITERATE
 
 
 def _only_accumulates(run: Run, statement: nodes.Loop) -> bool:

@@ -4,6 +4,27 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "the last of a window's collected batches closes it too",
+        """
+        def take(batches, count):
+            taken = []
+            for _ in range(count):
+                taken.append(next(batches))
+            return taken
+
+        def train(model, loader, optimizer, accum, updates):
+            batches, step = iter(loader), -1
+            for _ in range(updates):
+                window = take(batches, accum)
+                for i, (x, y) in enumerate(window):
+                    step += 1
+                    (criterion(model(x), y) / accum).backward()
+                    if (step + 1) % accum == 0 or i == len(window) - 1:
+                        optimizer.step()
+                        optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "a counter of unknown origin",
         """
         def train(model, loader, optimizer, accum, step):
