@@ -71,7 +71,7 @@ def _read_header(
     loop: PlainLoop, header: nodes.For, batches: BatchSource, inputs: list[Use]
 ) -> None:
     source, numbering = _unwrapped(loop, header.iterable)
-    batches.targets = written(header)
+    batches.targets = set(written(header))
     if numbering:
         _read_numbering(loop, header, numbering, batches)
     used = {variable(e) for s, e in inputs if s.function is header.function}

@@ -119,6 +119,8 @@ def backward(
         syncs = True
     known = run.state(_WindowSpellings)
     numbers = known[run.statement] = known.get(run.statement) or _numbers_in_reach(run)
+    if run.plan.sizes and not numbers:
+        run.note_unrepeatable()  # the guard may yet bring N into sight
     run.emit(Backward(run.here(), spelling, graph, numbers, divisor, overwrites, syncs))
     if run.has_gradient_hooks:
         run.emit_unknown(May.ANYTHING, "a hook on the gradients may", is_guess=True)

@@ -2,7 +2,8 @@
 
 That run leaves a `Memo` of what it read, wrote and emitted. A later pass that finds alike values in
 the same places gets copies of the results, and any other pass runs the statement in full. So the
-timeline is the same with or without memos.
+timeline is the same without memos, but for two things: a name that an object is given later does
+not change its role here, and logging within the statement is repeated and not skipped.
 """
 
 from collections import Counter

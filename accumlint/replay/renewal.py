@@ -126,7 +126,8 @@ class Renewal(Copier):
     def __init__(self, start: Start, run: Run) -> None:
         self._start, self._run, self._serials = start, run, _serials(run)
         self._copies = {id(start.frame): run.frame}
-        self._sources: dict[int, int] = {}
+        self._made = stamp()
+        self._sources: dict[tuple[int, ...], tuple[int, ...]] = {}
 
     def holder(self, holder: Holder) -> Holder:
         copy: Holder = self._copies.get(id(holder), holder)
@@ -241,11 +242,11 @@ class Renewal(Copier):
         return [self._copies.get(id(event), event) for event in events]
 
     def _marks(self, sources: frozenset[GraphStart]) -> frozenset[GraphStart]:
-        known = self._sources
-        for made, _ in sources:
-            if made not in known:
-                known[made] = stamp() if made > self._start.made else made
-        return frozenset([GraphStart(known[made], part) for made, part in sources])
+        return frozenset([GraphStart(self._mark(made), part) for made, part in sources])
+
+    def _mark(self, made: tuple[int, ...]) -> tuple[int, ...]:
+        is_own = made[0] > self._start.made
+        return (self._made, *made) if is_own else self._sources.get(made, made)
 
     def _moment(self, old: Moment) -> Moment:
         now = self._run.here(old.node)

@@ -56,7 +56,7 @@ def tensor(inputs: list[Value], *terms: Term, born: int = 0, is_new: bool = Fals
     graph = merged(inputs, terms)
     graph.is_finished = not is_new and any(map(is_loss, inputs))
     if is_new:
-        graph.sources = frozenset([GraphStart(stamp())])
+        graph.sources = frozenset([GraphStart((stamp(),))])
     return Symbol("?", born=max([born, *(value.born for value in inputs)]), graph=graph)
 
 

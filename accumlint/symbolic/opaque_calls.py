@@ -147,7 +147,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
         models=graph.models | roles.parameters_of(models),
         settings=graph.settings | settings,
         forwards=forwards,
-        sources=frozenset([GraphStart(stamp())]),
+        sources=frozenset([GraphStart((stamp(),))]),
         is_finished=is_criterion,
     )
 

@@ -50,9 +50,9 @@ class Term:
 
 
 class GraphStart(NamedTuple):
-    """A tensor that a graph starts from, known by its stamp, or a `part` of one."""
+    """A tensor that a graph starts from, or a `part` of one. Copies put their stamp first."""
 
-    made: int
+    made: tuple[int, ...]
     part: str = ""
 
 
