@@ -30,6 +30,7 @@ for x, y in loader:
 - Gradients are cleared by hand, as with `p.grad = None`.
 - A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
+- The loop clears on some passes, and how often it steps could not be worked out.
 
 ## Fix
 
@@ -72,12 +73,20 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         stale = [window for window in update.all_windows if _is_stale(training, window)]
-        if stale:
+        if stale and not _may_clear_in_time(timeline, update):
             yield _fault(timeline, update, stale[-1])
 
 
 def _is_stale(training: Training, window: Window) -> bool:
     return training.lacks_clear(window) and not may_happen(May.CLEAR, window.events)
+
+
+def _may_clear_in_time(timeline: Timeline, update: Update) -> bool:
+    """Whether the loop clears now and then, and the replay has only guessed how often it steps."""
+    training, step = training_in(timeline), update.step
+    clears = (c for c in only(Clear, timeline.events) if training.serves(c, step.optimizer))
+    is_cleared = step.at.loop is not None and any(c.at.loop is step.at.loop for c in clears)
+    return is_cleared and any(map(update.depends_on, timeline.unread_tests))
 
 
 def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:

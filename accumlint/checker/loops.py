@@ -211,5 +211,6 @@ def _spread_doubt(loop: TrainingLoop) -> None:
     """What keeps pace with an unknown window is not judged either."""
     window = loop.verdicts.get(Aspect.WINDOW)
     for aspect in _NEED_THE_WINDOW if window and window.state is State.NOT_JUDGED else ():
-        if aspect is Aspect.SCALING or loop.verdicts[aspect].state is State.SOUND:
+        known = loop.verdicts.get(aspect)
+        if aspect is Aspect.SCALING or not known or known.state is State.SOUND:
             loop.note(aspect, AspectVerdict(State.NOT_JUDGED, "that depends on the window"))

@@ -1,6 +1,7 @@
 """The imported code that training depends on although it does not train itself.
 
-That is what makes an optimizer, a scheduler or a loss, and what a guard calls.
+That is what makes an optimizer, a scheduler, a loss or a loader that is started by hand, and what a
+guard calls.
 """
 
 from collections.abc import Iterator
@@ -44,6 +45,9 @@ class Needs:
         for statement, call in self._calls:
             if isinstance(call, nodes.Call) and not _is_training(call):
                 roots += (Use(statement, given) for given in flow.inputs(call))
+        # A home-made loader may go on where it stopped, and not start again.
+        starts = ((s, c) for s in statements for c in flow.calls(s) if c.last_name == "iter")
+        roots += (Use(s, given) for s, call in starts for given in call.arguments[:1])
         if for_results:
             roots += (
                 Use(s, s.value) for s in statements if isinstance(s, nodes.Return) and s.value

@@ -73,7 +73,7 @@ def prepare_process() -> None:
 
 
 def collect_seldom() -> None:
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 3, 3)
 
 
 def parsable(source: Source) -> Source:

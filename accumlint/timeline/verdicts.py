@@ -105,7 +105,7 @@ def _window(timeline: Timeline, update: Update) -> AspectVerdict:
             (*site, update.loop.statement),
             "if they are micro-batches, call them that",
         )
-    passed = (test for test in timeline.unread_tests if _governs(test, update))
+    passed = (test for test in timeline.unread_tests if update.depends_on(test))
     if test := next(passed, None):
         return AspectVerdict(
             State.NOT_JUDGED,
@@ -115,12 +115,6 @@ def _window(timeline: Timeline, update: Update) -> AspectVerdict:
         )
     pace = "backward" if update.step.at.guards else "batch"
     return AspectVerdict(State.SOUND, f"an update on every {pace}", site)
-
-
-def _governs(test: nodes.If, update: Update) -> bool:
-    path = update.step.at.path
-    is_exit = isinstance(test.then[-1], nodes.JUMPS)
-    return test in path or (is_exit and any(later in path for later in test.following()))
 
 
 def _loader(timeline: Timeline, update: Update) -> AspectVerdict:
@@ -147,7 +141,9 @@ def _clearing(timeline: Timeline, update: Update) -> AspectVerdict:
         return _unread(May.CLEAR, stale, "nothing in sight clears the gradients")
     paced = update.guard.period.loop.statement if update.guard else None
     for test in (
-        t for t in timeline.unread_tests if paced and t.is_inside(paced) and not _governs(t, update)
+        t
+        for t in timeline.unread_tests
+        if paced and t.is_inside(paced) and not update.depends_on(t)
     ):
         text = "a helper under this test clears, and may run within a window"
         return AspectVerdict(State.NOT_JUDGED, text, (test,), "call it right after a step")

@@ -10,7 +10,7 @@ from functools import reduce
 from operator import mul
 
 from accumlint.program import names
-from accumlint.program.nodes import assigned_names
+from accumlint.program.nodes import JUMPS, If, assigned_names
 from accumlint.timeline.event_context import Guard, LoopRun
 from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
@@ -100,6 +100,12 @@ class Update:
     @property
     def length(self) -> int:
         return len(self.windows[0].micro_batches)
+
+    def depends_on(self, test: If) -> bool:
+        """Whether the step stands under the test, or after its early exit."""
+        path = self.step.at.path
+        is_exit = isinstance(test.then[-1], JUMPS)
+        return test in path or (is_exit and any(later in path for later in test.following()))
 
 
 def update_of(windows: list[Window], sizes: Sizes) -> Update:

@@ -4,6 +4,38 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "batches that are only drawn on the screen",
+        """
+        def show(loader, count):
+            for i in range(count):
+                images, boxes = next(iter(loader))
+                canvas.draw(images[i], boxes[i])
+        """,
+    ),
+    Case(
+        "an imported loader that is its own iterator",
+        """
+        from replay import RingDataLoader
+
+        loader = RingDataLoader(dataset, batch_size=8)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "replay.py": """
+            class RingDataLoader:
+                def __iter__(self):
+                    return self
+
+                def __next__(self):
+                    return self.rows.popleft()
+            """
+        },
+    ),
+    Case(
         "restarted when it runs out",
         """
         batches = iter(loader)

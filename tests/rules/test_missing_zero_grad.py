@@ -4,6 +4,20 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "a clear on the first pass, and a step on what may be the last",
+        """
+        def train_on(model, optimizer, x, y, options):
+            parts = count_parts(options)
+            for k in range(parts):
+                is_last = is_final(options, x[k])
+                if k == 0:
+                    optimizer.zero_grad()
+                criterion(model(x[k]), y).backward()
+                if is_last:
+                    optimizer.step()
+        """,
+    ),
+    Case(
         "gradients are set to None",
         """
         for x, y in loader:
