@@ -146,7 +146,8 @@ def _is_only_looked_at(loop: nodes.Statement | None, events: list[Event]) -> boo
     body = nodes.walk([loop] if loop else [])
     words = {word for statement in body for word in nodes.mentioned_names(statement)}
     evaluates = "no_grad" in words or any(f.is_under_no_grad for f in only(Fetch, events))
-    return not (evaluates or any(map(names.model, words)))
+    collects = not isinstance(loop, nodes.Loop) or bool(words & {"append", "extend"})
+    return not (evaluates or collects or any(map(names.model, words)))
 
 
 def _compares(loop: nodes.Statement | None) -> bool:

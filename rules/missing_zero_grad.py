@@ -112,6 +112,8 @@ def _repairs(
     timeline: Timeline, update: Update, window: Window, bench: Workbench
 ) -> Iterator[Repair]:
     assert window.previous
+    if (remainder := update.unread_remainder) and not timeline.has_single_windows:
+        raise Unfixable(f"`{remainder.code}` may make the loop accumulate")
     if _may_be_a_window(training_in(timeline), update) or _has_stalled_clear(update, bench):
         raise Unfixable("the loop may be meant to accumulate, with its step misplaced")
     goal = partial(_starts_clean, window)

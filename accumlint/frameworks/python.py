@@ -83,9 +83,28 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
             owner.entries.update((repr(k), (Constant(k), v)) for k, v in call.keywords.items())
             owner.complete &= not call.arguments and "**" not in call.keywords
             return NONE
-        case DictValue(), "get" | "pop", [key, *_]:
-            return storage.item(run, owner, key)
+        case DictValue(), "get" | "pop", [key, *default]:
+            return _look_up(run, owner, key, default, removes=call.name == "pop")
+        case ListValue(), "pop" | "remove" | "discard" | "popleft", _:
+            run.note_mutation(owner)
+            is_last = call.name == "pop" and not call.arguments and owner.complete
+            owner.complete = is_last
+            return owner.items.pop() if is_last and owner.items else None
     return _protocol(run, owner, call)
+
+
+def _look_up(
+    run: Run, owner: DictValue, key: Value, default: list[Value], *, removes: bool
+) -> Value:
+    is_certain = isinstance(key, Constant)
+    if is_certain and key.key not in owner.entries and key.key in owner.removed:
+        return default[0] if default else NONE
+    found = storage.item(run, owner, key)
+    if is_certain and removes:
+        run.note_mutation(owner)
+        owner.entries.pop(key.key, None)
+        owner.removed |= {key.key}
+    return found
 
 
 def _progress_bar(run: Run, call: Invocation) -> Value | None:
@@ -312,6 +331,11 @@ def _setattr(run: Run, call: Invocation) -> Value | None:
     return None
 
 
+def _type(run: Run, call: Invocation) -> Value | None:
+    subject = call.arguments[0]
+    return subject.of if isinstance(subject, Instance) else None
+
+
 def _super(run: Run, call: Invocation) -> Value | None:
     function = run.frame.function
     if function and function.owner and function.definition.parameters:
@@ -344,6 +368,7 @@ _FUNCTIONS: dict[str, Callable[[Run, Invocation], Value | None]] = {
     "builtins.isinstance": _inspection,
     "builtins.callable": _inspection,
     "builtins.super": _super,
+    "builtins.type": _type,
     "torch.is_tensor": _inspection,
     "functools.partial": _partial,
     "itertools.count": _count,

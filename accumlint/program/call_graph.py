@@ -187,7 +187,7 @@ def _without_partial(value: Expression) -> Expression:
 
 
 def _changes_training(decorator: list[Def]) -> bool:
-    """Whether a decorator's wrapper trains by itself, or counts its calls and so may skip some."""
+    """Whether a decorator's wrapper trains, scales the result, or counts and may skip calls."""
     body = list(walk(decorator[0].body))
     mentioned = {name for statement in body for name in nodes.mentioned_names(statement)}
     has_test = any(isinstance(statement, nodes.If) for statement in body)
@@ -196,7 +196,17 @@ def _changes_training(decorator: list[Def]) -> bool:
         isinstance(statement, nodes.If) and "%" in statement.test.code for statement in body
     )
     trains = mentioned & {"grad", *_TRAINING_METHODS}
-    return len(decorator) > 1 and bool(trains or counts or takes_remainder)
+    return any(map(_scales_a_call, body)) or (
+        len(decorator) > 1 and bool(trains or counts or takes_remainder)
+    )
+
+
+def _scales_a_call(statement: Statement) -> bool:
+    """Whether it returns a multiple of `function(*arguments)`."""
+    products = (e for e in statement.expressions if type(e) is nodes.Binary and e.operator in "*/")
+    sides = (side for product in products for side in (product.left, product.right))
+    given = (value for side in sides if isinstance(side, Call) for value in side.arguments)
+    return any(isinstance(value, nodes.Starred) for value in given)
 
 
 def _is_library_method(call: Call) -> bool:

@@ -135,7 +135,8 @@ class Project:
         for _, dotted, found in self._imported(user, bases):
             yield dotted, found, False
         for _, dotted, found in self._imported(user, _decorators(statements)):
-            if hops < _MOST_HOPS and self.summaries.of(found, with_methods=False).counts:
+            summary = self.summaries.of(found, with_methods=False)
+            if hops < _MOST_HOPS and (summary.counts or summary.scales_a_call):
                 yield dotted, found, False
         trainers: set[str] = set()
         referenced = list(self._imported(user, _references(statements)))

@@ -21,7 +21,7 @@ class Slicer:
 
     def __init__(self, callees: Mapping[Statement, list[Def]]) -> None:
         self._callees = callees
-        self._locals = _locals_of(callees)
+        self._locals, self._aliases = _locals_of(callees), _aliases_in(callees)
         self._writers: dict[_Variable, list[Statement]] = defaultdict(list)
         self._callers: dict[Def, list[Statement]] = defaultdict(list)
         self._exits: dict[Statement | None, list[Statement]] = defaultdict(list)
@@ -75,7 +75,8 @@ class Slicer:
         bound = _bound(statement)
         function = statement.function
         yield from ((self._scope_of(name, function), name) for name in bound)
-        yield from ((None, flow.last_part(key)) for key in flow.mutated(statement) - bound)
+        for name in _changed_in_place(statement):
+            yield from ((None, other) for other in (name, *self._aliases[function, name]))
 
     def _scope_of(self, name: str, function: Def | None) -> Def | None:
         while function and name not in self._locals[function]:
@@ -96,6 +97,27 @@ def _locals_of(statements: Iterable[Statement]) -> dict[Def, set[str]]:
     for function, names in declared:
         found[function].difference_update(names)
     return found
+
+
+def _aliases_in(statements: Iterable[Statement]) -> dict[_Variable, set[str]]:
+    """After `items = self.queue`, what changes `items` changes `queue`."""
+    found: dict[_Variable, set[str]] = defaultdict(set)
+    for statement in (s for s in statements if isinstance(s, nodes.Assign)):
+        sides = [*statement.destinations, statement.value]
+        names = {e.last_name for e in sides if isinstance(e, nodes.Name | nodes.Attribute)}
+        for name in names if len(names) > 1 else ():
+            found[statement.function, name] |= names
+    return found
+
+
+@nodes.kept
+def _changed_in_place(statement: Statement) -> set[str]:
+    """The last names of the objects and attributes that it changes. `/=` changes a tensor."""
+    names = {flow.last_part(key) for key in flow.mutated(statement) - _bound(statement)}
+    names.update(e.name for e in _targets(statement) if isinstance(e, nodes.Attribute))
+    if isinstance(statement, nodes.AugmentedAssign) and statement.value.operator in "*/":
+        names |= _bound(statement)
+    return names
 
 
 @nodes.kept

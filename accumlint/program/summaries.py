@@ -70,6 +70,10 @@ class Summary:
         return self._has(r"%|[-+]=|[-+] 1\b")
 
     @cached_property
+    def scales_a_call(self) -> bool:
+        return self._has(r"\(\*\w[^()]*\) *[*/]|[*/] *\w+\(\*\w")
+
+    @cached_property
     def sums(self) -> bool:
         """Whether it asks for a summed loss."""
         return self._has(

@@ -17,6 +17,7 @@ from accumlint.symbolic import (
     generators,
     instances,
     loops,
+    losses,
     opaque_calls,
     storage,
 )
@@ -139,7 +140,7 @@ class Interpreter(Run):
             case nodes.If():
                 branches.branch(self, statement)
             case nodes.AugmentedAssign():
-                storage.assign(self, statement.value.left, self.evaluate(statement.value))
+                self._update(statement.value)
             case nodes.For():
                 loops.run_for(self, statement)
             case nodes.While():
@@ -160,6 +161,16 @@ class Interpreter(Run):
                 self._raise(statement)
             case _:
                 self._declare(statement)
+
+    def _update(self, operation: nodes.Binary) -> None:
+        """`loss /= n` changes the tensor itself, which may go by another name too."""
+        is_scaling = operation.operator in ("*", "/") and isinstance(operation.left, nodes.Name)
+        tensor = self.evaluate(operation.left) if is_scaling else None
+        result = self.evaluate(operation)
+        if isinstance(tensor, Symbol) and len(tensor.names) > 1 and losses.is_loss(tensor):
+            self.note_mutation(tensor)
+            tensor.graph = losses.graph_of(result) or tensor.graph
+        storage.assign(self, operation.left, result)
 
     def _raise(self, statement: nodes.Raise) -> None:
         """A `raise` that guesses have led to is a path not taken, and not the end of training."""

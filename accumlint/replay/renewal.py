@@ -279,7 +279,7 @@ def _copy(original: _Copied) -> _Copied:
 
 def _outline(container: ListValue | DictValue) -> tuple[object, ...]:
     if isinstance(container, DictValue):
-        return container.complete, *container.entries
+        return container.complete, container.removed, *container.entries
     return container.complete, len(container.items), container.grown_in, container.fetched_in
 
 

@@ -31,6 +31,10 @@ _END = Constant(None)
 NO_RESULT = Constant(None)
 
 
+class _Defaults(dict[nodes.Expression, Value]):
+    pass
+
+
 class Returned(Exception):
     def __init__(self, value: Value) -> None:
         self.value = value
@@ -179,13 +183,23 @@ def _bind(run: Run, function: Function, call: Invocation) -> dict[str, Value]:
         elif arguments:
             value = arguments.pop(0)
         elif parameter.default and "**" not in keywords and not call.has_unknown_arguments:
-            outer, run.frame = run.frame, function.frame
-            value, run.frame = run.evaluate(parameter.default), outer
+            value = _default(run, function, parameter.default)
         else:
             value = unknown_argument(function.definition, parameter)
         annotate(value, parameter.annotation)
         variables[parameter.name] = storage.labelled(run, parameter.name, value)
     return variables
+
+
+def _default(run: Run, function: Function, default: nodes.Expression) -> Value:
+    """A list or a dict is made once, and keeps what the calls put into it."""
+    kept = run.state(_Defaults)
+    outer, run.frame = run.frame, function.frame
+    value, run.frame = kept.get(default) or run.evaluate(default), outer
+    if isinstance(value, ListValue | DictValue) and default.code[:1] in "[{":
+        run.note_unrepeatable()
+        kept[default] = value
+    return value
 
 
 def _has_unread_decorator(run: Run, function: Function) -> bool:

@@ -128,6 +128,8 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     counter = Number(None, loop=run.loop, counts_updates=bool(run.guards), since=run.now)
     if _stated(amount) is None or start.is_total:
         return replace(counter, is_total=True)
+    if start.loop and _is_left_by_another(run, start.loop):
+        start = replace(start, exact=False)  # another loop has left it, and was cut short
     first, periods = _stated(start), start.periods
     if expression.operator == "-" and start.quantity and start.quantity.coefficient:
         first = run.size_of(start.quantity)
@@ -140,6 +142,13 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     return replace(
         counter, value=value, periods=periods, exact=start.exact and _stated(amount) in (0, 1)
     )
+
+
+def _is_left_by_another(run: Run, loop: LoopRun) -> bool:
+    """Whether the loop is over, and is not one that the running loops repeat."""
+    earlier = loop.statement
+    running = [current.loop.statement for current in run.passes]
+    return not (earlier is None or earlier in running or any(map(earlier.is_inside, running)))
 
 
 def _is_set_to_a_literal(run: Run, counter: nodes.Expression) -> bool:

@@ -73,6 +73,8 @@ def attribute(run: Run, owner: Value, name: str) -> Value:
         if not isinstance(member, Function):
             _read(run, owner.of, name, member)
         return _bound(run, member, owner)
+    if name == "__class__" and isinstance(owner, Instance):
+        return owner.of
     if name == "module":  # the model inside a parallel wrapper
         return owner
     return _kept(run, owner, name, _child(owner, name))

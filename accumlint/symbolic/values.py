@@ -286,6 +286,7 @@ class DictValue(Value):
 
     entries: dict[str, tuple[Value, Value]]
     complete: bool = True
+    removed: frozenset[str] = frozenset()
     made: int = field(default_factory=stamp, init=False)
 
     def get(self, name: str) -> Value | None:

@@ -113,6 +113,9 @@ def _window(timeline: Timeline, update: Update) -> AspectVerdict:
             (*site, test),
             "test a count of the batches there, or in a caller within the project",
         )
+    if (remainder := update.unread_remainder) and not timeline.has_single_windows:
+        text = f"what `{truncated(remainder.code, _LONGEST_CALL)}` does to the step is unknown"
+        return AspectVerdict(State.NOT_JUDGED, text, site, "put the step under an `if` on a count")
     pace = "backward" if update.step.at.guards else "batch"
     return AspectVerdict(State.SOUND, f"an update on every {pace}", site)
 

@@ -10,7 +10,7 @@ from functools import reduce
 from operator import mul
 
 from accumlint.program import names
-from accumlint.program.nodes import JUMPS, If, assigned_names
+from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names
 from accumlint.timeline.event_context import Guard, LoopRun
 from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
@@ -100,6 +100,19 @@ class Update:
     @property
     def length(self) -> int:
         return len(self.windows[0].micro_batches)
+
+    @property
+    def unread_remainder(self) -> Binary | None:
+        """A `%` between the backward and the step that no window came of: `do[i % n == 0]()`."""
+        backwards = self.windows[-1].backwards
+        if self.length != 1 or not backwards:
+            return None
+        way = (s for s in self.step.at.path if s not in backwards[-1].at.path)
+        parts = (part for statement in way for part in statement.expressions)
+        remainders = (part for part in parts if type(part) is Binary and part.operator == "%")
+        return next(
+            (r for r in remainders if type(r.left) is not Literal and r.right.code != "1"), None
+        )
 
     def depends_on(self, test: If) -> bool:
         """Whether the step stands under the test, or after its early exit."""

@@ -204,6 +204,35 @@ test_near_misses = cases(
 
 test_faults = cases(
     Case(
+        "a window's batches are collected first",
+        """
+        for update in range(updates):
+            batches = []
+            for _ in range(accum):
+                batches.append(next(iter(loader)))  # warning: ACC501
+            for x, y in batches:
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        safe="""
+        batches_2 = iter(loader)
+        for update in range(updates):
+            batches = []
+            for _ in range(accum):
+                try:
+                    batch = next(batches_2)
+                except StopIteration:
+                    batches_2 = iter(loader)
+                    batch = next(batches_2)
+                batches.append(batch)
+            for x, y in batches:
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "an unshuffled loader gives one batch for ever",
         """
         from torch.utils.data import DataLoader
