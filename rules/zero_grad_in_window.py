@@ -77,6 +77,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         wipes = [_wipes(training, update, window) for window in update.windows]
         for site, (clear, backward) in wipes[-1].items():
             is_regular = all(site in found for found in wipes) and not _drifts(clear, update)
+            is_regular = is_regular and not _may_follow_a_flush(clear, update)
             if is_regular and (fault := _fault(timeline, update, clear, backward)):
                 yield fault
 
@@ -113,6 +114,13 @@ def _drifts(clear: Clear, update: Update) -> bool:
         guard.test not in tests and not (guard.period.exact and guard.period.quantity in paces)
         for guard in clear.at.guards
     )
+
+
+def _may_follow_a_flush(clear: Clear, update: Update) -> bool:
+    """Whether it opens the step's loop, whose last pass may have stepped unseen by the replay."""
+    at = update.step.at
+    is_before = at.loop is not None and at.loop.statement not in clear.at.path
+    return is_before and not all(guard.is_sole for guard in at.guards)
 
 
 def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward) -> Fault | None:

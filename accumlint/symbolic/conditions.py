@@ -115,13 +115,27 @@ def _compare(
         # In `done = 0; while done < steps:`, `done` may count updates or micro-batches.
         first = replace(first, quantity=None, loop=run.loop, counts_updates=True)
     if first.loop and second.loop:
-        return Condition(_order(symbol, first.value, second.value), periods=first.periods)
+        value = (
+            None if _is_cut_short(run, first, second) else _order(symbol, first.value, second.value)
+        )
+        return Condition(value, periods=first.periods)
     if first.loop:
         return _compare_counter(run, symbol, first, second, expression, expression.right)
     if second.loop:
         mirrored = {"<": ">", ">": "<"}.get(symbol, symbol)
         return _compare_counter(run, mirrored, second, first, expression, expression.left)
     return _compare_settings(run, symbol, left, right)
+
+
+def _is_cut_short(run: Run, *counters: Number) -> bool:
+    """In `i == len(rows)`, the loop that filled `rows` was replayed for fewer passes than `i`'s."""
+    loops = [counter.loop for counter in counters if counter.loop]
+    running = [current.loop for current in run.passes]
+    is_long = any(loop in running and loop.statement in run.plan.long_loops for loop in loops)
+    over = (loop for loop in loops if loop not in running)
+    return is_long and any(
+        not (loop.statement in run.plan.long_loops or run.size_of(loop.length)) for loop in over
+    )
 
 
 def _are_members(left: Value, right: Value) -> bool:

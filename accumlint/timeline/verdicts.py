@@ -66,14 +66,30 @@ def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdic
         Aspect.WINDOW: _window(timeline, update),
         Aspect.CLEARING: _clearing(timeline, update),
         Aspect.SCALING: _scaling(update),
-        Aspect.CLIPPING: _sound("once, on the whole sum", clips) or _absent("no clip in sight"),
-        Aspect.SCHEDULE: _sound("keeps its pace", schedules) or _absent("no scheduler in sight"),
+        Aspect.CLIPPING: _unsteady(update, clips)
+        or _sound("once, on the whole sum", clips)
+        or _absent("no clip in sight"),
+        Aspect.SCHEDULE: _unsteady(update, schedules)
+        or _sound("keeps its pace", schedules)
+        or _absent("no scheduler in sight"),
         Aspect.LOADER: _loader(timeline, update),
     }
 
 
 def _sound(text: str, events: Sequence[Event]) -> AspectVerdict | None:
     return AspectVerdict(State.SOUND, text, events[-1].at.site) if events else None
+
+
+def _unsteady(update: Update, calls: Sequence[Event]) -> AspectVerdict | None:
+    """No rule judges a call that runs once in some windows, and again and again in others."""
+    windows = update.windows if update.accumulates else ()
+    for site in dict.fromkeys(call.at.site for call in calls):
+        ran = {call.at.micro_batch for call in calls if call.at.site == site}
+        counts = {len(ran.intersection(window.micro_batches)) for window in windows}
+        if len(counts) > 1 and max(counts) > 1:
+            text = "this runs more often in some windows than in others"
+            return AspectVerdict(State.NOT_JUDGED, text, site, "make sure that it is meant to")
+    return None
 
 
 def _absent(text: str) -> AspectVerdict:

@@ -129,3 +129,22 @@ test_a_pace_that_was_not_read_gets_no_clear_on_every_batch = cases(
         obstacle="may make the loop accumulate",
     ),
 )
+
+test_a_flag_that_is_never_lowered_is_not_passed = cases(
+    Case(
+        "the scheduler steps on every micro-batch after the first window",
+        """
+        stepped = False
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                stepped = True
+            if stepped:
+                scheduler.step()  # note: ACC003
+        """,
+        select=("ACC003",),
+        no_fix=True,
+    ),
+)

@@ -4,6 +4,19 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "a flush at the end of a list that another loop has filled",
+        """
+        rows = []
+        for group in groups:
+            rows.append(flatten(group))
+        for i, (x, y) in enumerate(rows, 1):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0 or i == len(rows):
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "the last of a window's collected batches closes it too",
         """
         def take(batches, count):

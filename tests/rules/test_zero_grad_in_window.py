@@ -4,6 +4,24 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "a clear before a loop whose flush cannot be worked out",
+        """
+        def train(model, optimizer, rounds, accum):
+            for scenes in rounds:
+                rows = []
+                for scene in scenes:
+                    rows.append(load(scene))
+                count = len(rows)
+                optimizer.zero_grad()
+                for start in range(0, count, 1):
+                    end = min(start + 1, count)
+                    (criterion(model(rows[start:end])) / accum).backward()
+                    if end % accum == 0 or end == count:
+                        optimizer.step()
+                        optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "a batch with a NaN loss is skipped",
         """
         import torch
