@@ -163,6 +163,20 @@ test_near_misses = cases(
 
 test_faults = cases(
     Case(
+        "a checkpoint that counts the windows, and is met from the first batch on",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum != 0:
+                optimizer.step()  # error: ACC105
+                optimizer.zero_grad()
+                if (i + 1) // accum % 2 == 0:
+                    save(model)
+        """,
+        no_fix=True,
+        obstacle="may no longer be met in a short epoch",
+    ),
+    Case(
         "parentheses are missing",
         """
         for i, (x, y) in enumerate(loader):

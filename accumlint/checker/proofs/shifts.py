@@ -25,6 +25,8 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
             yield from _stalled_tests(change, guard, governed)
             if not new or new[0] > old[0]:
                 yield from _early_readers(change, guard, governed)
+            if old[0] == 0 and new[:1] != [0]:
+                yield from _late_quotients(change, after, governed)
 
 
 def _stepping(timeline: Timeline) -> list[int]:
@@ -88,6 +90,20 @@ def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> It
             ):
                 reason = f"the call on {change.line(statement)} may test the counter too"
                 yield Obstacle(reason, is_fatal=False)
+
+
+def _late_quotients(
+    change: Change, after: Timeline, governed: set[Statement]
+) -> Iterator[Obstacle]:
+    """`(i + 1) // n % 2 == 0` held on the first batch. A short epoch may now never meet it."""
+    periods = (guard.period for step in only(Step, after.events) for guard in step.at.guards)
+    counts = {period.operation.left.code for period in periods if period.operation}
+    for old in (s for s in change.before.effects.statements if s in governed and s in change.kept):
+        tests = filter(_is_exact_test, change.kept[old].expressions)
+        sides = (side for test in tests for side in flow.children(test))
+        quotients = (s for s in sides if isinstance(s, nodes.Binary) and s.operator == "//")
+        if any(quotient.left.code in counts for quotient in quotients):
+            yield Obstacle(f"the test on {change.line(old)} may no longer be met in a short epoch")
 
 
 def _is_exact_test(expression: nodes.Expression) -> bool:
