@@ -46,8 +46,9 @@ class Needs:
             if isinstance(call, nodes.Call) and not _is_training(call):
                 roots += (Use(statement, given) for given in flow.inputs(call))
         # A home-made loader may go on where it stopped, and not start again.
-        starts = ((s, c) for s in statements for c in flow.calls(s) if c.last_name == "iter")
-        roots += (Use(s, given) for s, call in starts for given in call.arguments[:1])
+        calls = [call for statement in statements for call in flow.calls(statement)]
+        if any(call.last_name == "iter" for call in calls):
+            yield from (call.callee for call in calls if call.last_name.endswith("Loader"))
         if for_results:
             roots += (
                 Use(s, s.value) for s in statements if isinstance(s, nodes.Return) and s.value

@@ -8,16 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from accumlint.frameworks import huggingface
-from accumlint.program import flow, nodes
+from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
-from accumlint.replay.callers import is_per_batch
 from accumlint.replay.entries import Replayer, Variant
 from accumlint.symbolic.state import SHORT_TAIL, Decision, OutOfFuel, Plan, Replan
 from accumlint.timeline.events import Backward, CachedLoader, NewIterator, Step
 
 _MOST_PLANS = 24
 _MOST_VARIANTS = 80
+_MOST_WITHOUT_BACKWARD = 8
 _FUEL_FOR_A_HOST = 60_000
 
 
@@ -106,14 +106,9 @@ class Exploration:
         first = self.under({})
         variants = [first] if first else []
         turned: set[object] = set()
-        tested: set[nodes.Statement] = set()
-        for number, variant in enumerate(variants):  # grows as an arm reveals flags of its own
+        for variant in variants:  # grows as an arm reveals flags of its own
             tests = {flag: _test_of(flag, decision) for flag, decision in variant.deciding.items()}
             fresh = [flag for flag, test in tests.items() if turned.isdisjoint((flag, test))]
-            if fresh and any(variant.signature == other.signature for other in variants[:number]):
-                # Nothing new has happened, so a new flag in an old test is an old one renamed.
-                fresh = [flag for flag in fresh if variant.deciding[flag].statement not in tested]
-            tested.update(decision.statement for decision in variant.deciding.values())
             guarding, steering = _by_kind(variant, fresh)
             if variant is first and self.with_short_tails and SHORT_TAIL not in guarding:
                 guarding.append(SHORT_TAIL)
@@ -121,12 +116,18 @@ class Exploration:
             # Flags that only choose a value, as in `w = 2 if args.heavy else 1`, share one replay.
             groups = [*([flag] for flag in guarding), steering if variant is first else []]
             for group in filter(None, groups):
+                if len(variants) == _MOST_WITHOUT_BACKWARD and not any(map(_trains, variants)):
+                    return variants  # its loop is reported as not understood
                 neighbour = self._turned(variant, group)
                 if not neighbour or len(variants) == _MOST_VARIANTS:
                     self.has_untried_flags = bool(neighbour)
                     return variants
                 variants.append(neighbour)
         return variants
+
+
+def _trains(variant: Variant) -> bool:
+    return any(isinstance(event, Backward) for event in variant.timeline.events)
 
 
 def _by_kind(variant: Variant, flags: Collection[str]) -> tuple[list[str], list[str]]:
@@ -168,10 +169,7 @@ def explore_file(
     reached: set[nodes.Def | None] = set()
     explorations = []
     for entry in (Entry(), *hosts, *map(Entry, functions)):
-        is_done = entry.function is not None and (
-            entry.function in reached
-            or (entry not in hosts and _only_starts(effects, entry.function, reached))
-        )
+        is_done = entry.function is not None and entry.function in reached
         if is_done or not (entry in hosts or _is_worth_replaying(effects, entry.function)):
             continue
         if entry.module is None:
@@ -194,23 +192,6 @@ def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
             needed = (Step,) if may & Effect.STEP else (Backward,) if may & Effect.BACKWARD else ()
             if kind in (needed or (NewIterator, CachedLoader, Backward, Step)):
                 yield function
-
-
-def _only_starts(effects: Effects, function: nodes.Def, reached: set[nodes.Def | None]) -> bool:
-    """Whether it merely calls `self.fit()`, which has shown its whole loop already."""
-    training = [s for s in nodes.walk(function.body) if effects.of([s]) & Effect.EVENTS]
-    for statement in training:
-        if isinstance(statement, nodes.Loop) or effects.own(statement) & Effect.EVENTS:
-            return False
-        callees = [f for f in effects.callees[statement] if effects.of_call(f) & Effect.EVENTS]
-        is_whole = all(f in reached and not is_per_batch(effects, f) for f in callees)
-        if callees and not (is_whole and not any(map(flow.inputs, flow.calls(statement)))):
-            return False
-    return bool(training) and not any(
-        isinstance(target, nodes.Attribute)
-        for s in nodes.walk(function.body)
-        for target in s.targets
-    )
 
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:

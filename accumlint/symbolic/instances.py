@@ -30,7 +30,10 @@ def method_behind(run: Run, call: Invocation) -> Value | None:
         if run.effects.of_call(method) & Effect.TRAINING and _accepts(method, node)
     ]
     annotated = [pair for pair in namesakes if pair[1].name == receiver.annotation]
-    candidates = annotated or (namesakes if is_telling(call.name) else [])
+    # Within a trainer, `model.train_step(batch)` is not the trainer's own `train_step`.
+    others = [pair for pair in namesakes if not any(f and f.parent is pair[1] for f in running)]
+    is_unique = is_telling(call.name) and others == namesakes
+    candidates = annotated or (namesakes if is_unique else [])
     if len(candidates) != 1:
         return None
     [(method, owner)], adopted = candidates, run.state(_Adopted)
