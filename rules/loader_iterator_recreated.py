@@ -37,7 +37,7 @@ for step in range(steps):
 - It is a single peek, or a preview now and then.
 - Each pass uses another loader, or the dataset is a stream.
 - Models or settings are compared on one batch.
-- No model sees the batches: they are shown, or timed.
+- No model sees the batches: they are only shown, or up to three are kept.
 - One batch holds the whole dataset, or the sampler draws with replacement.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.
 
@@ -85,6 +85,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC501"
+_FEW_PASSES = 3
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -129,7 +130,7 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     loop = made.at.passes[-1].loop.statement
     counts_epochs = loop is not None and any(map(names.epoch, nodes.assigned_names(loop)))
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
-    if _is_only_looked_at(loop, events):
+    if _is_only_looked_at(made, events):
         return True
     inner = {type(event) for event in events if len(event.at.passes) > depth}
     if nested or trained_before or {Fetch, Step} <= inner:
@@ -137,17 +138,19 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
     return counts_epochs or _compares(loop) or (not backwards and may_happen(May.STEP, events))
 
 
-def _is_only_looked_at(loop: nodes.Statement | None, events: list[Event]) -> bool:
+def _is_only_looked_at(made: NewIterator, events: list[Event]) -> bool:
     """Batches that no model sees are drawn to show them, or to try out the loader."""
     if may_happen(May.STEP, events) or any(
         isinstance(e, Forward | Backward | Step) for e in events
     ):
         return False
+    loop, passes = made.at.passes[-1].loop.statement, made.at.passes[-1].loop.length
     body = nodes.walk([loop] if loop else [])
     words = {word for statement in body for word in nodes.mentioned_names(statement)}
     evaluates = "no_grad" in words or any(f.is_under_no_grad for f in only(Fetch, events))
     collects = not isinstance(loop, nodes.Loop) or bool(words & {"append", "extend"})
-    return not (evaluates or collects or any(map(names.model, words)))
+    is_few = passes is not None and passes.is_literal and passes.coefficient <= _FEW_PASSES
+    return not (evaluates or (collects and not is_few) or any(map(names.model, words)))
 
 
 def _compares(loop: nodes.Statement | None) -> bool:

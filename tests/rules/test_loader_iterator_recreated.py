@@ -4,6 +4,14 @@ from .harness import Case, cases
 
 test_near_misses = cases(
     Case(
+        "three first batches are kept, to see whether they differ",
+        """
+        firsts = []
+        for _ in range(3):
+            firsts.append(next(iter(loader)))
+        """,
+    ),
+    Case(
         "batches that are only drawn on the screen",
         """
         def show(loader, count):
