@@ -1,5 +1,6 @@
 """`accumlint verify`: the command, and its table of the fixtures."""
 
+import shlex
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ NO_PSUTIL = (
     "in the environment where accumlint is installed."
 )
 INTERRUPTED = 130
+_FOR_A_SCRIPT = ("updates", "timeout", "nproc", "no_compare", "against", "output_format")
 HEADINGS = ("fixture", "findings", "original", "fixed", "result")
 # "gradients weights rates batches" is the longest usual cell; an exception's text is cut to it.
 ORIGINAL_WIDTH = 31
@@ -42,10 +44,25 @@ class CannotVerifyError(click.ClickException):
 
 
 @click.command()
-@click.argument(
-    "script", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+@click.argument("arguments", nargs=-1, metavar="[SCRIPT] [-- SCRIPT ARGS]", type=click.UNPROCESSED)
+@click.option("-m", "--module", metavar="MODULE", help="Run a module, as `python -m` does.")
+@click.option(
+    "--nproc",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Start N ranks on this machine, as torchrun does, and compare their gradients.",
 )
-@click.argument("arguments", nargs=-1, metavar="[-- SCRIPT ARGS]", type=click.UNPROCESSED)
+@click.option(
+    "--no-compare", is_flag=True, help="Do not compare the gradient with a large batch's."
+)
+@click.option(
+    "--against",
+    metavar="ARGS",
+    help="Compare with a run under these large-batch arguments, in place of the script's.",
+)
+@click.option(
+    "--output-format", type=click.Choice(["full", "json"]), default="full", show_default=True
+)
 @click.option(
     "--updates",
     metavar="K",
@@ -75,8 +92,12 @@ class CannotVerifyError(click.ClickException):
 def verify(
     context: click.Context,
     *,
-    script: Path | None,
     arguments: tuple[str, ...],
+    module: str | None,
+    nproc: int | None,
+    no_compare: bool,
+    against: str | None,
+    output_format: str,
     updates: int,
     timeout: float,
     device_name: str,
@@ -84,21 +105,25 @@ def verify(
     """Run your script, or the shipped fixtures, in PyTorch.
 
     With SCRIPT, this EXECUTES the script, with all that it reads, writes and downloads. It is
-    stopped after a few updates, and the rules judge what it was seen to do. If there are fixes,
-    the fixed code is executed too; the file is not changed. The exit status is 0 if the run is
-    sound, 1 if it has a fault, and 2 if it could not be observed.
+    stopped after a few updates, and the rules judge what it was seen to do. Further runs, up to
+    one update, compare its gradient with that of one large batch. If there are fixes, the fixed
+    code is executed too; the file is not changed. The exit status is 0 if the run is sound, 1 if
+    it has a fault or differs, and 2 if it could not be observed.
 
     Without SCRIPT, it proves the fixes on the training loops that ship with accumlint. Each is run
     before and after its fix, and compared with a large-batch trainer. The exit status is 1 if a
     fixture fails, and 2 if PyTorch or the device is missing.
     """
-    if script is None:
-        for option in ("updates", "timeout"):
+    if not (arguments or module):
+        for option in _FOR_A_SCRIPT:
             if context.get_parameter_source(option) is not ParameterSource.DEFAULT:
-                raise click.UsageError(f"--{option} needs a SCRIPT")
+                raise click.UsageError(f"--{option.replace('_', '-')} needs a SCRIPT")
         _verify_fixtures(device_name)
         return
 
+    if no_compare and against is not None:
+        raise click.UsageError("--against and --no-compare exclude each other")
+    script, name = _module(module) if module else (_script(arguments[0], context), "")
     if not find_spec("torch"):
         raise CannotVerifyError(NO_TORCH)
     if not find_spec("psutil"):
@@ -108,13 +133,45 @@ def verify(
         _device(device_name)
     from accumlint.cli.verify_script import Request, verify_script
 
+    request = Request(
+        script,
+        arguments if module else arguments[1:],
+        updates,
+        timeout,
+        hides_gpus=device_name == "cpu",
+        module=name,
+        ranks=nproc or 0,
+        compares=not no_compare,
+        against=None if against is None else _split(against),
+        as_json=output_format == "json",
+    )
     try:
-        status = verify_script(Request(script, arguments, updates, timeout, device_name == "cpu"))
+        status = verify_script(request)
     except KeyboardInterrupt:
         # click would exit with 1, which stands for a fault.
         show_error("interrupted")
         context.exit(INTERRUPTED)
     context.exit(status)
+
+
+def _script(given: str, context: click.Context) -> Path:
+    kind = click.Path(exists=True, dir_okay=False)
+    return Path(str(kind.convert(given, click.Argument(["script"]), context)))
+
+
+def _module(name: str) -> tuple[Path, str]:
+    from accumlint.runtime.observing.modules import file_of
+
+    if found := file_of(name):
+        return found
+    raise click.UsageError(f"there is no Python file for the module {name!r}")
+
+
+def _split(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError as error:
+        raise click.UsageError(f"--against: {error}") from error
 
 
 def _device(name: str) -> "torch.device":

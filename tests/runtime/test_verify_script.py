@@ -60,7 +60,7 @@ def run_forked(request, **_):
 
 def verify(loop, *arguments, setup=SETUP):
     write(setup + dedent(loop))
-    return accumlint("verify", "train.py", *arguments)
+    return accumlint("verify", "train.py", "--no-compare", *arguments)
 
 
 def rulings(run):

@@ -90,7 +90,7 @@ with open("runs", "a") as runs:
     script = write(text, "lab/train.py")
     write("", "lab/neighbour.py")
     write("raise ImportError('the working directory is not on the path')", "psutil.py")
-    run = accumlint("verify", "lab/train.py", "--device", "cpu", "--", "--updates", "a b")
+    run = accumlint("verify", "lab/train.py", "--no-compare", "--device=cpu", "--", "--updates", "a b")
     assert run.exit_code == 1, run.output
     assert run.stdout.endswith(
         "As written: Faulty in 4 updates on cpu. Findings: 1 confirmed.\n"
@@ -108,7 +108,7 @@ def test_a_script_that_catches_everything_is_stopped_with_its_workers(scratch):
         "    except:\n        open('caught', 'w')\n    finally:\n        open('saved', 'w')\n"
     )
     write(f"{STUBBORN}{setup}while True:\n    try:\n{indent(LOOP, ' ' * 8)}{handlers}")
-    run = accumlint("verify", "train.py")
+    run = accumlint("verify", "train.py", "--no-compare")
     assert (run.exit_code, last_line(run.stdout)) == (0, "No fault seen in 4 updates on cpu.")
     assert sorted(path.name for path in Path().iterdir()) == ["scratch", "started", "train.py"]
     assert left_behind() == []
@@ -127,9 +127,10 @@ def test_the_scripts_own_error_is_shown_with_its_output():
 
 
 def test_a_script_that_is_killed_before_its_daemon_was_seen(monkeypatch):
-    def wait_late(child, *rest):
-        child.wait()
-        return _wait(child, *rest)
+    def wait_late(children, *rest):
+        for child in children.values():
+            child.wait()
+        return _wait(children, *rest)
 
     monkeypatch.setattr("accumlint.runtime.observing.process._wait", wait_late)
     children = psutil.Process().children()
@@ -172,7 +173,7 @@ def test_memory_does_not_grow_with_the_window():
     setup = setup.replace("accum = 3", "accum = 24").replace("(96,", "(192,")
     peak = "    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=peaks, flush=True)\n"
     write(f"{setup}import resource\npeaks = open('peaks', 'w')\n{LOOP}{peak}")
-    run = accumlint("verify", "train.py", "--updates", "2")
+    run = accumlint("verify", "train.py", "--no-compare", "--updates", "2")
     assert run.exit_code == 0, run.output
     kilobytes = list(map(int, Path("peaks").read_text().split()))
     assert len(kilobytes) == 48

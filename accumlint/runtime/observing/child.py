@@ -12,10 +12,14 @@ import threading
 import traceback
 import warnings
 from collections import Counter, deque
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from importlib import import_module
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
+from accumlint.runtime.observing import writers
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import ProcessTree, adopt_orphans, kill_group
 from accumlint.runtime.observing.records import Kind, Record
@@ -82,7 +86,7 @@ class _RecordWriter:
         if record.kind not in _PREPARATIONS:
             self._flush()
         self._backwards += record.kind is Kind.BACKWARD
-        if record.kind is Kind.STEP:
+        if record.kind is Kind.STEP and not record.is_skipped:
             self._updates[record.optimizers] += 1
             self._backwards = 0
 
@@ -90,11 +94,15 @@ class _RecordWriter:
         """It is called as work begins, so the last update's scheduler and clearing are seen."""
         counts = self._updates.values() or [0]
         if min(counts) >= self._wanted or max(counts) >= self._wanted * _MOST_LEAD:
-            self.end(Ending.STOPPED)
+            self.stop()
         elif self._backwards >= LONGEST_WINDOW:
-            self.end(Ending.STALLED)
-        else:
-            return
+            self.stop(Ending.STALLED)
+
+    def stop(self, ending: Ending = Ending.STOPPED) -> None:
+        """It never returns."""
+        if remark := writers.wait_for_threads(self._exchange.folder):
+            self._exchange.remark_file.write_text(remark, encoding="utf-8", errors="replace")
+        self.end(ending)
         threading.Event().wait()
 
     def end(self, ending: Ending, cause: str = "") -> None:
@@ -110,6 +118,7 @@ def _run(request: RunRequest, writer: _RecordWriter) -> tuple[Ending, str]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")
+            from accumlint.runtime.comparing.capture import Capture
             from accumlint.runtime.observing.hooks import watching
             from accumlint.runtime.observing.recording import Recording
             from accumlint.runtime.observing.stacks import Stacks
@@ -117,9 +126,17 @@ def _run(request: RunRequest, writer: _RecordWriter) -> tuple[Ending, str]:
         return Ending.FAILED, f"PyTorch is installed but cannot be imported: {error}"
 
     stacks = Stacks({request.file: request.spellings}, counts_passes=True)
-    recording = Recording(writer.add, stacks, writer.stop_if_done)
+    listeners: list[Callable[[Record], None]] = [writer.add]
+
+    def emit(record: Record) -> None:
+        for listener in listeners:
+            listener(record)
+
+    recording = Recording(emit, stacks, writer.stop_if_done)
+    capture = request.trial and Capture(request.trial, recording.gradients, writer.stop)
+    listeners += [capture.note] if capture else []
     try:
-        with watching(recording):
+        with capture.installed() if capture else nullcontext(), watching(recording):
             _execute(request)
     except SystemExit as exit_:
         if exit_.code not in (None, 0):
@@ -133,15 +150,20 @@ def _run(request: RunRequest, writer: _RecordWriter) -> tuple[Ending, str]:
 
 
 def _execute(request: RunRequest) -> None:
-    """As `python script.py` would, but with the request's text."""
+    """As `python script.py` or `python -m` would, but with the request's text."""
     # An entry without an mtime is never checked against the disk, so tracebacks show this text.
     lines = [f"{line}\n" for line in request.text.replace("\r\n", "\n").split("\n")]
     linecache.cache[request.file] = len(request.text), None, lines, request.file
     script = sys.modules["__main__"] = ModuleType("__main__")
     script.__file__ = request.file
     sys.argv = list(request.argv)
-    sys.path.insert(0, str(Path(request.file).resolve().parent))
+    sys.path.insert(0, str(Path.cwd() if request.module else Path(request.file).resolve().parent))
     sys.dont_write_bytecode = True
+    if request.module:
+        script.__spec__ = spec_from_file_location(request.module, request.file)
+        script.__package__ = request.module.rpartition(".")[0]
+        if script.__package__:
+            import_module(script.__package__)
     exec(compile(request.text, request.file, "exec", dont_inherit=True), vars(script))
 
 

@@ -1,11 +1,13 @@
 """The folder through which the parent and the subprocess that runs the script talk."""
 
 import json
+import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
+from accumlint.runtime.comparing.trials import Trial
 from accumlint.runtime.observing.records import Record
 
 # Far beyond any real window, and reached within seconds by a small script that never steps.
@@ -16,7 +18,8 @@ LONGEST_WINDOW = 2048
 class RunRequest:
     """`text` runs under the name `file`, whatever is on disk there. `argv` starts with the script.
 
-    `spellings` are the expressions that the source has for window lengths.
+    `spellings` are the expressions that the source has for window lengths. `module` is the name
+    that `python -m` would be given, if it is run so.
     """
 
     file: str
@@ -24,6 +27,8 @@ class RunRequest:
     argv: Sequence[str]
     updates: int
     spellings: Sequence[str]
+    module: str = ""
+    trial: Trial | None = None
 
 
 class Ending(str, Enum):
@@ -47,10 +52,11 @@ class Exchange:
         return self.folder / "output.txt"
 
     def write_request(self, request: RunRequest) -> None:
-        self._write("request", asdict(request))
+        (self.folder / "request").write_bytes(pickle.dumps(request))
 
     def read_request(self) -> RunRequest:
-        return RunRequest(**json.loads((self.folder / "request").read_bytes()))
+        request: RunRequest = pickle.loads((self.folder / "request").read_bytes())
+        return request
 
     def write_ending(self, ending: Ending, cause: str = "") -> None:
         self._write("ending", {"ending": ending, "cause": cause})
@@ -61,6 +67,10 @@ class Exchange:
         except FileNotFoundError:
             return None
         return Ending(fields["ending"]), fields["cause"]
+
+    @property
+    def remark_file(self) -> Path:
+        return self.folder / "remark.txt"
 
     def read_records(self) -> list[Record]:
         """A process that is killed may leave half a line."""

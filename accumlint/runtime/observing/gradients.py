@@ -5,6 +5,7 @@ No tensor is copied or held, so memory depends on neither the model's size nor t
 
 import inspect
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, NamedTuple
@@ -50,6 +51,9 @@ class Gradients:
         given = set(map(id, parameters))
         return tuple(n for n, own in self._parameters() if not given.isdisjoint(map(id, own)))
 
+    def parameters(self, serial: int) -> list[Tensor]:
+        return dict(self._parameters()).get(serial, [])
+
     def norm_of(self, serial: int) -> float:
         """The norm of an optimizer's gradients at the last `refresh`."""
         return math.hypot(*(each.norm for each in self._fingerprints.get(serial, ())))
@@ -60,9 +64,7 @@ class Gradients:
         altered: list[int] = []
         for serial, parameters in self._parameters():
             gradients = map(GRAD.__get__, parameters)
-            fingerprints = [
-                _fingerprint(gradient) for gradient in gradients if gradient is not None
-            ]
+            fingerprints = _fingerprints([each for each in gradients if each is not None])
             if fingerprints != self._fingerprints.get(serial, []):
                 (altered if any(each.norm for each in fingerprints) else emptied).append(serial)
             self._fingerprints[serial] = fingerprints
@@ -84,11 +86,21 @@ def wrapped_by(optimizer: Optimizer) -> Optimizer | None:
     return None
 
 
-def _fingerprint(gradient: Tensor) -> Fingerprint:
-    values = gradient.detach()
-    if values.is_sparse:
-        values = values._values()
-    elif hasattr(values, "to_local"):  # the norm of a DTensor would wait for the other ranks
-        values = values.to_local()
-    norm = float(torch.linalg.vector_norm(values))
-    return Fingerprint(id(gradient), gradient._version, math.inf if math.isnan(norm) else norm)
+def local(tensor: Tensor) -> Tensor:
+    """This rank's part of a DTensor, on which any sum would wait for the other ranks."""
+    values = tensor.detach()
+    return values.to_local() if hasattr(values, "to_local") else values
+
+
+def _fingerprints(gradients: list[Tensor]) -> list[Fingerprint]:
+    """Reading a norm waits for its device, so all of a device's are read at once."""
+    on_device: dict[torch.device, dict[int, Tensor]] = defaultdict(dict)
+    for index, gradient in enumerate(gradients):
+        values = gradient.detach()._values() if gradient.is_sparse else local(gradient)
+        on_device[values.device][index] = torch.linalg.vector_norm(values)
+    norms = {
+        index: math.inf if math.isnan(norm) else norm
+        for each in on_device.values()
+        for index, norm in zip(each, torch.stack(list(each.values())).tolist(), strict=True)
+    }
+    return [Fingerprint(id(g), g._version, norms[index]) for index, g in enumerate(gradients)]

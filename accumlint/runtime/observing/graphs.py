@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from accumlint.runtime.observing.records import Addend
 
-_FORWARD, _LOSS_SCALE = "accumlint.forward", "accumlint.loss_scale"
+_FORWARD, _LOSS_SCALE, _MEAN = "accumlint.forward", "accumlint.loss_scale", "accumlint.mean"
 _MOST_ADDENDS = 16
 _LONGEST_CHAIN = 64
 _UNREADABLE = Addend("", ())
@@ -43,6 +43,11 @@ def mark_forward(outputs: object, serial: int) -> None:
 
 def mark_loss_scale(scaled: object) -> None:
     _mark(scaled, _LOSS_SCALE, 1)
+
+
+def mark_mean(loss: object) -> None:
+    """With label smoothing, a mean is built of sums and counts, and its graph does not show it."""
+    _mark(loss, _MEAN, 1)
 
 
 def _mark(outputs: object, key: str, value: int) -> None:
@@ -87,6 +92,8 @@ def _addends(node: Any, above: Addend, depth: int = 0) -> Iterator[Addend]:
     name, inputs = _operation(node), _inputs(node)
     if depth > _LONGEST_CHAIN or node is None or name in _GATHERS:
         yield _UNREADABLE
+    elif _MEAN in node.metadata:
+        yield _reduced(above, "mean")
     elif name in _SAME_VALUE or _LOSS_SCALE in node.metadata or _has_one_value(node):
         yield from _addends(inputs[0], above, depth + 1)
     elif name in ("Add", "Sub") and node._saved_alpha == 1:

@@ -132,6 +132,10 @@ class _StepHooks:
     def _record(self, optimizer: Optimizer, *, is_skipped: bool = False) -> None:
         serial, rate = self._gradients.serial_of(optimizer), optimizer.param_groups[0].get("lr")
         norm, change = self._gradients.norm_of(serial), self._gradients.refresh()
+        # A fused optimizer is handed the scaler's state. It unscales, or skips, by itself.
+        if (scale := getattr(optimizer, "grad_scale", None)) is not None:
+            norm /= float(scale)
+        is_skipped |= bool(getattr(optimizer, "found_inf", False))
         self._count += 1
         self._recording.is_read_by_optimizer = False
         # A third-party optimizer may divide or clip the gradients before it uses them.

@@ -10,7 +10,7 @@ from accumlint.runtime.observing.judgement import Assessment, RunJudge, format_f
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
-from accumlint.runtime.observing.static_hints import StaticHints
+from accumlint.runtime.observing.static_hints import ScalingHints, StaticHints
 from accumlint.timeline.events import Backward, Event, Forward, MissedStep, Step, only
 from accumlint.timeline.training import Training, training_in
 
@@ -66,6 +66,7 @@ class Observation:
     assessments: Sequence[Assessment]
     unjudged: Sequence[str]
     unlike_a_large_batch: Sequence[str]
+    scaling_hints: ScalingHints
 
 
 def observe(analysis: Analysis, file: str, records: Sequence[Record]) -> Observation:
@@ -90,6 +91,7 @@ def observe(analysis: Analysis, file: str, records: Sequence[Record]) -> Observa
             for record in records
             if record.kind in LAYERS
         ],
+        ScalingHints.of(analysis),
     )
 
 

@@ -87,11 +87,13 @@ class Places:
         return program.source.position(program.span(node).start)[0]
 
     def name_of(self, node: nodes.Node) -> str:
-        return f"{shown_path(self.home_of(node)[0])}:{self.line_of(node)}"
+        path, program = self.home_of(node)
+        place = program.source.place(program.span(node).start)
+        return f"{shown_path(path)}:{f'cell {place.cell}:' if place.cell else ''}{place.row}"
 
     def innermost_line(self, record: Record) -> str:
         """As `name_of`, without parsing the file."""
-        own = [f for f in record.stack if f.file == self._script or _is_users(f.file)]
+        own = [f for f in record.stack if f.file == self._script or is_users(f.file)]
         return f"{shown_path(Path(own[-1].file))}:{own[-1].line}" if own else "a library"
 
     def _frames(self, record: Record) -> Sequence[StackFrame]:
@@ -106,7 +108,7 @@ class Places:
     def _program(self, file: str) -> Program | None:
         if file not in self._programs:
             self._programs[file] = None
-            if _is_users(file):
+            if is_users(file):
                 with suppress(OSError, SyntaxError, ParseError):
                     self._programs[file] = Program(Source.decode(read_bytes(Path(file))))
         return self._programs[file]
@@ -152,7 +154,7 @@ def _end_of(node: nodes.Node, program: Program) -> tuple[int, int]:
     return row, len(program.source.line(row)[: column - 1].encode(errors="replace"))
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     path = Path(file)
     is_standard = path.is_relative_to(sysconfig.get_path("stdlib"))
     return not (is_standard or _INSTALLED & set(path.parts) or file.startswith("<"))

@@ -1,20 +1,25 @@
 """Runs a script in a subprocess, and leaves no process behind however that ends."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import accumlint
 from accumlint.runtime.observing.exchange import Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import ProcessTree, kill_group, new_process_tree
 from accumlint.runtime.observing.records import Record
 
+_Child = subprocess.Popen[bytes]
+_LOOPBACK = "127.0.0.1"
+_OWN_ENDINGS = (Ending.FINISHED, Ending.FAILED)
 _POLL_SECONDS = 0.1
 _EXIT_SECONDS = 5
 _OUTPUT_BYTES = 8000
@@ -31,68 +36,110 @@ main()
 
 @dataclass(frozen=True)
 class ScriptRun:
-    """`output` is the end of what the script printed."""
+    """`output` is the end of what the script printed, and `remark` is on how it was stopped."""
 
     records: Sequence[Record]
     ending: Ending
     cause: str = ""
     output: str = ""
+    remark: str = ""
 
 
-def run_script(request: RunRequest, *, timeout: float, hides_gpus: bool) -> ScriptRun:
+def run_script(
+    request: RunRequest, *, timeout: float, hides_gpus: bool, ranks: int = 0
+) -> ScriptRun:
+    """With `ranks`, as `torchrun` would start them. The records are those of the first."""
     environment = {
         **os.environ,
         "PYTHONUNBUFFERED": "1",
-        # Compiled code calls no hooks and has no source lines.
-        "TORCHDYNAMO_DISABLE": "1",
+        # Compiled code calls no hooks and has no source lines. The wrappers are still made.
+        "TORCH_COMPILE_DISABLE": "1",
         **({"CUDA_VISIBLE_DEVICES": "-1"} if hides_gpus else {}),
     }
-    with TemporaryDirectory(prefix="accumlint-", ignore_cleanup_errors=True) as folder:
-        exchange = Exchange(Path(folder))
-        exchange.write_request(request)
-        with (
-            new_process_tree() as tree,
-            exchange.output_file.open("wb") as output,
-            subprocess.Popen(
-                [sys.executable, "-c", _START, folder],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                env=environment,
-                start_new_session=True,  # so that Ctrl-C comes here, and the script cannot catch it
-            ) as child,
-        ):
-            try:
-                ending, cause = _wait(child, tree, exchange, timeout)
-            finally:
-                tree.scan()
+    with ExitStack() as stack:
+        tree, children = stack.enter_context(new_process_tree()), dict[Exchange, _Child]()
+        try:
+            for variables in _rank_variables(ranks):
+                folder = TemporaryDirectory(prefix="accumlint-", ignore_cleanup_errors=True)
+                exchange = Exchange(Path(stack.enter_context(folder)))
+                exchange.write_request(request)
+                output = stack.enter_context(exchange.output_file.open("wb"))
+                child = _start(exchange, output, environment | variables)
+                children[exchange] = stack.enter_context(child)
+            telling, ending, cause = _wait(children, tree, timeout)
+        finally:
+            tree.scan()
+            for child in children.values():
                 kill_group(child.pid)
-                tree.kill()
-        return ScriptRun(exchange.read_records(), ending, cause, _tail(exchange.output_file))
+            tree.kill()
+        remarks = (each.remark_file for each in children if each.remark_file.exists())
+        remark = " ".join(file.read_text(encoding="utf-8") for file in remarks)
+        records = next(iter(children)).read_records()
+        return ScriptRun(records, ending, cause, _tail(telling.output_file), remark)
+
+
+def _start(exchange: Exchange, output: BinaryIO, environment: dict[str, str]) -> _Child:
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, str(exchange.folder)],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        env=environment,
+        start_new_session=True,  # so that Ctrl-C comes here, and the script cannot catch it
+    )
+
+
+def _rank_variables(ranks: int) -> list[dict[str, str]]:
+    if not ranks:
+        return [{}]
+    with socket.create_server((_LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    shared = {
+        "MASTER_ADDR": _LOOPBACK,
+        "MASTER_PORT": str(port),
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_WORLD_SIZE": str(ranks),
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
+        **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
+    }
+    return [{**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
 
 
 def _wait(
-    child: "subprocess.Popen[bytes]", tree: ProcessTree, exchange: Exchange, timeout: float
-) -> tuple[Ending, str]:
-    deadline = time.monotonic() + timeout
-    while not (ended := exchange.read_ending()):
+    children: dict[Exchange, _Child], tree: ProcessTree, timeout: float
+) -> tuple[Exchange, Ending, str]:
+    """Until all have ended or one has failed, for which the others would wait for ever."""
+    deadline, first = time.monotonic() + timeout, next(iter(children))
+    while True:
         tree.scan()
-        if (status := child.poll()) is not None:
-            if status == 0:  # through `os._exit`
-                return Ending.FINISHED, ""
-            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            return Ending.FAILED, f"the script {how}"
+        endings = {exchange: _ending_of(child, exchange) for exchange, child in children.items()}
+        failed = (each for each, ended in endings.items() if ended and ended[0] is Ending.FAILED)
+        telling = next(failed, first if all(endings.values()) else None)
+        if telling and (ended := endings[telling]):
+            break
         if time.monotonic() > deadline:
-            return Ending.TIMED_OUT, f"the script timed out after {timeout:g} s (see --timeout)"
+            cause = f"the script timed out after {timeout:g} s (see --timeout)"
+            return first, Ending.TIMED_OUT, cause
         time.sleep(_POLL_SECONDS)
-    tree.scan()
-    if ended[0] in (Ending.FINISHED, Ending.FAILED) and child.stdin:
-        # A script that has come to its own end may close its files as usual.
-        with suppress(OSError, subprocess.TimeoutExpired):
+    # A script that has come to its own end may close its files as usual.
+    done = [children[each] for each, end in endings.items() if end and end[0] in _OWN_ENDINGS]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        for child in (child for child in done if child.stdin and child.poll() is None):
+            assert child.stdin
             child.stdin.write(b".")
+        for child in done:
             child.wait(_EXIT_SECONDS)
-    return ended
+    return telling, *ended
+
+
+def _ending_of(child: _Child, exchange: Exchange) -> tuple[Ending, str] | None:
+    if (ended := exchange.read_ending()) or (status := child.poll()) is None:
+        return ended
+    if status == 0:  # through `os._exit`
+        return Ending.FINISHED, ""
+    how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+    return Ending.FAILED, f"the script {how}"
 
 
 def _tail(file: Path) -> str:

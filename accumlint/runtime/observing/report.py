@@ -35,6 +35,20 @@ def render(observation: Observation) -> str:
     return "".join("\n".join(lines) + "\n\n" for lines in sections if lines)
 
 
+def findings_as_json(observation: Observation) -> list[dict[str, str]]:
+    return [
+        {
+            "code": each.finding.code,
+            "severity": str(each.finding.severity),
+            "message": each.finding.message,
+            "place": each.place,
+            "ruling": each.status.value,
+            "reason": each.reason,
+        }
+        for each in observation.assessments
+    ]
+
+
 def _timeline(observation: Observation) -> Iterator[str]:
     groups: list[Sequence[int]] = []
     for group in observation.groups:

@@ -1,0 +1,165 @@
+"""A trial within its process: it saves the gradient that one step is given, and stops there."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from accumlint.runtime.comparing import stillness
+from accumlint.runtime.comparing.dealing import Dealer
+from accumlint.runtime.comparing.trials import Outcome, Sightings, Trial
+from accumlint.runtime.observing.gradients import GRAD, Gradients, local, parameters_of, wrapped_by
+from accumlint.runtime.observing.records import Kind, Record
+
+_CLIPS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
+Original = Callable[..., Any]
+
+
+def outcome_file(folder: str, rank: int) -> Path:
+    return Path(folder, f"rank-{rank}.pt")
+
+
+class Capture:
+    """It is shown each record of the run. `stop` does not return."""
+
+    def __init__(self, trial: Trial, gradients: Gradients, stop: Callable[[], None]) -> None:
+        self._trial, self._gradients, self._stop = trial, gradients, stop
+        self._dealer, self._sightings = Dealer(trial.batches, lambda: self._iterators), Sightings()
+        self._steps = self._backwards = self._iterators = 0
+        self._summed, self._scale = 0.0, 1.0
+        self._clip: tuple[float, float] | None = None
+        self._random_state: object = None
+        self._marker = Path(trial.folder, "collated at random")
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Install it beneath the recording's hooks, which then see the script's own calls."""
+        with ExitStack() as undo:
+
+            def hook(owner: object, name: str, handler: Original) -> None:
+                original = getattr(owner, name)
+                hooked = wraps(original)(lambda *a, **k: handler(original, *a, **k))
+                undo.enter_context(patch.object(owner, name, hooked))
+
+            hook(torch.autograd, "backward", self._backward)
+            hook(GradScaler, "scale", self._scaled)
+            for owner in (Optimizer, nn.Module):
+                hook(owner, "zero_grad", self._clear)
+            for module in (nn.utils, nn.utils.clip_grad):
+                for name in filter(partial(hasattr, module), _CLIPS):
+                    hook(module, name, self._clipped)
+            undo.enter_context(register_optimizer_step_pre_hook(self._before_step))
+            undo.enter_context(register_module_forward_pre_hook(stillness.without_own_dropout))
+            undo.enter_context(self._dealer.installed())
+            undo.enter_context(stillness.seeded_samples(self._marker))
+            freezes = self._trial.freezes_batch_norm
+            undo.enter_context(stillness.StillMode(self._sightings, freezes_batch_norm=freezes))
+            # Each trial must start from the same weights, and shuffle alike.
+            torch.manual_seed(_rank())
+            stillness.seed(_rank())
+            yield
+
+    def note(self, record: Record) -> None:
+        if record.kind is Kind.STEP:
+            self._steps += 1
+            self._backwards = 0 if self._trial.optimizer in record.optimizers else self._backwards
+        elif record.kind is Kind.BACKWARD and self._is_open:
+            self._backwards += 1
+            self._summed = self._gradients.norm_of(self._trial.optimizer) / self._scale
+        elif record.kind is Kind.NEW_ITERATOR:
+            self._iterators += 1
+        elif record.kind is Kind.FETCH and self._is_open:
+            self._random_state = stillness.random_state()
+
+    @property
+    def _is_open(self) -> bool:
+        return self._steps >= self._trial.steps_before
+
+    def _backward(self, original: Original, *arguments: Any, **keywords: Any) -> Any:
+        if self._is_open and self._random_state not in (None, stillness.random_state()):
+            self._sightings.draws_random_numbers = True
+        if self._is_open and self._trial.clears_first and not self._backwards:
+            for parameter in self._gradients.parameters(self._trial.optimizer):
+                GRAD.__set__(parameter, None)
+        return original(*arguments, **keywords)
+
+    def _scaled(self, original: Original, scaler: GradScaler, outputs: Any) -> Any:
+        scaled = original(scaler, outputs)
+        self._scale = scaler.get_scale()
+        return scaled
+
+    def _clear(self, original: Original, *arguments: Any, **keywords: Any) -> Any:
+        is_ignored = self._trial.ignores_clears and self._backwards
+        return None if is_ignored else original(*arguments, **keywords)
+
+    def _clipped(
+        self, original: Original, parameters: Any, *arguments: Any, **keywords: Any
+    ) -> Any:
+        """Gradients are compared before they are clipped, which would hide their size."""
+        if not self._is_open or self._backwards < self._trial.clips_until:
+            return original(parameters, *arguments, **keywords)
+        limit = arguments[0] if arguments else keywords.pop("max_norm", None)
+        if "value" in original.__name__:
+            return None
+        norm = original(parameters, math.inf, *arguments[1:], **keywords)
+        self._clip = float(norm), float(limit or math.inf)
+        return norm
+
+    def _before_step(self, optimizer: Optimizer, arguments: Any, keywords: Any) -> Any:
+        is_ours = self._gradients.serial_of(optimizer) == self._trial.optimizer
+        if not (is_ours and self._is_open) or wrapped_by(optimizer):
+            return None
+        closure = keywords.get("closure") or next(iter(arguments[1:]), None)
+        if not callable(closure):
+            self._save(optimizer)
+            return None
+
+        def closure_then_save() -> Any:
+            """Lightning runs the window's last backward within the step."""
+            loss = closure()
+            self._save(optimizer)
+            return loss
+
+        return arguments[:1], {**keywords, "closure": closure_then_save}
+
+    def _save(self, optimizer: Optimizer) -> None:
+        # A fused optimizer is handed the scale, and unscales as it steps.
+        scale = getattr(optimizer, "grad_scale", None)
+        parameters = parameters_of(optimizer)
+        gradient = [_on_cpu(GRAD.__get__(each), scale) for each in parameters]
+        norm = math.hypot(*(float(each.double().norm()) for each in gradient if each is not None))
+        if not math.isfinite(norm):
+            return  # the scaler skips this step, and the next is taken
+        self._sightings.draws_random_numbers |= self._marker.exists()
+        outcome = Outcome(
+            gradient,
+            sum(float(local(each).sum(dtype=torch.float64)) for each in parameters),
+            norm / self._summed if self._summed else 1,
+            self._clip,
+            self._dealer.given,
+            self._sightings,
+        )
+        torch.save(outcome, outcome_file(self._trial.folder, _rank()))
+        self._stop()
+
+
+def _rank() -> int:
+    return int(os.environ.get("RANK", "0"))
+
+
+def _on_cpu(gradient: Tensor | None, scale: Tensor | None) -> Tensor | None:
+    if gradient is None:
+        return None
+    values = local(gradient.to_dense() if gradient.is_sparse else gradient).cpu()
+    return values if scale is None else values / float(scale)
