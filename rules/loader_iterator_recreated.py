@@ -145,12 +145,21 @@ def _is_only_looked_at(made: NewIterator, events: list[Event]) -> bool:
     ):
         return False
     loop, passes = made.at.passes[-1].loop.statement, made.at.passes[-1].loop.length
-    body = nodes.walk([loop] if loop else [])
+    body = list(nodes.walk([loop] if loop else []))
     words = {word for statement in body for word in nodes.mentioned_names(statement)}
     evaluates = "no_grad" in words or any(f.is_under_no_grad for f in only(Fetch, events))
-    collects = not isinstance(loop, nodes.Loop) or bool(words & {"append", "extend"})
+    collects = not isinstance(loop, nodes.Loop) or any(map(_collects, body))
     is_few = passes is not None and passes.is_literal and passes.coefficient <= _FEW_PASSES
     return not (evaluates or (collects and not is_few) or any(map(names.model, words)))
+
+
+def _collects(statement: nodes.Statement) -> bool:
+    """As `batches.append(b)`, `batches += [b]` and `batches[k] = b` do, for later use."""
+    is_stored = any(isinstance(target, nodes.Subscript) for target in statement.targets)
+    is_added = isinstance(statement, nodes.AugmentedAssign) and statement.value.operator == "+"
+    has_list = any(isinstance(part, nodes.Display) for part in statement.expressions)
+    is_appended = not nodes.mentioned_names(statement).isdisjoint(("append", "extend"))
+    return is_stored or is_appended or (is_added and has_list)
 
 
 def _compares(loop: nodes.Statement | None) -> bool:

@@ -212,6 +212,35 @@ test_near_misses = cases(
 
 test_faults = cases(
     Case(
+        "a window's batches are added to a list",
+        """
+        for update in range(updates):
+            window = []
+            for _ in range(accum):
+                window += [next(iter(loader))]  # warning: ACC501
+            for x, y in window:
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        safe="""
+        batches = iter(loader)
+        for update in range(updates):
+            window = []
+            for _ in range(accum):
+                try:
+                    batch = next(batches)
+                except StopIteration:
+                    batches = iter(loader)
+                    batch = next(batches)
+                window += [batch]
+            for x, y in window:
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "a window's batches are collected first",
         """
         for update in range(updates):
