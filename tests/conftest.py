@@ -31,6 +31,14 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip(EXCUSED)
+
+
 def pytest_itemcollected(item):
     if item.path.parent in SLOW_FOLDERS:
         item.add_marker("slow")

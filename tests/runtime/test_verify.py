@@ -37,7 +37,6 @@ FAULTS_AMONG_OTHERS = [
 HEADLINE_RULES = {"ACC101", "ACC102", "ACC201", "ACC301", "ACC401", "ACC501"}
 # These need several processes or MXNet, and `verify` runs plain PyTorch in one process.
 RULES_FOR_OTHER_LIBRARIES = {"ACC604", "ACC605", "ACC701"}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture
@@ -70,7 +69,7 @@ def test_fixture_passes_on_the_cpu(name):
     assert verify_fixture(FIXTURES[name], CPU).failures == ()
 
 
-@needs_gpu
+@pytest.mark.cuda
 def test_every_fixture_passes_on_cuda(run_verify):
     result = run_verify(FIXTURES, "--device", "cuda")
     assert result.exit_code == 0, result.output

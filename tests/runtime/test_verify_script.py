@@ -14,7 +14,7 @@ from textwrap import dedent
 
 import pytest
 import torch
-from commands import accumlint, last_line, notebook_of, write
+from commands import accumlint, last_line, write
 
 from accumlint.runtime.observing import child
 from accumlint.runtime.observing.exchange import Exchange
@@ -55,7 +55,8 @@ def run_forked(request, **_):
         finally:
             fork.kill()
             fork.join()
-        return ScriptRun(exchange.read_records(), *exchange.read_ending())
+        remark = exchange.remark_file.read_text() if exchange.remark_file.exists() else ""
+        return ScriptRun(exchange.read_records(), *exchange.read_ending(), remark=remark)
 
 
 def verify(loop, *arguments, setup=SETUP):
@@ -292,9 +293,9 @@ def test_a_run_that_could_not_be_observed_gives_the_cause(loop, cause):
 
 def test_what_cannot_be_run_is_an_error():
     assert "error: train.py:12:" in verify("for x in").stderr
-    write(notebook_of(LOOP.encode()), "train.ipynb")
+    write("{", "train.ipynb")
     run = accumlint("verify", "train.ipynb")
-    assert (run.exit_code, "a notebook cannot be run" in run.stderr) == (2, True)
+    assert (run.exit_code, "could not read the notebook" in run.stderr) == (2, True)
     assert accumlint("verify", "absent.py").exit_code == 2
     assert "--updates needs a SCRIPT" in accumlint("verify", "--updates", "2").stderr
 

@@ -90,7 +90,9 @@ with open("runs", "a") as runs:
     script = write(text, "lab/train.py")
     write("", "lab/neighbour.py")
     write("raise ImportError('the working directory is not on the path')", "psutil.py")
-    run = accumlint("verify", "lab/train.py", "--no-compare", "--device=cpu", "--", "--updates", "a b")
+    run = accumlint(
+        "verify", "lab/train.py", "--no-compare", "--device=cpu", "--", "--updates", "a b"
+    )
     assert run.exit_code == 1, run.output
     assert run.stdout.endswith(
         "As written: Faulty in 4 updates on cpu. Findings: 1 confirmed.\n"

@@ -20,9 +20,9 @@ from accumlint.runtime.comparing import stillness
 from accumlint.runtime.comparing.dealing import Dealer
 from accumlint.runtime.comparing.trials import Outcome, Sightings, Trial
 from accumlint.runtime.observing.gradients import GRAD, Gradients, local, parameters_of, wrapped_by
+from accumlint.runtime.observing.hooks import CLIPS
 from accumlint.runtime.observing.records import Kind, Record
 
-_CLIPS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
 Original = Callable[..., Any]
 
 
@@ -35,7 +35,9 @@ class Capture:
 
     def __init__(self, trial: Trial, gradients: Gradients, stop: Callable[[], None]) -> None:
         self._trial, self._gradients, self._stop = trial, gradients, stop
-        self._dealer, self._sightings = Dealer(trial.batches, lambda: self._iterators), Sightings()
+        deal = trial.deals[_rank()] if trial.deals else {}
+        self._dealer = Dealer(trial.slots, deal, lambda: self._iterators)
+        self._sightings = Sightings()
         self._steps = self._backwards = self._iterators = 0
         self._summed, self._scale = 0.0, 1.0
         self._clip: tuple[float, float] | None = None
@@ -57,7 +59,7 @@ class Capture:
             for owner in (Optimizer, nn.Module):
                 hook(owner, "zero_grad", self._clear)
             for module in (nn.utils, nn.utils.clip_grad):
-                for name in filter(partial(hasattr, module), _CLIPS):
+                for name in filter(partial(hasattr, module), CLIPS):
                     hook(module, name, self._clipped)
             undo.enter_context(register_optimizer_step_pre_hook(self._before_step))
             undo.enter_context(register_module_forward_pre_hook(stillness.without_own_dropout))
@@ -113,7 +115,9 @@ class Capture:
         if "value" in original.__name__:
             return None
         norm = original(parameters, math.inf, *arguments[1:], **keywords)
-        self._clip = float(norm), float(limit or math.inf)
+        # `clip_grads_with_norm_` is given the norm, and returns none.
+        measured = keywords.get("total_norm", *arguments[1:2]) if norm is None else norm
+        self._clip = float(measured), float(limit or math.inf)
         return norm
 
     def _before_step(self, optimizer: Optimizer, arguments: Any, keywords: Any) -> Any:

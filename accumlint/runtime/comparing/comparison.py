@@ -105,7 +105,7 @@ class Comparer:
             raise NotComparable("another optimizer steps within the window")
         loaders, update = window.slots(), window.update
         slots = [slot for slots in loaders for slot in slots]
-        trial = replace(self._as_written(window, frozen=frozen), batches=dict.fromkeys(slots))
+        trial = replace(self._as_written(window, frozen=frozen), slots=slots)
         own = self._run(trial)
         if len(own.first.batches) < len(slots):
             raise NotComparable("its loader takes no sample indices, as over an `IterableDataset`")
@@ -115,8 +115,8 @@ class Comparer:
             clears_first=not set(update.reached) <= set(update.window),
             ignores_clears=not set(update.window) <= set(update.reached),
         )
-        deals = (way(own.first.batches, loaders, window.length) for way in _DEALS)
-        large, mixed = (self._attempt(replace(sound, batches=dict(deal))) for deal in deals)
+        deals = ([way(r.batches, loaders, window.length) for r in own.ranks] for way in _DEALS)
+        large, mixed = (self._attempt(replace(sound, deals=each)) for each in deals)
         references = [each for each in (large, mixed) if each and each.inputs != own.inputs]
         has_single_samples = sum(map(len, own.first.batches.values())) <= window.length
         if not references or (has_single_samples and not large):

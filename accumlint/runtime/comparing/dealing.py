@@ -1,7 +1,7 @@
 """Giving a script's own loaders other sample indices, so that its own code builds the batches."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -10,16 +10,16 @@ from weakref import WeakKeyDictionary
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from accumlint.runtime.comparing.trials import Slot
+from accumlint.runtime.comparing.trials import Batches, Slot
 
 
 class Dealer:
     """`given` has the indices that each slot got. A stream or an unbatched loader has none."""
 
-    def __init__(self, batches: dict[Slot, list[Any] | None], started: Callable[[], int]) -> None:
+    def __init__(self, slots: Sequence[Slot], deal: Batches, started: Callable[[], int]) -> None:
         """`started` says how many iterators the recording has seen."""
-        self.given: dict[Slot, list[Any]] = {}
-        self._batches, self._started = batches, started
+        self.given: Batches = {}
+        self._slots, self._batches, self._started = slots, deal, started
         self._numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._starting: list[int] = []
         self._asked: Counter[int] = Counter()
@@ -55,6 +55,6 @@ class Dealer:
         has_indices = iterator._auto_collation and not isinstance(
             iterator._dataset, IterableDataset
         )
-        if slot in self._batches and has_indices:
-            indices = self.given[slot] = list(self._batches[slot] or indices)
+        if slot in self._slots and has_indices:
+            indices = self.given[slot] = list(self._batches.get(slot, indices))
         return indices

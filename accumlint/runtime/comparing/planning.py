@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate, count, pairwise
-from typing import Any
 
-from accumlint.runtime.comparing.trials import Slot
+from accumlint.runtime.comparing.trials import Batches, Slot
 from accumlint.runtime.observing.observation import UpdateRow
 from accumlint.runtime.observing.places import is_users
 from accumlint.runtime.observing.records import Kind, Record
 
-Batches = dict[Slot, list[Any]]
 _UNCLEAR = "it is not clear which of the loader's batches make up a window"
 
 

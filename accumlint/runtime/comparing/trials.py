@@ -1,17 +1,19 @@
 """What a trial is to do, and what it saw: the plain data that passes to and from its process."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 # One batch of a loader: the number of its iterator within the run, and its own within that.
 Slot = tuple[int, int]
+Batches = dict[Slot, list[Any]]
 
 
 @dataclass(frozen=True)
 class Trial:
     """A run up to the first step of `optimizer` that follows `steps_before` steps of any.
 
-    `batches` has the sample indices to put in each slot, or None to note those of the sampler.
+    The sample indices in `slots` are noted. `deals` has, for each rank, other indices to put there.
     Clips act only before backward number `clips_until` of the window. The gradient is saved in
     `folder`, by rank.
     """
@@ -19,7 +21,8 @@ class Trial:
     folder: str
     optimizer: int
     steps_before: int = 0
-    batches: dict[Slot, list[Any] | None] = field(default_factory=dict)
+    slots: Sequence[Slot] = ()
+    deals: Sequence[Batches] = ()
     clips_until: int = 0
     clears_first: bool = False
     ignores_clears: bool = False
@@ -49,5 +52,5 @@ class Outcome:
     weights: float
     rescaling: float
     clip: tuple[float, float] | None
-    batches: dict[Slot, list[Any]]
+    batches: Batches
     sightings: Sightings

@@ -23,6 +23,7 @@ from accumlint.runtime.observing import writers
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import ProcessTree, adopt_orphans, kill_group
 from accumlint.runtime.observing.records import Kind, Record
+from accumlint.text.reading import is_notebook
 
 _PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)
 _MOST_PREPARATIONS = 4096
@@ -156,6 +157,8 @@ def _execute(request: RunRequest) -> None:
     linecache.cache[request.file] = len(request.text), None, lines, request.file
     script = sys.modules["__main__"] = ModuleType("__main__")
     script.__file__ = request.file
+    if is_notebook(Path(request.file)):
+        vars(script).update(_=None, display=print)  # each magic is masked as `_`
     sys.argv = list(request.argv)
     sys.path.insert(0, str(Path.cwd() if request.module else Path(request.file).resolve().parent))
     sys.dont_write_bytecode = True

@@ -32,7 +32,7 @@ from accumlint.runtime.observing.stacks import callers
 # A hook is given the original function, and then the call's own arguments.
 Original = Callable[..., Any]
 
-_CLIPS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
+CLIPS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 _SCHEDULE_LENGTHS = ("T_max", "total_steps", "total_iters")
 _BEYOND_ANY_NORM = 1e6
@@ -217,7 +217,7 @@ class _GradientHooks:
             hook(scaler, "scale", self._scale)
             hook(scaler, "unscale_", self._unscale)
         for module in (nn.utils, nn.utils.clip_grad):
-            for name in filter(partial(hasattr, module), _CLIPS):
+            for name in filter(partial(hasattr, module), CLIPS):
                 hook(module, name, self._clip)
 
     def _backward(
@@ -362,7 +362,8 @@ class _LoaderHooks:
         if not isinstance(loader.dataset, IterableDataset):  # which may resume where it stopped
             with suppress(TypeError, NotImplementedError):
                 length = len(loader)
-        sampler = getattr(loader.batch_sampler or loader, "sampler", None)
+        batches = loader if loader.batch_sampler is None else loader.batch_sampler
+        sampler = getattr(batches, "sampler", None)
         # Persistent workers bring back the same object, which then starts again.
         self._serials[iterator] = next(self._recording.serials)
         self._recording.add(
