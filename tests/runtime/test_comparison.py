@@ -15,6 +15,8 @@ from .test_verify_script_processes import LOOP, SETUP
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
 MEAN = "F.cross_entropy(model(x), y) / accum"
+SUM = "F.cross_entropy(model(x), y, reduction='sum')"
+WINDOW_SIZE = "int(sum(map(len, [y, y, y])))"
 MODEL = "nn.Linear(5, 7), nn.Tanh()"
 DATA = "TensorDataset(torch.randn(96, 5), torch.randint(3, (96,)))"
 CLIP = "nn.utils.clip_grad_norm_(model.parameters(), 0.01)"
@@ -42,8 +44,8 @@ def compared(text, *arguments):
 
 SAME = {
     "a mean": script(),
-    "a sum": script("F.cross_entropy(model(x), y, reduction='sum')"),
-    "a sum over the window's size": script("F.cross_entropy(model(x), y, reduction='sum') / 12"),
+    "a sum": script(SUM),
+    "a sum over the window's size": script(f"{SUM} / {WINDOW_SIZE}"),
     "a weight that equals 1/N": script(f"(1 / 3) * {MEAN}"),
     "label smoothing": script("F.cross_entropy(model(x), y, label_smoothing=0.1) / accum"),
     "dropout": script(layers=f"{MODEL}, nn.Dropout(0.5)"),
@@ -81,6 +83,7 @@ DIFFERS = {
     ),
     "3 times too large": script(loop=UNSCALED),
     "3 times too small": script(f"{MEAN} / accum"),
+    "makes it 3 times too small": script(f"{SUM} / {WINDOW_SIZE} / accum"),
     "cleared before the step": script(loop=CLEARED_EARLY),
     "the last update's gradient": script(loop=LOOP.replace("        optimizer.zero_grad()\n", "")),
     "partial sums are clipped": script(loop=LOOP.replace("    if (i", f"    {CLIP}\n    if (i")),
@@ -90,6 +93,7 @@ NOT_COMPARED = {
     "no `DataLoader`": script(
         loop=f"loader = [(torch.randn(4, 5), torch.randint(3, (4,))) for _ in range(9)]\n{LOOP}"
     ),
+    "does not show whether the loss is divided": script("model(x).square().sum() / eval('7')"),
     "more than one micro-batch": script().replace("accum = 3", "accum = 1"),
     "random numbers": script("F.cross_entropy(model(x + torch.randn_like(x)), y) / accum"),
     "which of the loader's batches": script(
@@ -201,6 +205,39 @@ def test_against_the_users_own_large_batch_needs_no_loader(loss, verdict):
     _, comparison, _ = compared(text, "--against", "1", "--", "4")
     assert comparison["verdict"] == verdict
     assert comparison["norm_ratio"] == pytest.approx(1 if verdict == "same" else 2, rel=1e-4)
+
+
+@pytest.mark.parametrize(("spent", "verdict"), [("0", "same"), ("size", "not compared")])
+def test_against_a_run_that_draws_other_samples(spent, verdict):
+    text = SETUP + dedent(f"""\
+        size, (xs, ys) = int(sys.argv[1]), loader.dataset.tensors
+        torch.rand({spent})
+        for _ in range(4):
+            for _ in range(8 // size):
+                chosen = torch.randint(96, (size,))
+                (F.cross_entropy(model(xs[chosen]), ys[chosen]) * size / 8).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """)
+    status, comparison, _ = compared(text, "--against", "8", "--", "2")
+    assert (status, comparison["verdict"]) == (0, verdict), comparison
+
+
+def test_against_names_token_counts_although_the_padding_differs():
+    text = SETUP + dedent("""\
+        size, model[0] = int(sys.argv[1]), nn.Embedding(9, 7)
+        optimizer = torch.optim.SGD(model.parameters())
+        rows = [torch.randint(1, 3, (1 + 3 * n,)) for n in range(4)]
+        for _ in range(4):
+            for start in range(0, 4, size):
+                x = nn.utils.rnn.pad_sequence(rows[start : start + size], batch_first=True)
+                (F.cross_entropy(model(x).mT, x, ignore_index=0) * size / 4).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """)
+    _, comparison, _ = compared(text, "--against", "4", "--", "2")
+    assert comparison["verdict"] == "differs", comparison
+    assert "its own number of tokens" in comparison["reason"]
 
 
 def test_a_module_with_relative_imports():

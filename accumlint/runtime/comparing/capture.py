@@ -18,6 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from accumlint.runtime.comparing import stillness
 from accumlint.runtime.comparing.dealing import Dealer
+from accumlint.runtime.comparing.tally import Tally
 from accumlint.runtime.comparing.trials import Outcome, Sightings, Trial
 from accumlint.runtime.observing.gradients import GRAD, Gradients, local, parameters_of, wrapped_by
 from accumlint.runtime.observing.hooks import CLIPS
@@ -37,7 +38,7 @@ class Capture:
         self._trial, self._gradients, self._stop = trial, gradients, stop
         deal = trial.deals[_rank()] if trial.deals else {}
         self._dealer = Dealer(trial.slots, deal, lambda: self._iterators)
-        self._sightings = Sightings()
+        self._sightings, self._tally, self._awaits_batch = Sightings(), Tally(), True
         self._steps = self._backwards = self._iterators = 0
         self._summed, self._scale = 0.0, 1.0
         self._clip: tuple[float, float] | None = None
@@ -63,6 +64,7 @@ class Capture:
                     hook(module, name, self._clipped)
             undo.enter_context(register_optimizer_step_pre_hook(self._before_step))
             undo.enter_context(register_module_forward_pre_hook(stillness.without_own_dropout))
+            undo.enter_context(register_module_forward_pre_hook(self._before_forward))
             undo.enter_context(self._dealer.installed())
             undo.enter_context(stillness.seeded_samples(self._marker))
             freezes = self._trial.freezes_batch_norm
@@ -88,7 +90,15 @@ class Capture:
     def _is_open(self) -> bool:
         return self._steps >= self._trial.steps_before
 
+    def _before_forward(self, _: nn.Module, arguments: tuple[object, ...]) -> None:
+        """A micro-batch is the first tensor that a module is given after a backward."""
+        is_wanted = self._awaits_batch and self._is_open and torch.is_grad_enabled()
+        if is_wanted and arguments and type(arguments[0]) is Tensor:
+            self._awaits_batch = False
+            self._tally.add(arguments[0])
+
     def _backward(self, original: Original, *arguments: Any, **keywords: Any) -> Any:
+        self._awaits_batch = True
         if self._is_open and self._random_state not in (None, stillness.random_state()):
             self._sightings.draws_random_numbers = True
         if self._is_open and self._trial.clears_first and not self._backwards:
@@ -153,6 +163,7 @@ class Capture:
             self._clip,
             self._dealer.given,
             self._sightings,
+            self._tally,
         )
         torch.save(outcome, outcome_file(self._trial.folder, _rank()))
         self._stop()

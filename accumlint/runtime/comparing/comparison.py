@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 from accumlint.runtime.comparing import planning
 from accumlint.runtime.comparing.capture import outcome_file
 from accumlint.runtime.comparing.distance import Distance, GradientPair, load
-from accumlint.runtime.comparing.factor import common_factor
+from accumlint.runtime.comparing.factor import WindowLoss, common_factor
 from accumlint.runtime.comparing.planning import ComparedWindow, NotComparable
 from accumlint.runtime.comparing.result import Comparison, Likeness
 from accumlint.runtime.comparing.trials import Outcome, Trial
@@ -28,11 +28,11 @@ def tolerance(precision: float) -> float:
 
 @dataclass(frozen=True)
 class _Tried:
-    """An outcome for each rank, the digests of the model's inputs, and the last loss's terms."""
+    """An outcome for each rank, the digests of the model's inputs, and each loss's terms."""
 
     ranks: list[Outcome]
     inputs: list[str]
-    addends: tuple[Addend, ...]
+    losses: list[tuple[Addend, ...]]
 
     @property
     def first(self) -> Outcome:
@@ -97,6 +97,8 @@ class Comparer:
         if _is_close(distance, own.first):
             return Comparison(Likeness.SAME, "the first update of both runs agrees", distance)
         is_parallel = math.isclose(distance.cosine, 1, abs_tol=1e-3)
+        if not (is_parallel or own.first.tally.matches(large.first.tally)):
+            raise NotComparable("the two runs do not train on the same samples")
         factor = distance.norm_ratio if is_parallel else 1
         return self._different(window, own, large, distance, factor)
 
@@ -131,11 +133,13 @@ class Comparer:
         self, window: ComparedWindow, own: _Tried, references: list[_Tried], *, is_whole: bool
     ) -> Comparison:
         hints, rescaling = self._observation.scaling_hints, references[0].first.rescaling
-        factor = common_factor(own.addends, window.length, rescaling, self._faults, hints)
+        samples = sum(map(len, own.first.batches.values()))
+        loss = WindowLoss(own.losses[-len(window.backwards) :], window.length, samples, rescaling)
+        factor = common_factor(loss, self._faults, hints)
         pairs = [_paired(own.first, reference.first) for reference in references]
         # A summed loss is counted N times when each micro-batch is the whole window.
         repeats = [_closest(pairs[0].multiple, 1, 1 / window.length) if is_whole else 1, 1]
-        if "ACC101" in self._faults or all(a.reduction == "mean" for a in own.addends):
+        if "ACC101" in self._faults or all(a.reduction == "mean" for a in loss.addends):
             repeats[0] = repeats[0] if _is_close(pairs[0].distance(repeats[0]), own.first) else 1
         distances = [p.distance(k / (factor or 1)) for p, k in zip(pairs, repeats, strict=False)]
         for reference, distance in zip(references, distances, strict=True):
@@ -150,7 +154,6 @@ class Comparer:
                 "the samples can be dealt out in any way, but the graph does not show whether the"
                 " loss is divided by N; `--against` can tell"
             )
-        samples = sum(map(len, own.first.batches.values()))
         how = "as one batch, and regrouped" if is_whole else "regrouped; one batch of them failed"
         rate = ", and the rate is divided by N in place of the loss" * hints.divides_rate
         return Comparison(
@@ -175,7 +178,7 @@ class Comparer:
                 "the loss compares the samples within a micro-batch, as with in-batch negatives"
             )
             return Comparison(Likeness.EXPLAINED, reason, distance)
-        usual = "the loss of a micro-batch is no plain mean or sum over its samples"
+        usual = "the usual cause is a loss that is no plain mean or sum over its samples"
         return Comparison(Likeness.DIFFERS, ", and ".join(causes) or usual, distance)
 
     def _as_written(self, window: ComparedWindow, *, frozen: bool) -> Trial:
@@ -202,7 +205,7 @@ class Comparer:
             raise NotComparable(f"in a further run, {run.cause or 'that update did not come'}")
         inputs = [record.data for record in run.records if record.kind is Kind.FORWARD]
         losses = [record.addends for record in run.records if record.kind is Kind.BACKWARD]
-        return _Tried(list(map(load, files)), inputs, losses[-1] if losses else ())
+        return _Tried(list(map(load, files)), inputs, losses)
 
 
 _DEALS = planning.whole, planning.regrouped

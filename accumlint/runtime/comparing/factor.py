@@ -2,24 +2,46 @@
 
 import math
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
 
 from accumlint.runtime.observing.records import Addend
 from accumlint.runtime.observing.static_hints import ScalingHints
 
 
-def common_factor(
-    addends: Sequence[Addend], length: int, rescaling: float, faults: Set[str], hints: ScalingHints
-) -> float | None:
+@dataclass(frozen=True)
+class WindowLoss:
+    """The terms of each backward's loss. `rescaling` is what their gradient is multiplied by."""
+
+    losses: Sequence[Sequence[Addend]]
+    length: int
+    samples: int
+    rescaling: float
+
+    @property
+    def addends(self) -> Sequence[Addend]:
+        return self.losses[-1] if self.losses else ()
+
+    def weight_of(self, addend: Addend) -> float:
+        return abs(math.prod(addend.factors)) * self.rescaling
+
+
+def common_factor(loss: WindowLoss, faults: Set[str], hints: ScalingHints) -> float | None:
     """How many times too large the gradient is, or None if neither the graph nor the source shows.
 
-    Only N and 1/N are taken for slips. Any other constant may be a weight that is meant.
+    Only N and 1/N are taken for slips. Any other constant beside a mean may be a weight that is
+    meant, but a sum's divisor must be a count that the run shows.
     """
-    means = [
-        abs(math.prod(a.factors)) * length * rescaling for a in addends if a.reduction == "mean"
-    ]
+    length = loss.length
+    means = [loss.weight_of(a) * length for a in loss.addends if a.reduction == "mean"]
+    sums = [addend for addend in loss.addends if addend.reduction == "sum"]
+    targets = sum(addend.targets for addends in loss.losses for addend in addends)
+    counts = 1, length, loss.samples, targets
+    has_plain_sums = all(any(_is(loss.weight_of(a) * n, 1) for n in counts) for a in sums)
+    if len(sums) == 1 and targets and not has_plain_sums:
+        means.append(loss.weight_of(sums[0]) * targets)
 
     def has(factor: float) -> bool:
-        return any(math.isclose(each, factor, rel_tol=1e-3) for each in (*means, sum(means)))
+        return any(_is(each, factor) for each in (*means, sum(means)))
 
     if has(1):
         return 1
@@ -27,4 +49,9 @@ def common_factor(
         return means[0] if len(means) == 1 else 1 / length
     if "ACC201" in faults or (has(length) and not hints.divides_rate):
         return length
-    return 1 if hints.is_sound or all(addend.reduction for addend in addends) else None
+    is_shown = has_plain_sums and all(addend.reduction for addend in loss.addends)
+    return 1 if is_shown or hints.is_sound else None
+
+
+def _is(factor: float, wanted: float) -> bool:
+    return math.isclose(factor, wanted, rel_tol=1e-3)

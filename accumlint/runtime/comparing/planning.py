@@ -11,7 +11,7 @@ from accumlint.runtime.observing.observation import UpdateRow
 from accumlint.runtime.observing.places import is_users
 from accumlint.runtime.observing.records import Kind, Record
 
-_UNCLEAR = "it is not clear which of the loader's batches make up a window"
+_UNCLEAR = "it is not clear which of the loader's batches make up a window; try `--against`"
 
 
 class NotComparable(Exception):
@@ -52,7 +52,7 @@ class ComparedWindow:
         """For each loader that feeds the window, its batches in order."""
         found = list(filter(None, map(self._slots_among, _fetches_by_loader(self._records))))
         if not found:
-            raise NotComparable("its batches come from no `DataLoader`")
+            raise NotComparable("its batches come from no `DataLoader`; try `--against`")
         return found
 
     def _slots_among(self, fetches: list[_Fetched]) -> list[Slot]:

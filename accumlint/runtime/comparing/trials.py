@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from accumlint.runtime.comparing.tally import Tally
 
 # One batch of a loader: the number of its iterator within the run, and its own within that.
 Slot = tuple[int, int]
@@ -54,3 +57,4 @@ class Outcome:
     clip: tuple[float, float] | None
     batches: Batches
     sightings: Sightings
+    tally: "Tally"

@@ -108,7 +108,15 @@ def _addends(node: Any, above: Addend, depth: int = 0) -> Iterator[Addend]:
     elif name in ("Mean", "Sum"):
         yield from _addends(inputs[0], _reduced(above, name.lower()), depth + 1)
     else:
-        yield _reduced(above, _REDUCTIONS.get(getattr(node, "_saved_reduction", 0), ""))
+        reduction = _REDUCTIONS.get(getattr(node, "_saved_reduction", 0), "")
+        yield _reduced(above, reduction)._replace(targets=_targets(node, reduction))
+
+
+def _targets(node: Any, reduction: str) -> float:
+    try:
+        return float(node._saved_total_weight) if reduction == "sum" else 0
+    except (AttributeError, RuntimeError):  # no class loss, or freed by an earlier backward
+        return 0
 
 
 def _reduced(above: Addend, reduction: str) -> Addend:

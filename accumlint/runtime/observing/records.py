@@ -52,10 +52,14 @@ class StackFrame:
 
 
 class Addend(NamedTuple):
-    """A term of a loss. `reduction` is "mean", "sum" or empty; `factors` are innermost first."""
+    """A term of a loss. `reduction` is "mean", "sum" or empty; `factors` are innermost first.
+
+    `targets` is how many a summed class loss has counted.
+    """
 
     reduction: str
     factors: tuple[float, ...]
+    targets: float = 0
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Record:
         fields = json.loads(line)
         fields["kind"] = Kind(fields["kind"])
         fields["stack"] = tuple(map(_frame, fields["stack"]))
-        fields["addends"] = tuple(Addend(how, tuple(by)) for how, by in fields["addends"])
+        fields["addends"] = tuple(Addend(how, tuple(by), n) for how, by, n in fields["addends"])
         return cls(**_with_tuples(fields))
 
 
