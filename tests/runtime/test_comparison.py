@@ -46,6 +46,7 @@ SAME = {
     "a mean": script(),
     "a sum": script(SUM),
     "a sum over the window's size": script(f"{SUM} / {WINDOW_SIZE}"),
+    "a sum over labels that were counted before a shift": script(f"{SUM} / eval('12 + 12')"),
     "a weight that equals 1/N": script(f"(1 / 3) * {MEAN}"),
     "label smoothing": script("F.cross_entropy(model(x), y, label_smoothing=0.1) / accum"),
     "dropout": script(layers=f"{MODEL}, nn.Dropout(0.5)"),

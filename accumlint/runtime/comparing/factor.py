@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from itertools import product
 
 from accumlint.runtime.observing.records import Addend
 from accumlint.runtime.observing.static_hints import ScalingHints
@@ -35,10 +36,14 @@ def common_factor(loss: WindowLoss, faults: Set[str], hints: ScalingHints) -> fl
     means = [loss.weight_of(a) * length for a in loss.addends if a.reduction == "mean"]
     sums = [addend for addend in loss.addends if addend.reduction == "sum"]
     targets = sum(addend.targets for addends in loss.losses for addend in addends)
-    counts = 1, length, loss.samples, targets
+    # Labels are often counted before they are shifted, which adds one for each sample.
+    tokens = (targets, targets + loss.samples) if targets else ()
+    counts = 1, length, loss.samples, *tokens
     has_plain_sums = all(any(_is(loss.weight_of(a) * n, 1) for n in counts) for a in sums)
-    if len(sums) == 1 and targets and not has_plain_sums:
-        means.append(loss.weight_of(sums[0]) * targets)
+    if len(loss.addends) == 1 and not has_plain_sums:
+        for slip, count in product((length, 1 / length), tokens):
+            if _is(loss.weight_of(sums[0]) * count, slip) and not hints.divides_rate:
+                return slip
 
     def has(factor: float) -> bool:
         return any(_is(each, factor) for each in (*means, sum(means)))
