@@ -63,6 +63,12 @@ SAME = {
     "gradients that are divided afterwards": script(
         loop=UNSCALED.replace(STEP, f"        for p in model.parameters(): p.grad /= accum\n{STEP}")
     ),
+    "a sum whose gradients are divided by a count": script(
+        SUM,
+        loop=LOOP.replace(
+            STEP, f"        for p in model.parameters(): p.grad /= accum * len(y)\n{STEP}"
+        ),
+    ),
     "a rate that is divided instead": script(
         loop=UNSCALED, setup="accum = 3\n" + SETUP.replace("lr=0.1", "lr=0.1 / accum")
     ),

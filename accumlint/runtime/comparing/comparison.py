@@ -132,7 +132,9 @@ class Comparer:
     def _judged(
         self, window: ComparedWindow, own: _Tried, references: list[_Tried], *, is_whole: bool
     ) -> Comparison:
-        hints, rescaling = self._observation.scaling_hints, references[0].first.rescaling
+        # A script that counts its samples divides by more when each batch is the whole window.
+        of_own_size = [own, *references[is_whole:]][-1]
+        hints, rescaling = self._observation.scaling_hints, of_own_size.first.rescaling
         samples = sum(map(len, own.first.batches.values()))
         loss = WindowLoss(own.losses[-len(window.backwards) :], window.length, samples, rescaling)
         factor = common_factor(loss, self._faults, hints)
