@@ -182,7 +182,7 @@ def test_a_wrong_fix_fails_the_run(run_verify, spoil_fixer, name, old, new, diff
 
 
 def test_a_fix_that_trains_right_but_leaves_a_finding_fails(spoil_fixer):
-    unused_loop = "def peek(loader):\n    for _ in range(9):\n        print(next(iter(loader)))\n"
+    unused_loop = "def f(model, loader):\n    for _ in range(9): model(next(iter(loader)))\n"
     spoil_fixer("EXPECTED_FINDINGS", f"{unused_loop}EXPECTED_FINDINGS")
     failures = verify_fixture(FIXTURES["unscaled_adam"], CPU).failures
     assert failures == ("the fixed loop has ACC501, expected no findings",)

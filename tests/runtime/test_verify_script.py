@@ -264,7 +264,7 @@ def test_a_step_that_the_scaler_skips_still_ends_its_window():
         """
     )
     assert run.exit_code == 0
-    assert [window for window, *_ in updates(run)] == ["1-3", "4-6", "7-9", "10-12"]
+    assert [window for window, *_ in updates(run)] == ["1-3", "4-6", "7-9", "10-12", "13-15"]
     assert run.stdout.count("overflow, skipped") == 1
 
 
