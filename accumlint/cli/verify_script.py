@@ -16,7 +16,7 @@ from accumlint.config.settings import Resolver, Settings
 from accumlint.reports import diff
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import Style, counted, paint, visible
-from accumlint.runtime.comparing.result import Comparison, Likeness
+from accumlint.runtime.comparing.result import Equivalence, Likeness
 from accumlint.runtime.comparing.trials import Trial
 from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, RunRequest
 from accumlint.runtime.observing.judgement import Status
@@ -60,7 +60,7 @@ class _Verified:
 
     run: ScriptRun
     observation: Observation
-    comparison: Comparison
+    comparison: Equivalence
     has_faults: bool
     cause: str
 
@@ -126,13 +126,13 @@ def _verified(
     has_faults = any(assessment.fails(settings.fail_on) for assessment in observation.assessments)
     if cause := _why_unobserved(run, observation, has_faults):
         show_error(f"could not observe {name}: {cause}", details=run.output)
-        comparison = Comparison(Likeness.NOT_COMPARED, "the run could not be observed")
+        comparison = Equivalence(Likeness.NOT_COMPARED, "the run could not be observed")
     elif request.compares:
         comparison = _compared(request, run_request, run, observation)
         style = _STYLES.get(comparison.verdict, Style.YELLOW)
         say(paint(visible(comparison.sentence), style) + "\n\n")
     else:
-        comparison = Comparison(Likeness.NOT_COMPARED, "`--no-compare` was given")
+        comparison = Equivalence(Likeness.NOT_COMPARED, "`--no-compare` was given")
     return _Verified(run, observation, comparison, has_faults, cause)
 
 
@@ -144,7 +144,7 @@ def _run(request: Request, run_request: RunRequest) -> ScriptRun:
 
 def _compared(
     request: Request, run_request: RunRequest, run: ScriptRun, observation: Observation
-) -> Comparison:
+) -> Equivalence:
     from accumlint.runtime.comparing.comparison import Comparer
 
     def launch(trial: Trial, arguments: Sequence[str] | None) -> ScriptRun:

@@ -11,7 +11,7 @@ from accumlint.runtime.comparing.capture import outcome_file
 from accumlint.runtime.comparing.distance import Distance, GradientPair, load
 from accumlint.runtime.comparing.factor import WindowLoss, common_factor
 from accumlint.runtime.comparing.planning import ComparedWindow, NotComparable
-from accumlint.runtime.comparing.result import Comparison, Likeness
+from accumlint.runtime.comparing.result import Equivalence, Likeness
 from accumlint.runtime.comparing.trials import Outcome, Trial
 from accumlint.runtime.observing.observation import Observation
 from accumlint.runtime.observing.process import ScriptRun
@@ -50,7 +50,7 @@ class Comparer:
         self._faults = {each.finding.code for each in observation.assessments if each.is_seen}
         self._has_batch_norm = any(record.kind is Kind.BATCH_NORM for record in records)
 
-    def compare(self, against: Sequence[str] | None, *, has_ranks: bool) -> Comparison:
+    def compare(self, against: Sequence[str] | None, *, has_ranks: bool) -> Equivalence:
         try:
             if against is not None:
                 return self._unless_batch_norm(lambda frozen: self._against(against, frozen))
@@ -59,9 +59,9 @@ class Comparer:
             window = planning.window_to_compare(self._records, self._observation.updates)
             return self._unless_batch_norm(lambda frozen: self._dealt_otherwise(window, frozen))
         except NotComparable as reason:
-            return Comparison(Likeness.NOT_COMPARED, str(reason))
+            return Equivalence(Likeness.NOT_COMPARED, str(reason))
 
-    def _unless_batch_norm(self, compare: Callable[[bool], Comparison]) -> Comparison:
+    def _unless_batch_norm(self, compare: Callable[[bool], Equivalence]) -> Equivalence:
         """BatchNorm explains a difference only if that is gone once its statistics are frozen."""
         found = compare(False)
         if found.verdict is not Likeness.DIFFERS or not self._has_batch_norm:
@@ -76,7 +76,7 @@ class Comparer:
         updates = self._observation.updates
         return ComparedWindow(self._records, updates, updates[0])
 
-    def _drift(self) -> Comparison | None:
+    def _drift(self) -> Equivalence | None:
         """Ranks that hold the same weights must step on the same gradient."""
         first, *others = self._run(self._as_written(self._first_window(), frozen=False)).ranks
         for rank, other in enumerate(others, 1):
@@ -86,23 +86,23 @@ class Comparer:
                     reason = (
                         f"rank {rank} steps on another gradient than rank 0, so they drift apart"
                     )
-                    return Comparison(Likeness.DIFFERS, reason, pair.distance())
+                    return Equivalence(Likeness.DIFFERS, reason, pair.distance())
         return None
 
-    def _against(self, arguments: Sequence[str], frozen: bool) -> Comparison:
+    def _against(self, arguments: Sequence[str], frozen: bool) -> Equivalence:
         window = self._first_window()
         trial = self._as_written(window, frozen=frozen)
         own, large = self._run(trial), self._run(replace(trial, clips_until=0), arguments)
         distance = _paired(own.first, large.first).distance()
         if _is_close(distance, own.first):
-            return Comparison(Likeness.SAME, "the first update of both runs agrees", distance)
+            return Equivalence(Likeness.SAME, "the first update of both runs agrees", distance)
         is_parallel = math.isclose(distance.cosine, 1, abs_tol=1e-3)
         if not (is_parallel or own.first.tally.matches(large.first.tally)):
             raise NotComparable("the two runs do not train on the same samples")
         factor = distance.norm_ratio if is_parallel else 1
         return self._different(window, own, large, distance, factor)
 
-    def _dealt_otherwise(self, window: ComparedWindow, frozen: bool) -> Comparison:
+    def _dealt_otherwise(self, window: ComparedWindow, frozen: bool) -> Equivalence:
         if window.has_other_steps:
             raise NotComparable("another optimizer steps within the window")
         loaders, update = window.slots(), window.update
@@ -131,7 +131,7 @@ class Comparer:
 
     def _judged(
         self, window: ComparedWindow, own: _Tried, references: list[_Tried], *, is_whole: bool
-    ) -> Comparison:
+    ) -> Equivalence:
         # A script that counts its samples divides by more when each batch is the whole window.
         of_own_size = [own, *references[is_whole:]][-1]
         hints, rescaling = self._observation.scaling_hints, of_own_size.first.rescaling
@@ -150,7 +150,7 @@ class Comparer:
         if "ACC303" in self._faults and (clip := own.first.clip) and clip[0] > clip[1]:
             wanted = min(1, clip[1] / pairs[0].norm) * repeats[0] * clip[0] / clip[1]
             reason = "the sum is right, but it is clipped while it is still scaled"
-            return Comparison(Likeness.DIFFERS, reason, pairs[0].distance(wanted))
+            return Equivalence(Likeness.DIFFERS, reason, pairs[0].distance(wanted))
         if factor is None:
             raise NotComparable(
                 "the samples can be dealt out in any way, but the graph does not show whether the"
@@ -158,13 +158,13 @@ class Comparer:
             )
         how = "as one batch, and regrouped" if is_whole else "regrouped; one batch of them failed"
         rate = ", and the rate is divided by N in place of the loss" * hints.divides_rate
-        return Comparison(
+        return Equivalence(
             Likeness.SAME, f"its {samples} samples were run {how}{rate}", distances[0]
         )
 
     def _different(
         self, window: ComparedWindow, own: _Tried, other: _Tried, distance: Distance, factor: float
-    ) -> Comparison:
+    ) -> Equivalence:
         causes = _slips(window, factor)
         seen, seen_too = own.first.sightings, other.first.sightings
         if not causes and (seen.draws_random_numbers or seen_too.draws_random_numbers):
@@ -179,9 +179,9 @@ class Comparer:
             reason = (
                 "the loss compares the samples within a micro-batch, as with in-batch negatives"
             )
-            return Comparison(Likeness.EXPLAINED, reason, distance)
+            return Equivalence(Likeness.EXPLAINED, reason, distance)
         usual = "the usual cause is a loss that is no plain mean or sum over its samples"
-        return Comparison(Likeness.DIFFERS, ", and ".join(causes) or usual, distance)
+        return Equivalence(Likeness.DIFFERS, ", and ".join(causes) or usual, distance)
 
     def _as_written(self, window: ComparedWindow, *, frozen: bool) -> Trial:
         return Trial(

@@ -26,7 +26,7 @@ _OPENINGS = {
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Equivalence:
     verdict: Likeness
     reason: str
     distance: Distance | None = None
