@@ -6,7 +6,9 @@ A slip in the guard leaves the loop running and the model untrained, or trained 
 than intended. `i + 1 % N` is never 0. A bare `(i + 1) % N`, or an inverted flag, updates on all but
 every Nth micro-batch. A counter that is never raised or never reset keeps the guard open or shut. A
 backward under the guard drops all micro-batches but the last. DeepSpeed counts calls of `step`, so
-under a guard, or after an inner loop over the window, its window becomes N times N.
+under a guard, or after an inner loop over the window, its window becomes N times N. Accelerate
+counts entries to `accumulate()`, so a step may never meet the end of a window if it has a guard of
+its own, or if two such blocks take turns.
 
 ## Example
 
@@ -46,7 +48,17 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
-from accumlint.events import Backward, EngineStep, Event, May, MissedStep, Step, may_happen, only
+from accumlint.events import (
+    Backward,
+    EngineStep,
+    Event,
+    HeldStep,
+    May,
+    MissedStep,
+    Step,
+    may_happen,
+    only,
+)
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -60,6 +72,7 @@ from accumlint.rule_api import (
     guards,
     names,
     nodes,
+    quoted,
     scaling,
     training_in,
 )
@@ -76,6 +89,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     yield from _stalled(timeline)
     yield from _guarded_engine(timeline)
     yield from _engine_after_window(timeline)
+    yield from _always_held(timeline)
     for update in training_in(timeline).updates:
         if update.is_inverted and update.guard:
             message = f"the guard updates on all but one in {update.times} micro-batches"
@@ -145,6 +159,36 @@ def _engine_after_window(timeline: Timeline) -> Iterator[Fault]:
                 stands_alone=True,
             )
             return
+
+
+def _always_held(timeline: Timeline) -> Iterator[Fault]:
+    """A step that the framework holds back every time that it is called."""
+    stepped = training_in(timeline).optimizers
+    held = [call for call in only(HeldStep, timeline.events) if call.optimizer not in stepped]
+    for call in {call.at.site: call for call in held}.values():
+        period, own = call.guard.period, call.at.guards
+        calls = [other for other in held if other.at.site == call.at.site]
+        size = timeline.sizes.get(period.quantity) or 0
+        is_long = calls[-1].at.micro_batch - calls[0].at.micro_batch >= 2 * size > 0
+        is_known = all(g.is_sole and g.period.exact for g in own)
+        is_known &= all(g.period.quantity == period.quantity for g in own)
+        blocks = {other.guard.test for other in only(HeldStep, timeline.events)}
+        if is_long and is_known and (own or len(blocks) > 1):
+            backwards = only(Backward, timeline.events)
+            columns = tuple(dict.fromkeys(b.at.micro_batch for b in backwards))[:_WIDTH]
+            yield Fault(
+                severity=Severity.ERROR,
+                message=f"{quoted(call)} is never called as the framework's window closes,"
+                " so it does not update",
+                event=call,
+                label="is always held back",
+                help="leave the pace to `accumulate()`, and drop the guard"
+                if own
+                else "enter one `accumulate()` for each batch, and give it all the models",
+                related=((own[-1].test if own else call.guard.test, "counts on its own"),),
+                evidence=grid(timeline, "micro-batch", [columns], [call, *backwards]),
+                stands_alone=True,
+            )
 
 
 def _unpaced(timeline: Timeline, update: Update, guard: Guard) -> Iterator[Fault]:

@@ -74,7 +74,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 " so next to nothing is left once they are unscaled",
                 event=clip,
                 label="meets gradients that are thousands of times too large",
-                help="call the scaler's `unscale_` before clipping",
+                help="call the scaler's `unscale_` before clipping"
+                if update.step.scaler or backward.loss.scaler
+                else "clip with the framework's own call, or in its hook before the step",
                 step=update.step,
                 related=((backward.at.node, "the loss is scaled here"),),
                 evidence=evidence(timeline, update, clip),

@@ -35,7 +35,7 @@ for i, (x, y) in enumerate(loader):
 
 ## When it stays silent
 
-- The average has an update interval of its own, or is told the step.
+- The average has an update interval of its own other than 1, or is told the step.
 - It is an equal average, as `AveragedModel` is by default. Counting each update's weights N times
   changes that only at its two ends.
 - It averages something other than a model's weights.

@@ -42,7 +42,7 @@ or clears inside the window.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clear, Fetch, Keep, Scaling, Step, only
+from accumlint.events import MEANS, Backward, Clear, Fetch, Keep, Scaling, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -52,6 +52,7 @@ from accumlint.rule_api import (
     Timeline,
     Unfixable,
     Workbench,
+    flow,
     is_window_loop,
     nodes,
     relocation,
@@ -99,9 +100,27 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep, backward: Backward) -> boo
     sources = {fetch.iterators and fetch.iterators[0].loader for fetch in fetches}
     takes_batches = any(f.iterators or _is_drawn(f) for f in fetches)
     is_new_data = (takes_batches and len(sources) == 1) or (bool(fetches) and is_window_loop(loop))
+    is_new_data |= _unpacks_batches(keep)
     periods = (guard.period for guard in backward.at.guards if guard.period.loop is loop)
     is_new_data |= any(scaling.is_meant_as_window(period, timeline) for period in periods)
     return is_independent and is_new_data and keep.previous.at.loop is not None
+
+
+def _unpacks_batches(keep: Keep) -> bool:
+    """Whether each item of its loop is an input for the same model, and a target for a mean."""
+    loop = keep.at.passes[-1].loop.statement
+    if not isinstance(loop, nodes.For) or any(t.reduction not in MEANS for t in keep.loss.terms):
+        return False
+    item, source = loop.target, loop.iterable
+    if isinstance(source, nodes.Call) and source.last_name == "enumerate" and source.arguments:
+        item, source = getattr(item, "items", [item])[-1], source.arguments[0]
+    parts = {part.code for part in getattr(item, "items", ())}
+    calls = [f.at.node for f in keep.loss.forwards if isinstance(f.at.node, nodes.Call)]
+    if len(calls) != 1 or len(parts) != 2 or source.last_name in ("zip", "items"):
+        return False
+    fed = parts & {part.code for given in flow.inputs(calls[0]) for part in flow.parts(given)}
+    is_one_model = calls[0].callee.code not in parts and bool(flow.variable(calls[0].callee))
+    return is_one_model and bool(fed) and keep.loss.is_finished
 
 
 def _is_drawn(fetch: Fetch) -> bool:

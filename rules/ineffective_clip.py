@@ -2,8 +2,9 @@
 
 ## Why it matters
 
-Before backward there is nothing to clip, and after the step it is too late. The run is as
-unprotected as one without the call, and nothing says so.
+Before backward there is nothing to clip, and after the step it is too late. Nor is anything clipped
+if the parameters come from a generator, such as a stored `model.parameters()`, that its first use
+has emptied. The run is as unprotected as one without the call.
 
 ## Example
 
@@ -33,7 +34,7 @@ for x, y in loader:
 ## Fix
 
 Safe: the call moves before the step, with its condition, or is deleted if the same call already
-stands there.
+stands there. A generator becomes a list.
 
 If the same call stands in the right place too, the finding is only a note.
 """
@@ -57,6 +58,7 @@ from accumlint.rule_api import (
     nodes,
     quoted,
     relocation,
+    rewriting,
     training_in,
 )
 
@@ -66,6 +68,7 @@ CODE = "ACC302"
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
+        yield from _of_spent_generators(timeline, update)
         windows = [window for window in update.windows if window.previous and window.backwards]
         if not windows or may_happen(May.STEP | May.SCALE, windows[-1].events):
             continue
@@ -97,6 +100,27 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, clip),
                     repairs=partial(_repairs, clip, windows[-1]),
                 )
+
+
+def _of_spent_generators(timeline: Timeline, update: Update) -> Iterator[Fault]:
+    for clip in only(Clip, update.windows[-1].events):
+        if clip.spent:
+            yield Fault(
+                severity=Severity.ERROR,
+                message=f"{quoted(clip)} is given a generator that is already exhausted,"
+                " so nothing is clipped",
+                event=clip,
+                label="meets no parameter",
+                help="keep the parameters in a list",
+                step=update.step,
+                related=((clip.spent, "can be gone through only once"),),
+                repairs=partial(_as_list, clip.spent),
+            )
+
+
+def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
+    edits = rewriting.replace(bench, generator, f"list({bench.layout.text(generator)})")
+    yield Repair(title="Keep the parameters in a list", grade=Grade.SAFE, edits=edits)
 
 
 def _clips(training: Training, window: Window, *, late: bool) -> list[Clip]:

@@ -6,6 +6,9 @@ The gradient is N times that of the large batch. With SGD so is the update. Adam
 unless clipping or coupled weight decay meets the larger gradient. Either way, changing N changes
 more than the memory in use.
 
+The Hugging Face Trainer does not divide for a causal language model. It expects an override of
+`compute_loss` to divide a sum by `num_items_in_batch`.
+
 ## Example
 
 ```python
@@ -41,7 +44,8 @@ suppress the finding.
 ## Fix
 
 Unsafe, because a learning rate may have been tuned to the larger gradient. Only what is
-backpropagated is divided, so logged values stay as they are.
+backpropagated is divided, so logged values stay as they are. A slice of a batch is weighed by its
+share of the rows, and micro-batches that cannot be counted are first put in a list.
 """
 
 from collections.abc import Iterator
@@ -63,6 +67,7 @@ from accumlint.rule_api import (
     quoted,
     rewriting,
     scaling,
+    shares,
     training_in,
 )
 
@@ -112,6 +117,15 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
     elif "Adam" in algorithm:
         consequence += f", though {algorithm} cancels most of that"
     remedy = "multiply the step's batch size" if divisor else "divide the loss"
+    if isinstance(backward.at.node, nodes.Def):
+        return Fault(
+            severity=Severity.WARNING,
+            message=f"this returns a mean, which the Trainer does not divide, {consequence}",
+            event=backward,
+            label="ignores `num_items_in_batch`",
+            help="sum the loss over the tokens, and divide it by `num_items_in_batch`",
+            step=update.step,
+        )
     return Fault(
         severity=Severity.WARNING,
         message=f"{quoted(backward)} sums the losses of a window's micro-batches, {consequence}",
@@ -126,8 +140,17 @@ def _fault(timeline: Timeline, update: Update, backward: Backward) -> Fault:
 
 
 def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
+    loop = update.loop.statement if update.loop else None
     if not (update.quantity and update.spelling):
-        raise Unfixable("that number has no name here")
+        if (
+            update.step.divisor
+            or not isinstance(loop, nodes.For)
+            or loop.function is not backward.at.statement.function
+        ):
+            raise Unfixable("that number has no name here")
+        title, edits = shares.weighed(bench, loop, backward.spelling)
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=edits)
+        return
     if _may_be_zero(update):
         raise Unfixable(f"{update.times} may be 0")
     if divisor := update.step.divisor:

@@ -3,7 +3,9 @@
 ## Why it matters
 
 The run ends when 1/N of the schedule has passed: warm-up lasts N times too long, and the rate never
-decays. Accelerate's prepared schedulers step once per update, wherever the call stands.
+decays. Accelerate's prepared schedulers step once per update, wherever the call stands, and
+DeepSpeed steps the one that it was given. The same holds for the length of a warm-up, a cycle or a
+stage, and for the parts of a `SequentialLR`.
 
 ## Example
 
@@ -40,11 +42,13 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Unsafe, because it changes the learning rate of the whole run. Each epoch's count is rounded up:
-otherwise a flushed last window would make `OneCycleLR` raise.
+otherwise a flushed last window would make `OneCycleLR` raise. There is none for a part of a
+`SequentialLR`, whose milestones must change with it.
 """
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import zip_longest
 
 from accumlint.events import Fetch, SchedulerStep, only
 from accumlint.rule_api import (
@@ -79,20 +83,24 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         window = update.windows[-1]
         for call in _once_per_update(training, update, window) if update.accumulates else ():
-            length = call.scheduler.length
-            if length and _counts_micro_batches(length.quantity, timeline, update):
+            lengths = call.scheduler.lengths
+            wrong = (n for n in lengths if _counts_micro_batches(n.quantity, timeline, update))
+            if length := next(wrong, None):
+                outcome = (
+                    "its length counts micro-batches, so only a part of the schedule runs"
+                    if length is call.scheduler.length
+                    else f"a phase counts micro-batches, and lasts {update.times} times too long"
+                )
                 yield Fault(
                     severity=Severity.WARNING,
-                    message=f"{quoted(call)} runs once per update but its length counts"
-                    " micro-batches,"
-                    " so only a part of the schedule runs",
+                    message=f"{quoted(call)} runs once per update but {outcome}",
                     event=call,
                     label="runs once per update",
                     help=f"divide the schedule's length by {update.times}, rounding up",
                     step=update.step,
                     related=((length.spelling, "counts micro-batches"), pace_label(update)),
                     evidence=evidence(timeline, update, call),
-                    repairs=partial(_repairs, call.scheduler, update),
+                    repairs=partial(_repairs, call.scheduler, lengths.index(length), update),
                     stands_alone=True,
                     cause=length.spelling,
                 )
@@ -156,11 +164,16 @@ def _batch_sizes(update: Update) -> set[Quantity]:
     return {iterator.loader.batch_size for iterator in iterators if iterator.loader.batch_size}
 
 
-def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator[Repair]:
-    if not (scheduler.length and update.quantity):
+def _repairs(
+    scheduler: Scheduler, index: int, update: Update, bench: Workbench
+) -> Iterator[Repair]:
+    length = scheduler.lengths[index]
+    if length.is_borrowed:
+        raise Unfixable("the milestones must change with it")
+    if not update.quantity:
         return
-    constructor = bench.statement_of(scheduler.length.spelling)
-    source, count = _source_of(bench, scheduler.length.spelling)
+    constructor = bench.statement_of(length.spelling)
+    source, count = _source_of(bench, length.spelling)
     in_reach = (n for backward in update.windows[-1].backwards for n in backward.numbers.values())
     spellings = sorted({*in_reach, update.spelling} - {""}, key=lambda n: (len(n), n))
     products = [
@@ -178,7 +191,7 @@ def _repairs(scheduler: Scheduler, update: Update, bench: Workbench) -> Iterator
         e for e in source.expressions if isinstance(e, nodes.Call) and e.callee.code == "len"
     ]
     title = "Count the schedule's length in updates"
-    goal = partial(_is_divided, scheduler.length.spelling, update.quantity)
+    goal = partial(_is_divided, length.spelling, update.quantity)
     if dropped:
         yield Repair(title=title, grade=Grade.UNSAFE, edits=dropped, goal=goal)
     # Each epoch may flush a short window, so it is the epoch's count that is rounded up.
@@ -228,7 +241,9 @@ def _source_of(
 def _is_divided(spelling: nodes.Node, window: Quantity, before: Timeline, after: Timeline) -> bool:
     """The edit divides by the loop's own N, and not by another variable of that name."""
     pairs = zip(only(SchedulerStep, before.events), only(SchedulerStep, after.events), strict=True)
-    lengths = ((old.scheduler.length, new.scheduler.length) for old, new in pairs)
+    lengths = (
+        p for old, new in pairs for p in zip_longest(old.scheduler.lengths, new.scheduler.lengths)
+    )
     return all(
         new is not None and old.quantity / window in new.quantity.terms()
         for old, new in lengths

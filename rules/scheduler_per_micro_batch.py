@@ -4,7 +4,7 @@
 
 A scheduler counts its own calls. If its length is given in updates, it runs N times too fast:
 warm-up is cut short, a linear schedule reaches zero early, a cosine climbs back up, and
-`OneCycleLR` raises.
+`OneCycleLR` raises. A scheduler that DeepSpeed was given needs no call at all: the engine steps it.
 
 ## Example
 
@@ -41,7 +41,8 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 The call moves after the step. If the schedule is visibly sized in updates, the finding is an error
-and the fix is safe. If its unit is not visible, it is a warning and the fix is unsafe.
+and the fix is safe. If its unit is not visible, it is a warning and the fix is unsafe. A call
+beside DeepSpeed's own is deleted, which is unsafe too.
 """
 
 from collections.abc import Iterator
@@ -61,6 +62,7 @@ from accumlint.rule_api import (
     pace_label,
     pacing,
     quoted,
+    relocation,
     training_in,
 )
 
@@ -70,6 +72,9 @@ CODE = "ACC401"
 def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
+        if calls := _beside_the_engines(timeline, update):
+            yield from (_fault_beside_engine(timeline, update, call) for call in calls)
+            continue
         # A scheduler of unknown owner may be keeping pace with another optimizer.
         has_rival = (
             bool(only(Step, update.windows[-1].filling[:-1])) and len(training.optimizers) > 1
@@ -80,6 +85,37 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             if not is_consistent and (call.scheduler.optimizer or not has_rival):
                 in_updates = any(_counts_updates(term, update) for term in terms)
                 yield _fault(timeline, update, call, is_certain=in_updates)
+
+
+def _beside_the_engines(timeline: Timeline, update: Update) -> list[SchedulerStep]:
+    """The loop's own calls to a scheduler that the step's call steps too."""
+    step, last = update.step, update.windows[-1].step.at.micro_batch
+    calls = [c for c in only(SchedulerStep, timeline.events) if c.at.micro_batch == last]
+    stepped = {call.scheduler for call in calls if call.at.node is step.at.node}
+    own = (c for c in calls if c.at.node is not step.at.node and c.at.loop)
+    return [call for call in own if call.scheduler in stepped and _is_in_same_loop(call, step)]
+
+
+def _is_in_same_loop(call: SchedulerStep, step: Step) -> bool:
+    return len({at.loop and at.loop.statement for at in (call.at, step.at)}) == 1
+
+
+def _fault_beside_engine(timeline: Timeline, update: Update, call: SchedulerStep) -> Fault:
+    def repairs(bench: Workbench) -> Iterator[Repair]:
+        edits, title = relocation.delete(bench, call), f"Delete {quoted(call)}"
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=edits, recounts=(SchedulerStep,))
+
+    return Fault(
+        severity=Severity.ERROR,
+        message=f"the engine steps this scheduler too, so {quoted(call)} runs it too fast",
+        event=call,
+        label="adds to the engine's steps",
+        help="leave the scheduler to the engine",
+        step=update.step,
+        related=((update.step.at.node, "steps the scheduler with each update"),),
+        evidence=evidence(timeline, update, call),
+        repairs=repairs,
+    )
 
 
 def _counts_updates(length: Quantity, update: Update) -> bool:

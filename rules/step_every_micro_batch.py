@@ -4,7 +4,8 @@
 
 If the clearing waits for the window but the step does not, the first micro-batch is applied N
 times, the second N - 1 times, and so on. If a framework was given N and divides by it, each
-micro-batch makes its own update at 1/N of the strength.
+micro-batch makes its own update at 1/N of the strength. If the script has a setting for N and never
+gives it to its `Accelerator`, that is a warning, as the launcher may supply another.
 
 ## Example
 
@@ -79,6 +80,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         backwards = update.windows[-1].backwards
+        if (guard := update.launchers_guard) and guard.period.spelling:
+            yield _fault_of_unused_setting(update, guard)
         is_unpaced = update.length == 1 and backwards and not update.step.at.guards
         if not is_unpaced or timeline.has_single_windows or len(update.windows) < 2:
             continue
@@ -89,6 +92,21 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             backwards[-1].divisor and not may_happen(May.SCALE, update.windows[-1].events)
         ):
             yield _fault(timeline, update, paced)
+
+
+def _fault_of_unused_setting(update: Update, guard: Guard) -> Fault:
+    setting = guard.period.spelling
+    return Fault(
+        severity=Severity.WARNING,
+        message=f"the `Accelerator` never gets `{setting}`,"
+        f" so {quoted(update.step)} updates on every micro-batch",
+        event=update.step,
+        label="runs on every micro-batch, unless the launcher sets N",
+        help=f"pass `gradient_accumulation_steps={setting}` to the `Accelerator`",
+        step=update.step,
+        related=((guard.test, "the loop is written to accumulate"),),
+        cause=guard.test,
+    )
 
 
 def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:

@@ -7,6 +7,10 @@ backward, or in a copy that backward never sees, it is N times too large, althou
 looks right. Multiplying, or dividing by another literal than the window's, is wrong in the same
 way.
 
+A sum that is divided by its window's count of tokens needs no other division, and that count must
+be the window's: not the whole run's, the last micro-batch's, or one that is still growing. Gluon's
+`step(k)` needs a count of samples, if the loss has one value for each.
+
 ## Example
 
 ```python
@@ -45,7 +49,7 @@ change.
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from accumlint.events import MEANS, Backward, Scaling, only
+from accumlint.events import MEANS, Backward, Event, Fetch, Normalisation, Reduction, Scaling, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -55,8 +59,11 @@ from accumlint.rule_api import (
     Timeline,
     Update,
     Workbench,
+    counts,
     evidence,
+    flow,
     nodes,
+    quoted,
     relocation,
     rewriting,
     scaling,
@@ -74,6 +81,51 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             if window and not scaling.is_scaled_elsewhere(update) and not update.step.divisor:
                 yield from _misscaled(timeline, update, backward, window)
                 yield from _divided_in_vain(timeline, update, backward, window)
+            if window and update.accumulates:
+                yield from _divided_again(timeline, update, backward, window)
+        if update.accumulates and update.windows[-1].backwards:
+            yield from _miscounted(timeline, update)
+
+
+def _miscounted(timeline: Timeline, update: Update) -> Iterator[Fault]:
+    backward, step = update.windows[-1].backwards[-1], update.step
+    fault = partial(_fault, timeline, update, backward)
+    for division, reason, remedy in counts.miscounts(update):
+        repairs = partial(_reset, timeline, division, update) if "reset" in reason else None
+        yield fault(division, f"the count that this divides by {reason}", remedy, repairs)
+    is_per_sample = [(t.reduction, t.factor) for t in backward.loss.terms] == [
+        (Reduction.PER_SAMPLE, Quantity())
+    ]
+    fetches = only(Fetch, update.windows[-1].events)
+    sizes = {made.loader.batch_size for fetch in fetches for made in fetch.iterators}
+    is_batched = any(size and size.default != 1 for size in sizes)
+    is_by_batches = step.divisor and update.quantity and step.divisor.quantity == update.quantity
+    if is_by_batches and is_per_sample and is_batched and not scaling.is_scaled_elsewhere(update):
+        message = (
+            f"{quoted(step)} divides by the number of micro-batches, but the loss is summed over"
+            " samples, so the gradient is too large by the batch size"
+        )
+        yield fault(step, message, "pass the number of samples in the whole window", None)
+
+
+def _divided_again(
+    timeline: Timeline, update: Update, backward: Backward, window: Quantity
+) -> Iterator[Fault]:
+    """A sum that is divided by its window's count is already that window's share."""
+    for term in (t for t in backward.loss.terms if counts.is_counted(t, update)):
+        divisions = [s for s in term.scalings if s.factor == Quantity() / window]
+        is_offset = any(s.factor.power_of(window) > 0 or s.factor == window for s in term.scalings)
+        if is_offset or len(divisions) + (backward.divisor == window) != 1:
+            continue
+        who = "" if divisions else " by the framework"
+        message = (
+            f"the loss is divided by its window's count and{who} again by {update.times},"
+            f" so the gradient is {update.times} times too small"
+        )
+        remedy = "divide once" if divisions else f"multiply the loss by {update.times}"
+        repairs = partial(_undo, divisions[0], goal=None) if divisions else None
+        culprit = divisions[0] if divisions else backward
+        yield _fault(timeline, update, backward, culprit, message, remedy, repairs)
 
 
 def _misscaled(
@@ -92,7 +144,12 @@ def _misscaled(
                 else "the loss is divided twice"
             )
             message = f"{again}, so the gradient is {update.times} times too small"
-            yield fault(divisions[-1], message, "divide once", partial(_undo, divisions[-1]))
+            yield fault(
+                divisions[-1],
+                message,
+                "divide once",
+                partial(_undo, divisions[-1], goal=_is_divided_once),
+            )
     scaled = None if backward.divisor else _only_scaling(backward, share)
     if scaled and scaled.factor == window:
         message = f"the loss is multiplied by {update.times} instead of divided"
@@ -162,14 +219,14 @@ def _fault(
     timeline: Timeline,
     update: Update,
     backward: Backward,
-    scaled: Scaling,
+    scaled: Event,
     message: str,
     remedy: str,
-    repairs: Callable[[Workbench], Iterator[Repair]],
+    repairs: Callable[[Workbench], Iterator[Repair]] | None,
 ) -> Fault:
-    related = ((backward.at.node, "the backward"),)
+    related = () if scaled is backward else ((backward.at.node, "the backward"),)
     shown = evidence(timeline, update, backward)
-    label = "scales the loss"
+    label = "scales the loss" if isinstance(scaled, Scaling | Backward) else "scales the update"
     return Fault(
         severity=Severity.WARNING,
         message=message,
@@ -183,7 +240,27 @@ def _fault(
     )
 
 
-def _undo(division: Scaling, bench: Workbench) -> Iterator[Repair]:
+def _reset(
+    timeline: Timeline, division: Normalisation, update: Update, bench: Workbench
+) -> Iterator[Repair]:
+    """The count is the one variable that the loop raises and the division reads."""
+    statement = next(
+        s for s in reversed(division.at.path) if s.function is update.step.at.statement.function
+    )
+    raised = {flow.variable(s.targets[0]) for s in bench.effects.increments}
+    for name in sorted(raised & flow.read(statement)):
+        for edits in relocation.insert_after_update(
+            bench, timeline, update.windows[-1], [f"{name} = 0"]
+        ):
+            yield Repair(title=f"Set `{name}` to 0 after the step", grade=Grade.UNSAFE, edits=edits)
+
+
+def _undo(
+    division: Scaling,
+    bench: Workbench,
+    *,
+    goal: Callable[[Timeline, Timeline], bool] | None,
+) -> Iterator[Repair]:
     operation, statement = division.at.node, division.at.statement
     if not isinstance(operation, nodes.Binary):
         return
@@ -195,9 +272,7 @@ def _undo(division: Scaling, bench: Workbench) -> Iterator[Repair]:
         edits = rewriting.replace_with_parentheses(bench, operation, loss.code)
     else:
         edits = rewriting.drop_operand(bench, operation, keep=loss)
-    yield Repair(
-        title="Remove the second division", grade=Grade.UNSAFE, edits=edits, goal=_is_divided_once
-    )
+    yield Repair(title="Remove the second division", grade=Grade.UNSAFE, edits=edits, goal=goal)
 
 
 def _divide_instead(scaled: Scaling, update: Update, bench: Workbench) -> Iterator[Repair]:

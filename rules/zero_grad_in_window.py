@@ -4,7 +4,8 @@
 
 Cleared on every micro-batch, only the last micro-batch of each window reaches the update: the run
 costs N backward passes per step and learns from one. Cleared between `backward` and `step`, nothing
-is learned at all. Neither raises an error.
+is learned at all. Neither raises an error. If N is left to Accelerate's launcher, and so may be 1,
+the finding is a warning.
 
 ## Example
 
@@ -80,6 +81,29 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_regular = is_regular and not _may_follow_a_flush(clear, update)
             if is_regular and (fault := _fault(timeline, update, clear, backward)):
                 yield fault
+        yield from _if_launched_with_a_window(timeline, update)
+
+
+def _if_launched_with_a_window(timeline: Timeline, update: Update) -> Iterator[Fault]:
+    """The framework lets a clear through on a window's last pass, and that comes too early."""
+    guard, window = update.launchers_guard, update.windows[-1]
+    if not (guard and window.backwards):
+        return
+    backward = window.backwards[0]
+    for clear in only(Clear, window.events[: window.events.index(backward)]):
+        is_in_block = guard.path[-1] in clear.at.path and clear.at.passes == backward.at.passes
+        if clear.target is update.step.optimizer and is_in_block:
+            yield Fault(
+                severity=Severity.WARNING,
+                message=f"{quoted(clear)} discards all but the last micro-batch of each update,"
+                " once the script is launched with accumulation",
+                event=clear,
+                label="runs before the window's last backward",
+                help=f"clear the gradients after {quoted(update.step)}",
+                step=update.step,
+                related=((guard.test, "takes N from the launcher"),),
+                repairs=partial(_repairs, clear, update),
+            )
 
 
 def _wipes(

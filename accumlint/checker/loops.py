@@ -20,7 +20,7 @@ from accumlint.timeline.verdicts import Aspect, AspectVerdict, State, verdicts_o
 from accumlint.timeline.windows import Update
 
 _ASPECTS = {
-    **dict.fromkeys(("ACC101", "ACC102", "ACC701"), Aspect.CLEARING),
+    **dict.fromkeys(("ACC101", "ACC102", "ACC107", "ACC701"), Aspect.CLEARING),
     "ACC1": Aspect.WINDOW,
     "ACC2": Aspect.SCALING,
     "ACC3": Aspect.CLIPPING,

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import Key, own_statement
@@ -16,6 +16,7 @@ from accumlint.text.findings import Evidence, Label, Row
 from accumlint.text.truncation import truncated
 from accumlint.timeline import events
 from accumlint.timeline.events import Backward, Event, May, Reduction, Step, only
+from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
 from accumlint.timeline.verdicts import State
 from accumlint.timeline.windows import Update, Window
@@ -93,12 +94,41 @@ def overview_of(analysis: Analysis) -> Overview:
             distinct.setdefault((replay.facts, replay.timeline), replay)
         judgements = tuple(_judgements(analysis, loop, reported))
         loops.append(LoopOverview(span(header).start, judgements, tuple(distinct.values())))
+    loops += [] if loops else _without_a_loop(analysis)
     unread = (
         Judgement(State.NOT_JUDGED, "", gap.reason, span(gap.node).start, gap.remedy)
         for gap in analysis.loops.unread
     )
     owned = (Label(span(s), text) for s, text in owned_by_frameworks(analysis.effects))
     return Overview(tuple(loops), tuple(unread), tuple(owned))
+
+
+def _without_a_loop(analysis: Analysis) -> list[LoopOverview]:
+    """A snippet's backward passes and steps, with a column for each backward."""
+    shown: list[Event] = []
+    for event in (e for timeline in analysis.timelines[:1] for e in timeline.events):
+        if type(event) in _KINDS and not event.at.passes:
+            column = max(len(only(Backward, [*shown, event])) - 1, 0)
+            shown.append(replace(event, at=replace(event.at, micro_batch=column)))
+    training = training_in(Timeline(tuple(shown)))
+    windows = [window for window in training.windows if window.backwards]
+    if not (windows and all(analysis.program.holds(event.at.node) for event in shown)):
+        return []
+    span, judgements = analysis.program.span, []
+    for (code, node), fault in analysis.faults.items():
+        text = f"{code} {fault.message}"
+        judgements.append(Judgement(State.FAULTY, "", text, span(node).start))
+    for window in windows:
+        given = [_line_of(analysis, backward) for backward in training.gradients_at(window)]
+        text = f"is given the gradients of line {', plus those of line '.join(given)}"
+        offset = span(window.step.at.node).start
+        judgements.append(
+            Judgement(State.ABSENT, "no loop; the step", text if given else "is given none", offset)
+        )
+    lengths = tuple(len(window.micro_batches) for window in windows)
+    rows = tuple(_rows(analysis, shown, [b for window in windows for b in window.micro_batches]))
+    replay = VariantOverview((), tuple(_roles(shown)), Evidence("backward", lengths, rows))
+    return [LoopOverview(span(windows[0].backwards[0].at.node).start, tuple(judgements), (replay,))]
 
 
 def _judgements(analysis: Analysis, loop: TrainingLoop, reported: list[Key]) -> Iterator[Judgement]:

@@ -9,10 +9,12 @@ On DeepSpeed those three calls and `clip_grad_norm_` never do anything. `backwar
 update when `sync_gradients` is true, and the plugin's N replaces the Accelerator's.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from accumlint.frameworks import deepspeed, pytorch, windowing
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
+from accumlint.program.effects import Effects
 from accumlint.symbolic import roles, storage
 from accumlint.symbolic.conditions import by_its_period, condition_of
 from accumlint.symbolic.state import Run
@@ -30,16 +32,14 @@ from accumlint.symbolic.values import (
     Value,
     symbols_in,
 )
-from accumlint.timeline.event_context import Guard, Period
-from accumlint.timeline.events import Clear, May, SchedulerStep, Step
-from accumlint.timeline.quantity import Origin, Quantity
+from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, Period
+from accumlint.timeline.events import Clear, HeldStep, May, SchedulerStep, Step
 from accumlint.timeline.subjects import Optimizer
 
 _LENGTH = "gradient_accumulation_steps"
 _SYNC = "sync_gradients"
 _SAME_OBJECT = {"unwrap_model", "skip_first_batches"}
 _READ_ONLY = {"gather", "gather_for_metrics", "reduce", "pad_across_processes", "wait_for_everyone"}
-_LAUNCHERS_LENGTH = Quantity.of(Origin("<launcher>"))
 
 
 @dataclass
@@ -62,6 +62,8 @@ class _Accelerators:
 
     latest: _AccelerateState | None = None
     prepared: list[Symbol] = field(default_factory=list)
+    # The variables that still hold what was given to `prepare`, and not its result.
+    raw: set[tuple[nodes.Def | None, str]] = field(default_factory=set)
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
@@ -206,6 +208,8 @@ def _prepare(run: Run, state: _AccelerateState, call: Invocation) -> Value | Non
     """`prepare` takes any number of objects. `prepare_optimizer` and its kin take one."""
     kind = call.name.removeprefix("prepare").removeprefix("_")
     given = [call.argument(0, kind) or call.inputs[0]] if kind else call.arguments
+    roles.hand_over(run, given)
+    run.state(_Accelerators).raw.update(_left_raw(run, call))
     for symbol in symbols_in(given):
         run.state(_Accelerators).prepared.append(symbol)
         # A placeholder for the optimizer that DeepSpeed's config describes.
@@ -213,6 +217,16 @@ def _prepare(run: Run, state: _AccelerateState, call: Invocation) -> Value | Non
     if kind or (len(given) == 1 and not call.has_unknown_arguments):
         return given[0]
     return ListValue(given, not call.has_unknown_arguments)
+
+
+def _left_raw(run: Run, call: Invocation) -> Iterator[tuple[nodes.Def | None, str]]:
+    statement, values = run.statement, run.effects.flow
+    is_whole = run.is_discarded or run.is_assigned
+    for given in call.node.arguments if call.node and is_whole else ():
+        if isinstance(given, nodes.Name) and given.name not in flow.written(statement):
+            writers = values.writers(given.name, statement)
+            if len(writers) == 1 and writers[0].function is statement.function:
+                yield statement.function, given.name
 
 
 def _accumulate(run: Run, state: _AccelerateState) -> Value:
@@ -224,12 +238,31 @@ def _accumulate(run: Run, state: _AccelerateState) -> Value:
         counter.count += 1
         state.accelerator.attributes[_SYNC] = Condition(counter.closes(run), periods=(period,))
     elif state.is_left_to_launcher and run.loop:
-        period = Period(_LAUNCHERS_LENGTH, "", run.loop, is_remainder=False, exact=False)
+        period = Period(
+            LAUNCHERS_LENGTH, _unused_setting(run), run.loop, is_remainder=False, exact=False
+        )
         state.accelerator.attributes[_SYNC] = Constant(True)
     if period:
         state.is_gating = True
         state.guard = windowing.guard_here(run, period, f"{spelling}.{_SYNC}")
     return ContextManager(Mode.PLAIN)
+
+
+def _unused_setting(run: Run) -> str:
+    """A setting for N that the file reads, though the Accelerator has none and nothing gives it."""
+    return run.effects.about(None, _setting_for_window)
+
+
+def _setting_for_window(effects: Effects, _: None) -> str:
+    parts = [part for statement in effects.statements for part in statement.expressions]
+    texts = (str(part.value) for part in parts if isinstance(part, nodes.Literal))
+    words = " ".join([*effects.mentioned, *(text for text in texts if " " not in text)]).lower()
+    if "deepspeed" in words or "accelerate_gradient" in words:
+        return ""
+    read = (
+        e for e in parts if isinstance(e, nodes.Attribute) and names.settings(e.owner.last_name)
+    )
+    return next((e.code for e in read if "accum" in e.name and flow.variable(e)), "")
 
 
 def _assign_sync(run: Run, state: _AccelerateState, value: Value) -> None:
@@ -292,7 +325,9 @@ def _gated(run: Run, state: _AccelerateState, subject: Symbol, call: Invocation)
     is_scheduler = roles.scheduler_of(run, subject) is not None
     if not (is_scheduler or roles.optimizer_of(run, subject)):
         return None
-    if not _is_prepared(run, state, subject):
+    variable = run.statement.function, flow.variable(run.spelling(-1))
+    is_raw = variable in run.state(_Accelerators).raw and not state.is_on_deepspeed
+    if is_raw or not _is_prepared(run, state, subject):
         return None
     if state.is_on_deepspeed:
         return NONE
@@ -306,6 +341,9 @@ def _gated(run: Run, state: _AccelerateState, subject: Symbol, call: Invocation)
     is_open = _is_open(run, state)
     if is_open is None:
         run.emit_unknown(May.ANYTHING)
+    optimizer = roles.optimizer_of(run, subject)
+    if is_open is False and optimizer and state.guard and call.name == "step":
+        run.emit(HeldStep(run.here(), optimizer, state.guard))
     if not is_open:
         return NONE
     with windowing.guarded(run, state.guard):

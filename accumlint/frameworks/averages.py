@@ -42,10 +42,11 @@ def _has_own_interval(callee: Value, maker: Invocation | None, call: Invocation)
     if isinstance(callee, Function):
         parts = (e for s in nodes.walk(callee.definition.body) for e in s.expressions)
         return any(isinstance(part, nodes.Binary) and part.operator == "%" for part in parts)
-    keywords = [*call.keywords, *(maker.keywords if maker else ())]
+    keywords = {**call.keywords, **(maker.keywords if maker else {})}
+    intervals = [value for name, value in keywords.items() if names.interval(name)]
     is_told = any(isinstance(value, Number) and value.loop for value in call.inputs)
-    is_lazy = maker is not None and maker.path.startswith("ema_pytorch")
-    return is_told or is_lazy or any(map(names.interval, keywords))
+    is_lazy = maker is not None and maker.path.startswith("ema_pytorch") and not intervals
+    return is_told or is_lazy or any(value != Number.literal(1) for value in intervals)
 
 
 def _allows_for_window(run: Run, given: list[Value]) -> bool:

@@ -3,7 +3,7 @@
 from accumlint.frameworks import pytorch
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
-from accumlint.symbolic import roles
+from accumlint.symbolic import roles, tallies
 from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Function, Invocation, ListValue, Value
@@ -30,16 +30,32 @@ def gradient(run: Run) -> Value:
         return run.unknown()
     divisor = idioms.divided_by_hand(statement)
     if divisor and "grad" not in (spelled := {part.last_name for part in flow.parts(divisor)}):
-        quantity = quantity_of(run.evaluate(divisor))
+        count = run.evaluate(divisor)
+        quantity = quantity_of(count)
         spelled.update(origin.operation for origin in (quantity.origins() if quantity else ()))
         is_unscaling = any(map(names.scale, spelled))
         run.emit_unknown(May.SCALE if is_unscaling else May.AVERAGE)
+        tallies.note_division(run, [count])
         return run.unknown()
     stores = (target for target in statement.targets if not isinstance(target, nodes.Name))
     is_scaling = isinstance(statement, nodes.AugmentedAssign)
     overwrites = not is_scaling and any(target.last_name in ("grad", "data") for target in stores)
     run.emit_unknown(May.READ | May.SCALE | (May.CLEAR if overwrites else May(0)))
+    if factor := _factor_in(statement):
+        tallies.note_division(run, [run.evaluate(factor)])
     return run.unknown()
+
+
+def _factor_in(statement: nodes.Statement) -> nodes.Expression | None:
+    """The `k` of `p.grad *= k`, `p.grad.mul_(k)` and `p.grad = p.grad / k`."""
+    match getattr(statement, "value", None):
+        case nodes.Binary(operator="*" | "/", right=factor) if statement.targets:
+            is_scaled = statement.targets[0].last_name in ("grad", "data")
+        case nodes.Call(callee=nodes.Attribute(name="mul_"), arguments=[factor]):
+            is_scaled = True
+        case _:
+            return None
+    return factor if is_scaled and "grad" not in factor.code else None
 
 
 def _is_of_one_weight(statement: nodes.Statement) -> bool:

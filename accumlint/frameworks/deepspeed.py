@@ -1,8 +1,8 @@
 """DeepSpeed.
 
 The engine's `backward` divides by N, and so does a plain backward through the engine's output. Its
-`step` must run on every micro-batch: it counts its own calls, and on every Nth it clips, updates
-and clears.
+`step` must run on every micro-batch: it counts its own calls, and on every Nth it clips, updates,
+clears, and steps the scheduler that it was given.
 """
 
 from dataclasses import dataclass, field, replace
@@ -23,8 +23,8 @@ from accumlint.symbolic.values import (
     Symbol,
     Value,
 )
-from accumlint.timeline.events import Clear, EngineStep, May, Step
-from accumlint.timeline.subjects import Optimizer
+from accumlint.timeline.events import Clear, EngineStep, May, SchedulerStep, Step
+from accumlint.timeline.subjects import Optimizer, Scheduler
 
 _LENGTH = "gradient_accumulation_steps"
 # Accelerate's and Lightning's holders of a config, with the keyword that takes it.
@@ -33,12 +33,20 @@ _WRAPPERS = {"DeepSpeedPlugin": "hf_ds_config", "DeepSpeedStrategy": "config"}
 
 @dataclass
 class _Engine:
-    """`counter` is None if the config is out of sight. From ZeRO 2 on, `.grad` is not in use."""
+    """`counter` is None if the config is out of sight. From ZeRO 2 on, `.grad` is not in use.
+
+    ZeRO 3 keeps its own sums, which only the optimizer's `zero_grad` discards.
+    """
 
     optimizer: Optimizer
     counter: windowing.Counter | None = None
-    uses_gradients: bool = False
+    stage: float | None = None
+    scheduler: Scheduler | None = None
     reason: str = ""  # why the config's file was not read
+
+    @property
+    def uses_gradients(self) -> bool:
+        return self.stage in (0, 1)
 
 
 @dataclass
@@ -55,6 +63,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     receiver, engines = call.receiver, run.state(_DeepSpeedState).engines
     if receiver and call.name == "backward" and call.arguments and _is_engine(run, receiver):
         engines.setdefault(receiver, _Engine(Optimizer()))
+    if receiver and call.name == "zero_grad" and _is_idle_clear(run, engines, receiver):
+        return NONE
     if receiver in engines:
         return _method(run, engines[receiver], call)
     return _plain_backward(run, engines, call) if engines and call.name == "backward" else None
@@ -91,6 +101,13 @@ def _wrapper(run: Run, call: Invocation) -> Value | None:
     return opaque_calls.result_of(run, replace(call, arguments=arguments, keywords=keywords))
 
 
+def _is_idle_clear(run: Run, engines: dict[Symbol, _Engine], cleared: Symbol) -> bool:
+    """At ZeRO 3 the model's `zero_grad`, and that of the optimizer inside, meet nothing."""
+    own = [engine.optimizer for engine in engines.values()]
+    is_sharded = any(engine.stage == 3 for engine in engines.values())
+    return is_sharded and roles.optimizer_of(run, cleared) not in own
+
+
 def _plain_backward(run: Run, engines: dict[Symbol, _Engine], call: Invocation) -> Value | None:
     """A hook on the engine's output divides the gradient that passes through it."""
     graph = losses.graph_of(call.receiver or call.argument(0, "tensors"))
@@ -113,7 +130,7 @@ def _backward(
 ) -> Value:
     counter = engine.counter
     pytorch.backward(run, loss, spelling, divisor=counter.quantity if counter and divides else None)
-    if not (counter and engine.uses_gradients):
+    if not (counter and engine.stage in (0, 1, 3)):
         run.emit_unknown(May.READ if counter else May.ANYTHING, reason=engine.reason)
     return NONE
 
@@ -133,18 +150,20 @@ def _initialize(run: Run, call: Invocation) -> Value:
     config, engine.reason = settings_files.library_config(run, named)
     if config and (length := window_length(config)):
         engine.counter = windowing.counter_of(run, length, _LENGTH)
-        engine.uses_gradients = _uses_gradients(run, config)
+        engine.stage = _stage(run, config)
     wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")
-    wrapped.role = engine.optimizer if engine.uses_gradients else optimizer
+    wrapped.role = engine.optimizer if engine.stage in (0, 1, 3) else optimizer
     scheduler = call.keywords.get("lr_scheduler") or run.unknown()
+    if isinstance(scheduler, Symbol) and (role := roles.scheduler_of(run, scheduler)):
+        scheduler.role = engine.scheduler = replace(role, optimizer=engine.optimizer)
     return ListValue([symbol, wrapped, Symbol(f"{symbol.key}.loader", name="loader"), scheduler])
 
 
-def _uses_gradients(run: Run, config: DictValue) -> bool:
+def _stage(run: Run, config: DictValue) -> float | None:
     zero = config.get("zero_optimization")
     stage = zero.get("stage") if isinstance(zero, DictValue) else zero
     level = as_number(run, stage or Number.literal(0)).quantity
-    return config.complete and level is not None and level.default in (0, 1)
+    return level.default if config.complete and level else None
 
 
 def _method(run: Run, engine: _Engine, call: Invocation) -> Value | None:
@@ -188,3 +207,5 @@ def _step(run: Run, engine: _Engine) -> None:
     with windowing.guarded(run, windowing.guard_here(run, period)):
         run.emit(Step(run.here(), engine.optimizer, run.spelling(-1)))
         run.emit(Clear(run.here(), engine.optimizer))
+        if engine.scheduler:
+            run.emit(SchedulerStep(run.here(), engine.scheduler))

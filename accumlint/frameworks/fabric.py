@@ -5,7 +5,7 @@ Under DeepSpeed's strategy, `backward` is the engine's.
 
 from accumlint.frameworks import deepspeed, pytorch
 from accumlint.program import names
-from accumlint.symbolic import conditions
+from accumlint.symbolic import conditions, roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
@@ -32,6 +32,7 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     kind = _kind_of(strategy)
     if call.name.startswith("setup") and call.arguments:
         run.is_sharded |= "fsdp" in kind
+        roles.hand_over(run, call.arguments)
         return call.arguments[0] if len(call.arguments) == 1 else ListValue(call.arguments)
     match call.name:
         case "backward":

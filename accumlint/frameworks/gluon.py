@@ -20,6 +20,7 @@ from accumlint.symbolic.values import (
     Invocation,
     Mode,
     Number,
+    Stream,
     Symbol,
     Value,
 )
@@ -55,6 +56,9 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     if name == "clip_global_norm":
         run.emit(Clip(run.here(), roles.parameters_in(call.arguments[:1])))
         return run.unknown()
+    if name in ("split", "split_data") and _splits_a_batch(run, call):
+        count = call.keywords.get("num_outputs") or call.argument(1, "num_slice")
+        return _pieces(run, call.arguments[0], count)
     if name == "backward":
         return _backward(run, state, call)
     maker = call.callee.made_by if isinstance(call.callee, Symbol) else None
@@ -89,6 +93,22 @@ def _path(call: Invocation) -> str:
     """The callee's dotted path, also where the import of `gluon` or `mx` is left out."""
     spelled = re.fullmatch(r"(?:mx\.|mxnet\.)?(gluon\.[\w.]+)", call.callee.key)
     return call.path or (f"mxnet.{spelled[1]}" if spelled else "")
+
+
+def _splits_a_batch(run: Run, call: Invocation) -> bool:
+    """Pieces that go to a device each are no micro-batches."""
+    axis = call.keywords.get("axis" if call.name == "split" else "batch_axis")
+    is_by_rows = axis == Number.literal(0) or (axis is None and call.name == "split_data")
+    is_spread = run.effects.mentioned & {"as_in_context", "as_in_ctx", "copyto", "split_and_load"}
+    return bool(call.arguments and run.passes and is_by_rows and not is_spread)
+
+
+def _pieces(run: Run, whole: Value, count: Value | None) -> Stream:
+    return Stream(
+        lambda index, loop: run.unknown(f"{whole.key}[*]"),
+        length=as_number(run, count) if count else None,
+        is_data=True,
+    )
 
 
 def _term(run: Run, maker: Invocation, call: Invocation) -> Term:

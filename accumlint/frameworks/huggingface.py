@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from accumlint.frameworks import windowing
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.symbolic import functions, losses
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Constant, Function, Symbol, Value
 from accumlint.timeline.events import MEANS, Reduction
 
 _COUNT = "num_items_in_batch"
+_LENGTH = "gradient_accumulation_steps"
 
 
 def is_given_token_count(method: nodes.Def) -> bool:
@@ -40,6 +41,20 @@ def host(run: Run, method: Function, variables: dict[str, Value]) -> None:
         )
         return losses.tensor([loss], *means)
 
-    length = "gradient_accumulation_steps"
     run.path.append(method.definition)
-    windowing.host(run, windowing.counter_of(run, Symbol(length), length), loss_of_batch)
+    counter = windowing.counter_of(run, Symbol(_LENGTH), _LENGTH)
+    windowing.host(
+        run, counter, loss_of_batch, divides=not _expects_a_share(run, method.definition)
+    )
+
+
+def _expects_a_share(run: Run, method: nodes.Def) -> bool:
+    """The Trainer leaves the division to the override if the model takes the count of labels."""
+    effects = run.effects
+    keywords = (pair for s in effects.statements for c in flow.calls(s) for pair in c.keywords)
+    accumulates = any(name == _LENGTH and value.code != "1" for name, value in keywords)
+    has_labels = any("labels" in e.code for s in nodes.walk(method.body) for e in s.expressions)
+    is_causal = any(name.endswith("ForCausalLM") for name in effects.mentioned)
+    is_stock = not effects.mentioned & {"model_accepts_loss_kwargs", "accepts_loss_kwargs"}
+    is_stock &= not any(f.name in ("training_step", "get_batch_samples") for f in effects.functions)
+    return accumulates and has_labels and is_causal and is_stock

@@ -68,6 +68,11 @@ def _method(run: Run, owner: Value, call: Invocation) -> Value | None:
             owner.grown_in = run.loop
             owner.complete &= not run.passes and call.name != "extend"
             return NONE
+        case Number(is_total=True), "item" | "float" | "to" | "clone" | "clamp" | "clamp_min", _:
+            return owner
+        case Number(is_total=True), "zero_" | "fill_", _ if spelling := run.spelling(-1):
+            storage.assign(run, spelling, Number.literal(0))
+            return NONE
         case ListValue(), "clear", []:
             run.note_mutation(owner)
             owner.items.clear()

@@ -53,6 +53,10 @@ class _WindowSpellings(dict[nodes.Statement, dict[Quantity, str]]):
     """Those in reach of each backward, which are slow to find."""
 
 
+class _UsedGenerators(set[Symbol]):
+    pass
+
+
 class _RegisteredHooks(dict[tuple[Symbol, str], list[Function]]):
     """By optimizer, and by the method that registered them."""
 
@@ -133,8 +137,22 @@ def clip(run: Run, subject: Value | None, limit: Value | None, *, unscales: bool
     makers = [symbol.made_by if symbol.born else None for symbol in symbols_in(subjects)]
     is_data = makers and all(maker and maker.path.startswith("torch.") for maker in makers)
     if not is_infinite(limit) and (target or not is_data):
-        run.emit(Clip(run.here(), target, unscales or _allows_for_scale(run)))
+        run.emit(Clip(run.here(), target, unscales or _allows_for_scale(run), _spent(run, subject)))
     return run.unknown()
+
+
+def _spent(run: Run, parameters: Value | None) -> nodes.Expression | None:
+    """The call that made a generator of parameters which has been gone through before."""
+    maker = parameters.made_by if isinstance(parameters, Symbol) else None
+    if not (maker and isinstance(parameters, Symbol) and roles.parameters_in([parameters])):
+        return None
+    if not (maker.name == "parameters" or maker.path in ("builtins.filter", "itertools.chain")):
+        return None
+    run.note_unrepeatable(parameters.made)
+    used = run.state(_UsedGenerators)
+    was_used = parameters in used
+    used.add(parameters)
+    return maker.node if was_used else None
 
 
 def _allows_for_scale(run: Run) -> bool:

@@ -70,6 +70,7 @@ def host(
     *,
     batches: Quantity | None = None,
     scheduler: Scheduler | None = None,
+    divides: bool = True,
 ) -> None:
     """Stand in for a trainer's own loop, which divides by N, steps and clears."""
     loop, optimizer = LoopRun(run.statement, batches), Optimizer()
@@ -79,7 +80,7 @@ def host(
         period = counter.period(run)
         run.emit(Fetch(run.here()))
         loss = loss_of_batch(Number(index, loop=loop, since=run.now))
-        pytorch.backward(run, loss, None, divisor=counter.quantity)
+        pytorch.backward(run, loss, None, divisor=counter.quantity if divides else None)
         counter.count += 1
         if counter.closes(run):
             with guarded(run, guard_here(run, period)):

@@ -13,6 +13,7 @@ from typing import Any, Final, TypeVar
 from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
 from accumlint.program.flow import Flow, addend, yields
+from accumlint.program.modes import Modes
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.project import Project
 from accumlint.program.relevance import Slicer
@@ -52,6 +53,7 @@ _BY_NAME = {
     "next": Effect.ITERATE,
     "cycle": Effect.CYCLE,
     "detach": Effect.STEER,
+    "DistributedSampler": Effect.STEER,
     "setattr": Effect.STORE,
 }
 _BY_ATTRIBUTE = {
@@ -106,8 +108,11 @@ class Effects:
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
         calls = [e for s in self._all for e in s.expressions if isinstance(e, nodes.Call)]
         self.named_clips = set(filter(idioms.clips_by_name, calls))
-        self.average_updates = set(filter(idioms.updates_an_average, calls))
-        made = (s for s in self._all if isinstance(s, nodes.Assign) and type(s.value) is nodes.Call)
+        made = [s for s in self._all if isinstance(s, nodes.Assign) and type(s.value) is nodes.Call]
+        averages = {
+            last_name(s.targets[0]) for s in made if names.average_class(last_name(s.value))
+        }
+        self.average_updates = {c for c in calls if idioms.updates_an_average(c, averages)}
         self._schedulers = {last_name(s.targets[0]) for s in made if _makes_a_scheduler(s)}
         self.starts = {name for s in self._all for name in idioms.counted_from(s)} - {""}
         self._own = {s: self._direct(s) for s in self._all}
@@ -141,6 +146,22 @@ class Effects:
         )
 
     @cached_property
+    def mentioned(self) -> set[str]:
+        """The variables and attributes of all the code in sight."""
+        return {name for statement in self._all for name in nodes.mentioned_names(statement)}
+
+    @cached_property
+    def may_freeze(self) -> bool:
+        """Whether code in sight may keep a backward from reaching some weights."""
+        freezing = set(filter(names.freezing, self.mentioned))
+        suspects = (s for s in self._all if freezing & nodes.mentioned_names(s))
+        return bool(freezing) and not all(map(idioms.only_asks_for_gradients, suspects))
+
+    @cached_property
+    def modes(self) -> Modes:
+        return Modes(self._all if "eval" in self.mentioned else [], self.graph)
+
+    @cached_property
     def flow(self) -> Flow:
         return Flow(self.statements)
 
@@ -150,6 +171,10 @@ class Effects:
         kinds = Effect.EVENTS | Effect.SWITCH
         events = [s for s in self._all if self._own[s] & kinds or yields(s)]
         calls = [s for s in self._all if self.of([s]) & kinds]
+        tests = (self.of([s]) for s in self._all if isinstance(s, nodes.If))
+        has_guard = any(each & (Effect.STEP | Effect.BACKWARD) == Effect.STEP for each in tests)
+        if has_guard or any(map(names.window, self.mentioned)):
+            events += filter(idioms.occasional_remainder, self.statements)
         return Slicer(self.callees).behind(events, calls)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Shapes of statements that both the static summary and the replay must recognise."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from accumlint.program import names, nodes
 from accumlint.program.nodes import Expression, Statement, last_name
@@ -106,6 +106,17 @@ def only_detaches(statement: Statement) -> bool:
     return {e.name for e in uses if e.owner.last_name == "grad"} in _DETACHING
 
 
+def only_asks_for_gradients(statement: Statement) -> bool:
+    """Whether it reads `requires_grad`, or sets it to true, as on the input of a penalty."""
+    calls = (e for e in statement.expressions if isinstance(e, nodes.Call))
+    setting = [c for c in calls if names.freezing(c.last_name)]
+    given = [value for c in setting for value in (*c.arguments, *(v for _, v in c.keywords))]
+    if any(names.freezing(target.last_name) for target in statement.targets):
+        given.append(getattr(statement, "value", statement.targets[0]))
+    is_method = all(call.last_name == "requires_grad_" for call in setting)
+    return is_method and all(value.code == "True" for value in given)
+
+
 def only_computes(statement: Statement) -> bool:
     """Whether it names a new tensor and changes none, as `nudge = eps * p.grad / norm` does."""
     called = (e.last_name for e in statement.expressions if isinstance(e, nodes.Call))
@@ -127,14 +138,38 @@ def _parameter_of(gradient: Expression) -> Expression | None:
     )
 
 
+def conjuncts(test: Expression) -> list[Expression]:
+    """The conditions that `and` joins."""
+    if isinstance(test, nodes.Logical) and test.operator == "and":
+        return [*conjuncts(test.left), *conjuncts(test.right)]
+    return [test]
+
+
+@nodes.kept
+def occasional_remainder(statement: Statement) -> nodes.Binary | None:
+    """The `step % every` of an `if` that saves or evaluates when that is 0, and keeps no record."""
+    if not isinstance(statement, nodes.If) or isinstance(statement.then[-1], nodes.JUMPS):
+        return None
+    tests = [e for e in conjuncts(statement.test) if getattr(e, "operator", "") == "=="]
+    sides = [e.left for e in tests if isinstance(e, nodes.Comparison)]
+    remainders = [e for e in sides if isinstance(e, nodes.Binary) and e.operator == "%"]
+    inner = list(nodes.walk(statement.then)) if remainders else []
+    calls = (e for s in inner for e in s.expressions if isinstance(e, nodes.Call))
+    tested = nodes.mentioned_names(statement)
+    if any(tested & nodes.assigned_names(s) for s in inner):
+        return None
+    return remainders[-1] if any(names.costly(call.last_name) for call in calls) else None
+
+
 def receiver_name(call: nodes.Call) -> str:
     return last_name(call.callee.owner) if isinstance(call.callee, nodes.Attribute) else ""
 
 
-def updates_an_average(call: nodes.Call) -> bool:
+def updates_an_average(call: nodes.Call, averages: Container[str] = ()) -> bool:
     """Whether the call reads as `ema.update(model)` or `update_ema(ema, model)`."""
-    name = last_name(call)
-    is_method = name in _AVERAGE_METHODS and names.weight_average(receiver_name(call))
+    name, receiver = last_name(call), receiver_name(call)
+    is_average = receiver in averages or names.weight_average(receiver)
+    is_method = name in _AVERAGE_METHODS and is_average
     return is_method or name == "update_parameters" or names.average_update(name)
 
 

@@ -76,6 +76,10 @@ harmless = _words(
     r"lrs?|learning_rate|save\w*|checkpoint\w*|ckpt|log\w*|print|plot|ema|eval\w*|valid\w*|val"
     r"|test|load|summary|watch|state_dict|warmup|sched\w*|format|info|debug|append|add_(?:scalars?|histogram)"
 )
+recording = _words(r"save\w*|checkpoint\w*|ckpt|log\w*|print|watch|summary", unless=r"images?|eval")
+# What is too costly to repeat for nothing.
+costly = _words(r"save\w*|checkpoint\w*|ckpt|state_dict|eval\w*|valid\w*|test", unless=r"log|print")
+freezing = _words(r"requires?_grad|[a-z]*freeze|toggle\w*")
 # Calls that take a loss and only show it or average it.
 reporting = _words(r"update|set_\w+|write|add|record|report|display|track|item|float|str")
 finiteness = _words(r"[a-z]*nan|[a-z]*inf|[a-z]*finite|overflow\w*")
@@ -113,3 +117,7 @@ process_count = _words(r"num_processes|world_size|n_?gpus?|num_gpus|num_devices"
 
 def scheduler_class(name: str) -> bool:
     return name.endswith(("LR", "WarmRestarts", "OnPlateau")) or scheduler(name)
+
+
+def average_class(name: str) -> bool:
+    return name[:1].isupper() and (weight_average(name) or name == "ExponentialMovingAverage")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from accumlint.frameworks import huggingface
+from accumlint.frameworks import huggingface, lightning
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
@@ -18,7 +18,7 @@ from accumlint.replay.signature import signature_of
 from accumlint.symbolic import functions, instances, loops
 from accumlint.symbolic.state import SHORT_TAIL, Decision, Plan, Raised, Run
 from accumlint.symbolic.values import Class, Constant, Frame, Function, Instance, Value
-from accumlint.timeline.events import CachedLoader, only
+from accumlint.timeline.events import CachedLoader, ModeSwitch
 from accumlint.timeline.timeline import Timeline
 
 _EXITS = (Raised, functions.Returned, loops.BreakLoop, loops.ContinueLoop)
@@ -77,7 +77,7 @@ def _prepared(run: Interpreter, entry: Entry) -> Callable[[], None]:
         subclass = entry.subclass and run.defined(*entry.subclass)
         run.module.variables["__name__"] = Constant("__main__")  # the function may test it too
         function, variables = _reach(run, entry.function, subclass)
-        run.events[:] = only(CachedLoader, run.events)
+        run.events[:] = [e for e in run.events if isinstance(e, CachedLoader | ModeSwitch)]
         return lambda: _call_from_outside(run, function, variables)
     return lambda: None
 
@@ -99,6 +99,8 @@ def _variant(run: Run, presets: Mapping[str, bool]) -> Variant:
 def _call_from_outside(run: Run, function: Function, variables: dict[str, Value]) -> None:
     if huggingface.is_given_token_count(function.definition):
         huggingface.host(run, function, variables)
+    elif lightning.is_automatic_step(run.effects, function.definition):
+        lightning.host(run, function, variables)
     elif callers.is_per_batch(run.effects, function.definition):
         callers.call_for_each_batch(run, function, variables)
     else:

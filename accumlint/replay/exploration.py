@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from accumlint.frameworks import huggingface
+from accumlint.frameworks import huggingface, lightning
 from accumlint.program import nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.hosts import Entry
@@ -196,7 +196,9 @@ def _reached(effects: Effects, variant: Variant) -> Iterator[nodes.Def | None]:
 
 def _is_worth_replaying(effects: Effects, entry: nodes.Def | None) -> bool:
     body = entry.body if entry else effects.body
-    if entry and huggingface.is_given_token_count(entry):
+    if entry and (
+        huggingface.is_given_token_count(entry) or lightning.reads_its_window(effects, entry)
+    ):
         return True
     if effects.of(body) & (Effect.STEP | Effect.BACKWARD | Effect.CYCLE):
         return True

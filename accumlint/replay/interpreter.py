@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from accumlint import frameworks
-from accumlint.frameworks import averages, by_hand, configured, pytorch
+from accumlint.frameworks import averages, by_hand, configured, modes, pytorch
 from accumlint.program import names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.project import Module
@@ -51,7 +51,7 @@ class Interpreter(Run):
         self._memos = Memos(self, self._execute)
 
     def execute(self, block: list[nodes.Statement]) -> None:
-        needed = self.effects.needed
+        needed, has_modes = self.effects.needed, bool(self.effects.modes)
         for statement in block:
             self.plan.fuel -= 1
             if self.plan.fuel < 0:
@@ -59,6 +59,8 @@ class Interpreter(Run):
             self.path.append(statement)
             self.accounted.add(statement)
             try:
+                if has_modes:
+                    modes.note_switches(self, statement)
                 if not self.passes:
                     self._execute(statement)
                 elif statement in needed:

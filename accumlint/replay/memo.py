@@ -28,7 +28,10 @@ from accumlint.symbolic.values import (
 from accumlint.timeline import events
 from accumlint.timeline.events import Event
 
-_OF_PASSES = {events.Forward, events.Scaling, events.Keep, events.Unknown, events.Derivative}
+_OF_PASSES = {
+    *(events.Forward, events.Scaling, events.Keep, events.Unknown, events.Derivative),
+    events.ModeSwitch,
+}
 _REPEATABLE = _OF_PASSES | {
     *(events.Backward, events.Unscale, events.Clip, events.Step, events.ScalerUpdate),
     *(events.Clear, events.SchedulerStep, events.AverageUpdate),

@@ -5,7 +5,9 @@ from accumlint.timeline.events import (
     Event,
     Forward,
     May,
+    ModeSwitch,
     NewIterator,
+    Occasion,
     Scaling,
     SchedulerStep,
     Step,
@@ -22,7 +24,7 @@ def signature_of(timeline: Timeline) -> list[object]:
     for event in timeline.events:
         if isinstance(event, Unknown):
             unknown |= event.may
-        elif not isinstance(event, Forward | Scaling):
+        elif not isinstance(event, Forward | Scaling | ModeSwitch | Occasion):
             signature.append((unknown & ~May.GLANCE, event.at.node, _details(timeline, event)))
             unknown = May(0)
     return signature
@@ -37,7 +39,7 @@ def _details(timeline: Timeline, event: Event) -> object:
             numbers = (term for number in event.scheduler.numbers for term in number.terms())
             return {_form(timeline, number) for number in numbers}
         case NewIterator():
-            return event.loader.is_unshuffled
+            return event.loader.is_unshuffled, event.repeats_order
         case Step():
             return any(r.power_of(window) < 0 for r in event.rates for window in timeline.sizes)
     return type(event)

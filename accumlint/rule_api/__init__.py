@@ -1,13 +1,13 @@
 """What a rule may import from the engine, besides the events of `accumlint.events`."""
 
-from accumlint.edits import guards, hoisting, pacing, relocation, rewriting
+from accumlint.edits import guards, hoisting, pacing, relocation, rewriting, shares
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.rule_api.faults import Fault, Grade, Repair, evidence, grid, pace_label, quoted
 from accumlint.text.findings import Evidence, Row, Severity
-from accumlint.timeline import scaling
+from accumlint.timeline import counts, scaling
 from accumlint.timeline.event_context import Guard
 from accumlint.timeline.quantity import OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters, Scheduler
@@ -36,7 +36,9 @@ __all__ = [
     "Update",
     "Window",
     "Workbench",
+    "counts",
     "evidence",
+    "flow",
     "grid",
     "guards",
     "hoisting",
@@ -49,5 +51,6 @@ __all__ = [
     "relocation",
     "rewriting",
     "scaling",
+    "shares",
     "training_in",
 ]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.idioms import is_increment
-from accumlint.symbolic.conditions import by_its_period, test
+from accumlint.symbolic import occasions
+from accumlint.symbolic.conditions import by_its_period, is_of_flags, test
 from accumlint.symbolic.state import SHORT_TAIL, Run
 from accumlint.symbolic.values import Condition, Number, Symbol
 from accumlint.timeline.event_context import Guard, Period
@@ -49,6 +50,7 @@ def branch(run: Run, statement: nodes.If) -> None:
         run.execute(otherwise.block if then.raises else then.block)
         return
 
+    occasions.note(run, statement)
     run.known_tests += by_its_period(truth) is not None
     periods = [
         period for period in truth.periods if _is_window(run, period, statement, then, otherwise)
@@ -68,7 +70,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
-        if not _is_of_flags(truth):  # a flag's other arm has a replay of its own
+        if not is_of_flags(truth):  # a flag's other arm has a replay of its own
             _note_what_was_skipped(run, taken, skipped)
         if _may_pace_the_step(statement, then, otherwise):
             run.unread_tests[statement] = None
@@ -116,14 +118,8 @@ def choose(run: Run, condition: nodes.Expression) -> bool:
 
 def _note_guess(run: Run, truth: Condition, governed: int) -> None:
     """Once `no_sync` hangs on a condition that cannot be read, nothing is known of syncing."""
-    if governed & Effect.SYNC and by_its_period(truth) is None and not _is_of_flags(truth):
+    if governed & Effect.SYNC and by_its_period(truth) is None and not is_of_flags(truth):
         run.sync_switch = None
-
-
-def _is_of_flags(truth: Condition) -> bool:
-    if truth.operands:
-        return all(map(_is_of_flags, truth.operands))
-    return bool(truth.flag) or truth.value is not None
 
 
 def _resumes(run: Run, arm: _Arm) -> bool:
@@ -179,7 +175,7 @@ def _may_pace_the_step(statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool
 
 
 def _is_on_data(truth: Condition) -> bool:
-    return truth.value is None and not (truth.periods or _is_of_flags(truth))
+    return truth.value is None and not (truth.periods or is_of_flags(truth))
 
 
 def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool:

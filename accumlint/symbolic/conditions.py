@@ -91,6 +91,12 @@ def by_its_period(truth: Condition) -> bool | None:
     return None if None in values else all(values) != truth.negated
 
 
+def is_of_flags(truth: Condition) -> bool:
+    if truth.operands:
+        return all(map(is_of_flags, truth.operands))
+    return bool(truth.flag) or truth.value is not None
+
+
 def compare(run: Run, expression: nodes.Comparison, left: Value, right: Value) -> Condition:
     symbol = _OPPOSITES.get(expression.operator, expression.operator)
     truth = _compare(run, expression, symbol, left, right)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from accumlint.program import names, nodes
+from accumlint.symbolic import tallies
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Mode, Symbol, Value, symbols_in
@@ -106,6 +107,7 @@ def calculate(
     factor = factor if operator == "*" else Quantity() / factor
     scaling = Scaling(run.here(node), factor, operand, first.sources)
     run.emit(scaling)
+    tallies.note_division(run, [right] if operator == "/" else [], scaling.at.node)
     scaled = (
         replace(t, factor=t.factor * factor, scalings=(*t.scalings, scaling)) for t in first.terms
     )

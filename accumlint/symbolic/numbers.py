@@ -114,7 +114,19 @@ def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
         run, counter, left if counter is right else right
     )
     periods = left.periods + right.periods
+    other = right if counter is left else left
+    if counter.counted and not _leaves_a_count_whole(run, symbol, other):
+        counter = replace(counter, counted=None)
     return replace(counter, value=value, quantity=None, periods=periods, exact=exact, since=since)
+
+
+def _leaves_a_count_whole(run: Run, symbol: str, other: Number) -> bool:
+    """`world_size / tokens` does. With a count of batches, it is an average."""
+    factor = other.quantity
+    if not factor or other.loop or other.since or symbol not in "*/" or other.value == 0:
+        return False
+    is_window = any(factor.power_of(size) or factor == size for size in run.plan.sizes)
+    return not (is_window or factor.has(OriginKind.LENGTH))
 
 
 def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> Number:
@@ -127,7 +139,11 @@ def increment(run: Run, expression: nodes.Binary, left: Value, right: Value) -> 
     run.note_count(amount)
     counter = Number(None, loop=run.loop, counts_updates=bool(run.guards), since=run.now)
     if _stated(amount) is None or start.is_total:
-        return replace(counter, is_total=True)
+        is_fresh = start.value == 0 or not (start.is_total or start.loop or start.since)
+        first_batch = start.counted.start if start.counted else run.micro_batch
+        is_tally = expression.operator == "+" and (is_fresh or start.counted)
+        counted = range(first_batch, run.micro_batch + 1) if is_tally else None
+        return replace(counter, is_total=True, counted=counted)
     if start.loop and _is_left_by_another(run, start.loop):
         start = replace(start, exact=False)  # another loop has left it, and was cut short
     first, periods = _stated(start), start.periods

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from accumlint.program import names
-from accumlint.symbolic import losses, reach, roles
+from accumlint.symbolic import losses, reach, roles, tallies
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.unread import source_of
 from accumlint.symbolic.values import (
+    NONE,
     Instance,
     Invocation,
     Mode,
@@ -22,6 +23,7 @@ from accumlint.timeline.events import (
     Forward,
     GraphStart,
     Loss,
+    May,
     Reduction,
     Term,
     Unknown,
@@ -31,12 +33,16 @@ from accumlint.timeline.quantity import Quantity
 
 def call(run: Run, invocation: Invocation) -> Symbol:
     _note_totals(run, invocation)
+    if not (reach.is_library(invocation.callee) or reach.sounds_harmless(invocation)):
+        roles.hand_over(run, invocation.inputs)
     if not run.passes:
         return result_of(run, invocation)
     if may := reach.risk(run, invocation):
         is_guess = not reach.is_direct(run, invocation)
         source = None if reach.is_handed_training(run, invocation) else source_of(run, invocation)
         run.emit(Unknown(run.here(), may, is_guess, source=source))
+        if may & May.SCALE and names.gradient(invocation.name):
+            tallies.note_division(run, [v for v in invocation.inputs if isinstance(v, Number)])
     receiver = invocation.receiver
     draws = invocation.name == "sample" and receiver is not None and receiver.is_named(names.tasks)
     if draws or names.fetch(invocation.name):
@@ -44,7 +50,20 @@ def call(run: Run, invocation: Invocation) -> Symbol:
     if receiver and run.is_discarded:
         roles.note_change(run, receiver)
     has_no_graph = run.is_discarded or Mode.NO_GRAD in run.modes
-    return result_of(run, invocation, None if has_no_graph else _graph(run, invocation))
+    graph = None if has_no_graph else _graph(run, invocation)
+    count = invocation.keywords.get("num_items_in_batch", NONE)
+    if graph and count != NONE:
+        graph = replace(graph, terms=_share_of(run, graph, count))
+    return result_of(run, invocation, graph)
+
+
+def _share_of(run: Run, graph: Loss, count: Value) -> tuple[Term, ...]:
+    """A Hugging Face model that is given a count of tokens sums its loss, and divides by that."""
+    is_shared = count.born and not run.varies(count)
+    if not is_shared or any(term.reduction is not Reduction.OUTPUT for term in graph.terms):
+        return losses.UNREADABLE.terms
+    total = Symbol("?", born=run.now, graph=replace(graph, terms=(Term(Reduction.SUM),)))
+    return (losses.calculate(run, "/", total, count).graph or losses.UNREADABLE).terms
 
 
 def result_of(run: Run, invocation: Invocation, graph: Loss | None = None) -> Symbol:
@@ -120,8 +139,6 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     is_plain = (
         (running or is_criterion) and not is_inherited and not any(map(losses.is_loss, given))
     )
-    # A Hugging Face model that is given the window's token count divides by that.
-    is_plain = is_plain and "num_items_in_batch" not in invocation.keywords
     is_mean = is_plain and not _may_be_summing(run, invocation)
     source = None if any(map(losses.is_loss, given)) else source_of(run, invocation)
     term = Term(Reduction.OUTPUT if is_mean else Reduction.HIDDEN, source=source)
@@ -141,7 +158,7 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     forwards = graph.forwards if is_plain else frozenset()
     if isinstance(running, Symbol) and not is_criterion:
         models = [running]
-        forwards |= {_forward(run, running, is_called=is_called)}
+        forwards |= {_forward(run, running, invocation.inputs, is_called=is_called)}
     return replace(
         graph,
         models=graph.models | roles.parameters_of(models),
@@ -160,10 +177,22 @@ def _may_be_summing(run: Run, invocation: Invocation) -> bool:
     return False
 
 
-def _forward(run: Run, model: Symbol, *, is_called: bool) -> Forward:
+def _forward(run: Run, model: Symbol, inputs: list[Value], *, is_called: bool) -> Forward:
     spelling = run.calls[-1].callee if run.calls and is_called else None
     is_doubtful = Mode.UNKNOWN in run.modes or not is_called
     event = Forward(run.here(), roles.parameters_of([model]), spelling, is_doubtful, run.syncs)
     event.switch = run.switches.get(model) or run.switches.get(None)
+    event.may_be_frozen = run.effects.may_freeze
+    event.reuses_data = bool(inputs) and all(_is_from_before(run, value) for value in inputs)
     run.emit(event)
     return event
+
+
+def _is_from_before(run: Run, value: Value) -> bool:
+    """Whether it is the same object on each pass of the innermost loop, or a fixed part of one."""
+    if run.varies(value) or (isinstance(value, Number) and value.loop):
+        return False
+    is_part = isinstance(value, Symbol) and value.parent and not value.made_by
+    whole = value.parent if isinstance(value, Symbol) and is_part else None
+    is_old = run.loop is not None and max(value.made, value.changed) < run.loop.made
+    return is_old or (whole is not None and _is_from_before(run, whole))

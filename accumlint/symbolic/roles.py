@@ -1,8 +1,9 @@
 """What an object is to training. Evidence in order: constructor, annotation, use, name."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from accumlint.program import names
+from accumlint.program import names, nodes
 from accumlint.symbolic import schedules
 from accumlint.symbolic.numbers import as_number, quantity_of
 from accumlint.symbolic.state import Run
@@ -61,6 +62,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
             next(filter(None, lengths), None),
             raises_past_its_end=maker is not None and maker.name == "OneCycleLR",
             is_standard=_is_standard_scheduler(symbol),
+            phases=tuple(schedules.phases_of(run, maker)) if maker else (),
         )
     return symbol.role if isinstance(symbol.role, Scheduler) else None
 
@@ -133,6 +135,19 @@ def note_change(run: Run, changed: Symbol) -> None:
         for holder in (symbol, *symbol.held_by):
             if loader := loader_of(holder):
                 run.emit(LoaderChange(run.here(), loader))
+
+
+def hand_over(run: Run, values: list[Value]) -> None:
+    """A framework, or other code out of sight, may set the epoch of the loaders that it gets."""
+    for symbol in symbols_in(values):
+        for holder in (symbol, *symbol.held_by) if _is_loader_or_sampler(symbol) else ():
+            if (loader := loader_of(holder)) and loader.sampler:
+                run.note_unrepeatable()
+                holder.role = replace(loader, sampler=None)
+
+
+def _is_loader_or_sampler(symbol: Symbol) -> bool:
+    return bool(symbol.made_by and symbol.made_by.name in ("DataLoader", "DistributedSampler"))
 
 
 def _is_optimizer(run: Run, symbol: Symbol) -> bool:
@@ -215,7 +230,18 @@ def _loader_made_by(maker: Invocation) -> Loader:
     size = maker.argument(1, "batch_size") if maker.name.endswith("DataLoader") else None
     quantity = quantity_of(size) if size else None
     is_certain = maker.name.endswith("DataLoader")
-    return Loader(_is_unshuffled(maker), _is_memoryless(maker), quantity, is_certain)
+    sampler = _sampler_by_epoch(maker) if maker.path.startswith("torch.") else None
+    orders = _is_unshuffled(maker), _is_memoryless(maker)
+    return Loader(*orders, quantity, is_certain, sampler, maker.node)
+
+
+def _sampler_by_epoch(loader: Invocation) -> nodes.Call | None:
+    sampler = loader.argument(3, "sampler")
+    maker = sampler.made_by if isinstance(sampler, Symbol) else None
+    if not (maker and maker.name == "DistributedSampler" and maker.path.startswith("torch.")):
+        return None
+    shuffles = maker.argument(3, "shuffle") in (None, Constant(True)) and "**" not in maker.keywords
+    return maker.node if shuffles else None
 
 
 def _is_unshuffled(maker: Invocation) -> bool:

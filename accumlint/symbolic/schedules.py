@@ -1,11 +1,12 @@
 """What a scheduler's constructor says about the length of its schedule."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from accumlint.program import names, nodes
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Function, Invocation, Number, Symbol, Value
+from accumlint.symbolic.values import Function, Invocation, Number, Symbol, Value, symbols_in
 from accumlint.timeline.quantity import Origin, OriginKind, Quantity
 from accumlint.timeline.subjects import Loader, Optimizer, ScheduleLength
 
@@ -24,22 +25,41 @@ _LENGTH_POSITIONS = {
     "get_cosine_with_hard_restarts_schedule_with_warmup": 2,
     "get_polynomial_decay_schedule_with_warmup": 2,
 }
+# How long a warm-up, a cycle or a stage lasts.
+_PHASE_KEYWORDS = ("num_warmup_steps", "warmup_steps", "T_0", "step_size", "step_size_up")
+_PHASE_POSITIONS = {"StepLR": 1, "CosineAnnealingWarmRestarts": 1, "CyclicLR": 3}
 _GIVEN_A_LOADER = Quantity.of(Origin("len(loader)", counts_data=True, kind=OriginKind.LENGTH))
 
 
 def length_of(run: Run, maker: Invocation) -> ScheduleLength | None:
+    if length := next(_arguments(run, maker, _LENGTH_KEYWORDS, _LENGTH_POSITIONS), None):
+        return length
+    functions = [value for value in maker.inputs if isinstance(value, Function)]
+    return _length_in(run, functions[0]) if maker.node and len(functions) == 1 else None
+
+
+def phases_of(run: Run, maker: Invocation) -> Iterator[ScheduleLength]:
+    """The lengths of the schedule's parts, and those of the schedulers that it is made of."""
+    yield from _arguments(run, maker, _PHASE_KEYWORDS, _PHASE_POSITIONS)
+    parts = symbols_in(maker.inputs) if maker.name in ("SequentialLR", "ChainedScheduler") else ()
+    for part in (p.made_by for p in parts if p.made_by and names.scheduler_class(p.made_by.name)):
+        for length in filter(None, [length_of(run, part), *phases_of(run, part)]):
+            yield replace(length, is_borrowed=True)
+
+
+def _arguments(
+    run: Run, maker: Invocation, keywords: tuple[str, ...], positions: dict[str, int]
+) -> Iterator[ScheduleLength]:
     if not maker.node:
-        return None
+        return
     spellings = dict(maker.node.keywords)
-    given = [(maker.keywords[k], spellings[k]) for k in _LENGTH_KEYWORDS if k in spellings]
-    position = _LENGTH_POSITIONS.get(maker.name) if isinstance(maker.callee, Symbol) else None
+    given = [(maker.keywords[k], spellings[k]) for k in keywords if k in spellings]
+    position = positions.get(maker.name) if isinstance(maker.callee, Symbol) else None
     if position and position < len(maker.arguments) == len(maker.node.arguments):
         given.append((maker.arguments[position], maker.node.arguments[position]))
     for value, spelling in given:
         if isinstance(value, Number | Symbol) and (quantity := as_number(run, value).quantity):
-            return ScheduleLength(quantity, spelling)
-    functions = [value for value in maker.inputs if isinstance(value, Function)]
-    return _length_in(run, functions[0]) if len(functions) == 1 else None
+            yield ScheduleLength(quantity, spelling)
 
 
 def _length_in(run: Run, function: Function) -> ScheduleLength | None:

@@ -130,7 +130,7 @@ class Run(ABC):
         self.switches: dict[Symbol | None, SyncSwitch] = {}  # by model; None stands for all
         self._states: dict[type[Any], object] = {}
         self.micro_batch = 0
-        self._last_backward: Backward | None = None  # within the present micro-batch
+        self.last_backward: Backward | None = None  # within the present micro-batch
         self.serial = self.tick = 0
         self.known_tests = 0  # counts the branches that may go another way on another pass
         self.accesses: list[Access] | None = None  # while a memo is being recorded
@@ -242,7 +242,7 @@ class Run(ABC):
     def begin_pass(self, loop: LoopRun, index: int) -> None:
         self.serial += 1
         self.passes.append(Iteration(loop, index, self.serial))
-        backward = self._last_backward
+        backward = self.last_backward
         trains = bool(loop.statement and self.effects.of([loop.statement]) & Effect.BACKWARD)
         is_long = index and loop.statement in self.plan.long_loops
         if is_long or (backward and (trains or backward.at.is_within(loop))):
@@ -250,7 +250,7 @@ class Run(ABC):
 
     def begin_micro_batch(self) -> None:
         self.micro_batch += 1
-        self._last_backward = None
+        self.last_backward = None
 
     def here(self, node: Node | None = None) -> Moment:
         """The present moment, at `node` or else at the call being made."""
@@ -292,7 +292,7 @@ class Run(ABC):
     def emit(self, event: Event) -> None:
         self.events.append(event)
         if isinstance(event, Backward):
-            self._last_backward = event
+            self.last_backward = event
 
     def emit_unknown(self, may: May, reason: str = "", *, is_guess: bool = False) -> None:
         if may and self.path:

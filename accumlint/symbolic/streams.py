@@ -94,7 +94,11 @@ def start(run: Run, stream: Stream, operand: nodes.Expression | None = None) -> 
     """The iterator that `iter(stream)` gives."""
     if not stream.loaders:
         return stream
-    made = tuple(NewIterator(run.here(), loader, operand) for loader in stream.loaders)
+    is_unset = "set_epoch" not in run.effects.mentioned
+    made = tuple(
+        NewIterator(run.here(), loader, operand, is_unset and loader.sampler is not None)
+        for loader in stream.loaders
+    )
     for event in made:
         run.emit(event)
     return replace(stream, loaders=(), iterators=stream.iterators + made, taken=0)

@@ -68,6 +68,7 @@ class Number(Value):
     exact: bool = True
     counts_updates: bool = False
     is_total: bool = False  # a running sum of unknown amounts
+    counted: range | None = None  # the micro-batches from a total's first addend to its last
     since: int = 0
     is_drawn: bool = False  # by `next`, from an `enumerate`
 

@@ -20,6 +20,7 @@ _SIGNS: tuple[list[tuple[bytes, ...]], ...] = (
     [(rb"zero_grad(?<=[.\s]zero_grad)(?<!def zero_grad)\b",)],
     [(rb"\.step\(",), (rb"opt\w*\.step\(", rb"\.step\(\s*[\w.]*opt")],
     [(rb"accumulate_grad_batches\s*=",)],
+    [(rb"trainer\.accumulate_grad_batches",), (rb"def training_step",)],
     [(rb"def compute_loss\b",), (rb"class \w+\([^)]*Trainer",)],
     # A loop whose training calls are all in imported helpers.
     [(rb"optim(?:i[sz]er)?\s*[,)]",), (rb"import\b",), (rb"for\b[^:]*(?:oader|batch)",)],

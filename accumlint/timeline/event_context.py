@@ -7,10 +7,12 @@ from functools import cached_property
 from itertools import count
 
 from accumlint.program.nodes import Binary, Node, Statement
-from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.quantity import Origin, Quantity
 
 # Each call gives a higher number, so stamps tell which of two things was made or changed first.
 stamp = count(1).__next__
+# An N that a script leaves to its launcher. It is replayed as 1.
+LAUNCHERS_LENGTH = Quantity.of(Origin("<launcher>"))
 
 
 @dataclass(eq=False)

@@ -62,6 +62,7 @@ class Loss:
 
     `settings` has the keys of objects that unreadable code saw while it made the tensor, `totals`
     the running totals that it comes from, and `sources` marks the tensors that it is made of.
+    `scaler` spells the GradScaler that the loop itself has scaled it with.
     """
 
     terms: tuple[Term, ...]
@@ -72,6 +73,7 @@ class Loss:
     sources: frozenset[GraphStart] = frozenset()
     is_scaled: bool = False  # by a GradScaler
     is_finished: bool = False  # a criterion's result, or linear in something called a loss
+    scaler: Expression | None = None
 
 
 class May(Flag):
@@ -89,8 +91,11 @@ class May(Flag):
 
 @dataclass(eq=False)
 class NewIterator(Event):
+    """It `repeats_order` if its sampler shuffles by an epoch that nothing in sight sets."""
+
     loader: Loader
     operand: Expression | None
+    repeats_order: bool = False
 
 
 @dataclass(eq=False)
@@ -130,7 +135,8 @@ class Forward(Event):
     """A call of a model that records a graph, unless `may_be_detached` by an unreadable context.
 
     `syncs` says whether its gradients will be all-reduced, and is None where that is not known.
-    `switch` is the one that the model is sure to obey, if any.
+    `switch` is the one that the model is sure to obey, if any. It `reuses_data` if all its inputs
+    are from before the innermost loop.
     """
 
     model: Parameters
@@ -138,6 +144,31 @@ class Forward(Event):
     may_be_detached: bool
     syncs: bool | None
     switch: SyncSwitch | None = None
+    may_be_frozen: bool = False
+    reuses_data: bool = False
+
+
+@dataclass(eq=False)
+class ModeSwitch(Event):
+    """`train()`, `eval()`, or a call that may be either. An empty `model` may be any.
+
+    `made` is the model's stamp, or 0 if it was always there. One that `was_built` by a constructor
+    starts in training mode.
+    """
+
+    model: Parameters
+    is_training: bool | None
+    spelling: str = ""
+    made: int = 0
+    was_built: bool = False
+
+
+@dataclass(eq=False)
+class Occasion(Event):
+    """A test of whether it is time to save or to evaluate, by a `counter` that is at `count`."""
+
+    count: float
+    counter: Expression
 
 
 @dataclass(eq=False)
@@ -147,6 +178,14 @@ class Scaling(Event):
     factor: Quantity
     operand: Expression | None
     sources: frozenset[GraphStart]
+
+
+@dataclass(eq=False)
+class Normalisation(Event):
+    """A loss, or the gradients, are divided by a count that was taken on some micro-batches."""
+
+    counted: range
+    is_of_gradients: bool
 
 
 @dataclass(eq=False)
@@ -191,8 +230,11 @@ class Unscale(Event):
 
 @dataclass(eq=False)
 class Clip(Event):
+    """`spent` is the call that made its parameters' generator, if an earlier use has emptied it."""
+
     target: Optimizer | Parameters
     unscales: bool = False
+    spent: Expression | None = None
 
 
 @dataclass(eq=False)
@@ -220,6 +262,14 @@ class StepDivisor:
 class MissedStep(Event):
     """A window's guard has kept a step from running."""
 
+    guard: Guard
+
+
+@dataclass(eq=False)
+class HeldStep(Event):
+    """A call of `step` that does nothing, because a framework's window is still open."""
+
+    optimizer: Optimizer
     guard: Guard
 
 

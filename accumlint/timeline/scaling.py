@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from accumlint.program import names
+from accumlint.timeline import counts
 from accumlint.timeline.event_context import Period
 from accumlint.timeline.events import (
     MEANS,
@@ -46,6 +47,8 @@ def is_undivided(backward: Backward, update: Update) -> bool:
 def normalisation(backward: Backward, update: Update) -> str:
     """How the loss is seen to be brought to the window's scale, or "" if it is not."""
     terms, window = backward.loss.terms, update.windows[-1]
+    if all(counts.is_counted(term, update) for term in terms):
+        return "a sum, divided by the count of the whole window"
     if update.step.divisor or (backward.divisor and backward.divisor == update.quantity):
         return "the framework divides"
     if any(divides_by(backward, size) for size in filter(None, [update.quantity])):

@@ -52,10 +52,14 @@ class Optimizer:
 
 @dataclass(frozen=True)
 class ScheduleLength:
-    """A constructor's argument that says after how many calls a schedule ends."""
+    """A constructor's argument that says after how many calls a schedule ends.
+
+    One that `is_borrowed` belongs to another scheduler, which this one runs for a while.
+    """
 
     quantity: Quantity
     spelling: Expression
+    is_borrowed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,8 @@ class Scheduler:
     """`numbers` holds all that the schedule was built from, and `length` the one that ends it.
 
     `is_standard` says that it is seen to be one of PyTorch's, which set their first rate when they
-    are made. A home-made one may set it in its first `step()`.
+    are made. A home-made one may set it in its first `step()`. `phases` has the lengths of its
+    parts, such as a warm-up.
     """
 
     optimizer: Optimizer | None = None
@@ -71,6 +76,11 @@ class Scheduler:
     length: ScheduleLength | None = None
     raises_past_its_end: bool = False
     is_standard: bool = False
+    phases: tuple[ScheduleLength, ...] = ()
+
+    @property
+    def lengths(self) -> list[ScheduleLength]:
+        return [*filter(None, [self.length]), *self.phases]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +88,12 @@ class Loader:
     """A new iterator over one that `is_memoryless` gives what the last one would have given.
 
     One that `is_certain` was seen to be made as a `DataLoader`, and so can be gone through again.
+    `sampler` is the call that made its shuffling `DistributedSampler`, and `maker` its own.
     """
 
     is_unshuffled: bool = False
     is_memoryless: bool = False
     batch_size: Quantity | None = None
     is_certain: bool = False
+    sampler: Expression | None = None
+    maker: Expression | None = None

@@ -11,7 +11,7 @@ from operator import mul
 
 from accumlint.program import names
 from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names
-from accumlint.timeline.event_context import Guard, LoopRun
+from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, LoopRun
 from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
 
@@ -100,6 +100,16 @@ class Update:
     @property
     def length(self) -> int:
         return len(self.windows[0].micro_batches)
+
+    @property
+    def launchers_guard(self) -> Guard | None:
+        """A framework's guard whose N is left to the launcher, if nothing else paces the step.
+
+        Its period is spelled as a setting for N that the framework is never given, if there is one.
+        """
+        own = [g for g in self.step.at.guards if g.period.quantity == LAUNCHERS_LENGTH]
+        is_alone = len(own) == len(self.step.at.guards) and self.length == 1
+        return own[0] if own and is_alone else None
 
     @property
     def unread_remainder(self) -> Binary | None:

@@ -1,0 +1,81 @@
+"""`train()` and `eval()`."""
+
+from accumlint.program import nodes
+from accumlint.program.effects import Effect
+from accumlint.symbolic import roles, storage
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import Class, Instance, Symbol, symbols_in
+from accumlint.timeline.events import ModeSwitch
+from accumlint.timeline.subjects import Parameters
+
+_TRAINS = Effect.BACKWARD | Effect.STEP
+# Parts of the names of PyTorch's layers that act by the mode, or do if they are given a dropout.
+_MODAL_LAYERS = ("dropout", "batchnorm", "instancenorm", "spectral", "transformer", "rrelu")
+
+
+def note_switches(run: Run, statement: nodes.Statement) -> None:
+    """Emit the switches of an outermost statement that does not train itself."""
+    found, trains = run.effects.modes.left_by(statement), run.effects.of
+    if not found or trains([statement]) & _TRAINS or not _is_outermost(run):
+        return
+    for each in found:
+        model = run.evaluate(each.subject) if each.subject else None
+        for name in each.fields:
+            model = model and storage.attribute(run, model, name)
+        if each.is_training is False and not (isinstance(model, Symbol) and _is_modal(model)):
+            continue
+        event = ModeSwitch(run.here(each.call), Parameters(), each.is_training)
+        if isinstance(model, Symbol) and each.subject:
+            event.model = roles.parameters_of([model])
+            event.spelling = ".".join([each.subject.code, *each.fields])
+            holders = (symbol for symbol in model.lineage() if symbol.made_by or symbol.born)
+            event.made = max((symbol.made for symbol in holders), default=0)
+            event.was_built = bool(model.made_by and model.made_by.name[:1].isupper())
+        run.emit(event)
+
+
+def _is_outermost(run: Run) -> bool:
+    outer = run.path[-2:-1]
+    return not outer or bool(run.effects.of(outer) & _TRAINS)
+
+
+def _is_modal(model: Symbol) -> bool:
+    """Whether its mode may matter. It does not if all its layers are in sight, and none cares."""
+    pending, seen = [model], set()
+    while pending:
+        layer = pending.pop()
+        if layer in seen or roles.is_setting(layer):
+            continue
+        seen.add(layer)
+        maker = layer.made_by
+        if isinstance(layer, Instance):
+            if any(map(_may_ask_for_mode, layer.of.ancestry())):
+                return True
+            pending += filter(_is_layer, symbols_in([*layer.attributes.values()]))
+        elif not (maker and maker.path.startswith("torch.nn.")) or any(
+            map(_sounds_modal, [maker.name, *maker.keywords])
+        ):
+            return True
+        else:
+            pending += filter(_is_layer, symbols_in(maker.inputs))
+    return False
+
+
+def _is_layer(symbol: Symbol) -> bool:
+    """Sizes and other settings are none, and nor are plain tensors."""
+    maker = symbol.made_by
+    if not maker:
+        return symbol.is_argument
+    is_plain = maker.path.startswith(("torch.", "builtins.", "math.", "numpy."))
+    return maker.path.startswith("torch.nn.") or not is_plain
+
+
+def _may_ask_for_mode(base: object) -> bool:
+    if not isinstance(base, Class):
+        return not (isinstance(base, Symbol) and base.path.startswith("torch.nn."))
+    words = (n for s in nodes.walk(base.definition.body) for n in nodes.mentioned_names(s))
+    return any(word == "training" or _sounds_modal(word) for word in words)
+
+
+def _sounds_modal(name: str) -> bool:
+    return any(part in name.lower() for part in _MODAL_LAYERS)

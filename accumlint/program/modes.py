@@ -1,0 +1,142 @@
+"""Which models a statement leaves in training or in evaluation mode, judged from names.
+
+The replay skips most of an evaluation, and guesses its way through the rest. So the calls of
+`train` and `eval` in a statement and in its helpers are summed up here, on the side of `train`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from accumlint.program import flow, names, nodes
+from accumlint.program.call_graph import CallGraph
+from accumlint.program.nodes import Call, Def, Expression, Statement
+
+# These are given a model, or belong to one, and leave its mode as it is.
+_MODELESS = {
+    *("forward", "generate", "parameters", "named_parameters", "modules", "named_modules"),
+    *("state_dict", "load_state_dict", "zero_grad", "to", "cuda", "cpu", "no_sync", "accumulate"),
+    *("unwrap_model", "deepcopy", "isinstance", "hasattr", "getattr"),
+}
+
+
+@dataclass(frozen=True)
+class ModeCall:
+    """A call that sets the mode of `subject`, or of any model if that is None.
+
+    `fields` lead from the subject to the model. `is_training` is None if it cannot be told.
+    """
+
+    call: Call
+    subject: Expression | None
+    is_training: bool | None
+    fields: tuple[str, ...] = ()
+
+
+class Modes:
+    def __init__(self, statements: list[Statement], graph: CallGraph) -> None:
+        self._graph = graph
+        self._summaries: dict[Statement, list[ModeCall]] = {}
+        calls = (call for statement in statements for call in flow.calls(statement))
+        self._switched = {_receiver(c).last_name for c in calls if self._is_switch(c)}
+        self._fields = {name for s in statements for name in nodes.assigned_names(s)}
+
+    def __bool__(self) -> bool:
+        return bool(self._switched)
+
+    def left_by(self, statement: Statement) -> list[ModeCall]:
+        """For each model, the call that decides its mode after the statement."""
+        if statement not in self._summaries:
+            self._summaries[statement] = []  # a recursive call adds nothing
+            if not isinstance(statement, Def | nodes.ClassDef):
+                self._summaries[statement] = _last_of_each(list(self._calls_in(statement)))
+        return self._summaries[statement]
+
+    def _calls_in(self, statement: Statement) -> Iterator[ModeCall]:
+        for call in flow.calls(statement):
+            yield from self._of_call(call)
+        inner = [found for block in statement.blocks for found in self._of_block(block)]
+        if isinstance(statement, nodes.If):
+            evaluating = [found for found in inner if found.is_training is False]
+            yield from () if _marks_a_phase(statement) else evaluating
+            inner = [found for found in inner if found not in evaluating]
+        yield from inner
+
+    def _of_block(self, block: list[Statement]) -> list[ModeCall]:
+        found = _last_of_each([each for statement in block for each in self.left_by(statement)])
+        is_arm = bool(block) and not isinstance(block[0].parent, Def | nodes.With)
+        if is_arm and isinstance(block[-1], nodes.Break | nodes.Return | nodes.Raise):
+            return [each for each in found if each.is_training is not False]
+        return found
+
+    def _of_call(self, call: Call) -> Iterator[ModeCall]:
+        if self._is_switch(call):
+            subject = _receiver(call)
+            mode = flow.inputs(call)[0] if flow.inputs(call) else None
+            is_training = call.last_name == "train" if not mode else getattr(mode, "value", None)
+            is_stated = isinstance(is_training, bool)
+            yield ModeCall(
+                call,
+                subject if flow.variable(subject) else None,
+                is_training if is_stated else None,
+            )
+        elif functions := self._graph.namesakes(call):
+            for function in functions:
+                seen = (
+                    _from_caller(each, function, call) for each in self._of_block(function.body)
+                )
+                yield from (e for e in seen if len(functions) == 1 or e.is_training is not False)
+        elif not (call.last_name in _MODELESS or names.recording(call.last_name)):
+            is_field = call.last_name in self._fields or names.model(call.last_name)
+            owner = [] if is_field else [getattr(call.callee, "owner", None)]
+            for value in filter(None, [*owner, *flow.inputs(call)]):
+                name = value.last_name
+                is_model = name == "self" or name in self._switched or names.model(name)
+                if is_model and flow.variable(value):
+                    yield ModeCall(call, value, None)
+
+    def _is_switch(self, call: Call) -> bool:
+        """`trainer.train(model, loader)` is none."""
+        if not (isinstance(call.callee, nodes.Attribute) and call.last_name in ("train", "eval")):
+            return False
+        if len(flow.inputs(call)) > (call.last_name == "train"):
+            return False
+        return _receiver(call).last_name != "self" or not self._graph.namesakes(call)
+
+
+def _receiver(call: Call) -> Expression:
+    assert isinstance(call.callee, nodes.Attribute)
+    return call.callee.owner
+
+
+def _last_of_each(found: list[ModeCall]) -> list[ModeCall]:
+    last: dict[object, ModeCall] = {}
+    for each in found:
+        key = flow.variable(each.subject), each.fields
+        last.pop(key, None)
+        last[key] = each
+    return list(last.values())
+
+
+def _marks_a_phase(test: nodes.If) -> bool:
+    """`if epoch == last:` ends the training, and `if epoch > 5:` may freeze it on purpose."""
+    operations = [e for e in test.expressions if isinstance(e, nodes.Binary)]
+    is_counted = any(names.epoch(n) or names.position(n) for n in nodes.mentioned_names(test))
+    return is_counted and all(operation.operator != "%" for operation in operations)
+
+
+def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:
+    """A helper's call, with its subject as the helper's caller knows it."""
+    name, *fields = flow.variable(found.subject).split(".")
+    root = next((e for e in flow.parts(found.subject or call) if e.code == name), None)
+    parameters = [parameter.name for parameter in function.parameters]
+    given = root if name.isidentifier() and all(map(str.isidentifier, fields)) else None
+    if not given or any(name in flow.written(s) - flow.read(s) for s in nodes.walk(function.body)):
+        given = None
+    elif isinstance(function.parent, nodes.ClassDef) and [name] == parameters[:1]:
+        given = getattr(call.callee, "owner", None) if function.name == call.last_name else None
+    elif name in parameters:
+        given = flow.argument_for(function, call, name)
+    subject = given if flow.variable(given) else None
+    return replace(found, subject=subject, fields=(*fields, *found.fields))

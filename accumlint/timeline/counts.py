@@ -1,0 +1,67 @@
+"""Windows whose summed losses are divided by a count of their tokens or samples."""
+
+import re
+from collections.abc import Iterator
+
+from accumlint.timeline.events import Normalisation, Reduction, Term, only
+from accumlint.timeline.windows import Update, Window
+
+
+def normalisations(window: Window) -> list[Normalisation]:
+    """The divisions by a running count that reach the window's gradients."""
+    terms = (term for backward in window.backwards for term in backward.loss.terms)
+    scaling = {scaled.at.node for term in terms for scaled in term.scalings}
+    found = only(Normalisation, window.with_gradients)
+    return [each for each in found if each.is_of_gradients or each.at.node in scaling]
+
+
+def miscounts(update: Update) -> Iterator[tuple[Normalisation, str, str]]:
+    """The divisions by a count that is not the window's, each with the reason and the remedy."""
+    found = [normalisations(window) for window in update.windows]
+    for division in found[-1][-1:]:
+        same = [[n for n in each if n.at.node is division.at.node] for each in found]
+        starts = [each[-1].counted.start for each in same if each]
+        if len(set(starts)) < len(starts):
+            reason = "is never reset, so each update is smaller than the last"
+            yield division, reason, "set the count to 0 after each step"
+        elif len({each.counted for each in same[-1]}) > 1:
+            reason = "is still growing, so a window's first micro-batches weigh the most"
+            yield division, reason, "divide the gradients by it, just before the step"
+        elif _is_of_last_micro_batch(division, update.windows[-1]):
+            reason = f"is only the last micro-batch's, and so about {update.times} times too small"
+            yield division, reason, "add up the counts of the whole window"
+
+
+def is_counted(term: Term, update: Update) -> bool:
+    """Whether a sum over one micro-batch is divided by the count of its whole window."""
+    window = update.windows[-1]
+    if not _is_sum(term):
+        return False
+    return _is_counted_ahead(term, window) or any(
+        each.is_of_gradients or any(scaled.at.node is each.at.node for scaled in term.scalings)
+        for each in normalisations(window)
+        if not _is_of_last_micro_batch(each, window)
+    )
+
+
+def _is_sum(term: Term) -> bool:
+    """A mean times a count of its own micro-batch is one too."""
+    return term.reduction is Reduction.SUM or any(
+        power > 0 and _is_tally(origin.key) for origin, power in term.factor.powers
+    )
+
+
+def _is_counted_ahead(term: Term, window: Window) -> bool:
+    start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
+    made = [(origin, power) for origin, power in term.factor.powers if 0 < origin.born < start]
+    # With the window's length beside it, the count may be that of an average micro-batch.
+    return [power for _, power in made] == [-1] and _is_tally(made[0][0].key)
+
+
+def _is_tally(key: str) -> bool:
+    return bool(re.search(r"^builtins\.sum\(|\.sum\(\)(#\d+)?(\.item\(\))?(#\d+)?$", key))
+
+
+def _is_of_last_micro_batch(division: Normalisation, window: Window) -> bool:
+    is_late = division.counted.start == window.micro_batches[-1] > window.micro_batches[0]
+    return is_late and all(_is_sum(t) for backward in window.backwards for t in backward.loss.terms)

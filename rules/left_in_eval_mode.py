@@ -1,0 +1,187 @@
+"""After an evaluation, training goes on without `train()`.
+
+## Why it matters
+
+From the first evaluation on, dropout is off and batch norm uses and keeps the statistics that it
+had by then. The training loss often looks better for it, and the model is worse.
+
+## Example
+
+```python
+model = torch.nn.Sequential(torch.nn.Dropout(0.5), model)
+model.train()
+for epoch in range(3):
+    for x, y in loader:
+        optimizer.zero_grad()
+        criterion(model(x), y).backward()
+        optimizer.step()
+    model.eval()
+    print(criterion(model(inputs), labels).item())
+```
+
+Use instead:
+
+```python
+model = torch.nn.Sequential(torch.nn.Dropout(0.5), model)
+for epoch in range(3):
+    model.train()
+    for x, y in loader:
+        optimizer.zero_grad()
+        criterion(model(x), y).backward()
+        optimizer.step()
+    model.eval()
+    print(criterion(model(inputs), labels).item())
+```
+
+## When it stays silent
+
+- Only a part of the model is put in evaluation mode, or all of it from some epoch on.
+- The model was not seen to train in training mode before. A pretrained one may start without.
+- All its layers are in sight, and none acts by the mode.
+- Code that cannot be read is given the model in between. An `eval()` there is not seen either.
+
+## Fix
+
+Safe: `train()` follows the evaluation, or starts the next pass. It is unsafe if the file never
+calls `train()` itself, or if later code uses the model as the last evaluation left it. There is
+none if that would also wake a frozen part.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from accumlint.events import Forward, May, ModeSwitch, may_happen, only
+from accumlint.rule_api import (
+    Fault,
+    Grade,
+    Parameters,
+    Repair,
+    Severity,
+    Timeline,
+    Unfixable,
+    Workbench,
+    flow,
+    names,
+    nodes,
+    quoted,
+    training_in,
+)
+
+CODE = "ACC801"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    for switch in only(ModeSwitch, timeline.events):
+        if switch.is_training is not False or not switch.at.passes:
+            continue
+        forwards, tick = _trained_forwards(timeline, switch.model), switch.at.tick
+        after = next((forward for forward in forwards if forward.at.tick > tick), None)
+        before = [f for f in forwards if after and f.at.site == after.at.site and f.at.tick < tick]
+        if not (after and before and (loop := _shared_loop(switch, after))):
+            continue
+        began = _switches(timeline, switch.model, 0, before[0].at.tick)
+        began = [other for other in began if other.is_training is not None]
+        is_held = not _may_be_set_back(timeline, switch, after)
+        if is_held and (began[-1].is_training if began else switch.was_built):
+            yield Fault(
+                severity=Severity.WARNING,
+                message=f"after {quoted(switch)} training goes on in evaluation mode,"
+                " with dropout off and batch norm frozen",
+                event=switch,
+                label="is never undone",
+                help=f"call `{switch.spelling}.train()` before training goes on",
+                related=((after.at.node, "then trains in evaluation mode"),),
+                repairs=partial(_repairs, switch, after, loop, is_stated=bool(began)),
+                stands_alone=True,
+            )
+
+
+def _trained_forwards(timeline: Timeline, model: Parameters) -> list[Forward]:
+    """The model's forward passes whose losses go into a step of its own weights."""
+    found: set[Forward] = set()
+    for window in training_in(timeline).windows:
+        stepped = window.step.optimizer.parameters
+        for loss in (backward.loss for backward in window.backwards):
+            if stepped.overlaps(model) if stepped else len(loss.models.modules) == 1:
+                found.update(f for f in loss.forwards if model.holds_any(f.model))
+    return sorted(found, key=lambda forward: forward.at.tick)
+
+
+def _shared_loop(switch: ModeSwitch, forward: Forward) -> nodes.Statement | None:
+    """The innermost loop around both, unless each of its passes makes another model."""
+    loops = [p.loop for p in switch.at.passes if forward.at.is_within(p.loop)]
+    return loops[-1].statement if loops and switch.made < loops[-1].made else None
+
+
+def _switches(timeline: Timeline, model: Parameters, start: int, end: int) -> list[ModeSwitch]:
+    """Those in between that may be about the model: all but those of another optimizer's."""
+    stepped = (optimizer.parameters for optimizer in training_in(timeline).optimizers)
+    others = [parameters for parameters in stepped if not parameters.overlaps(model)]
+    return [
+        switch
+        for switch in only(ModeSwitch, timeline.events)
+        if start < switch.at.tick < end and not any(map(switch.model.overlaps, others))
+        if switch.is_training is not False or switch.model.holds_any(model)
+    ]
+
+
+def _may_be_set_back(timeline: Timeline, switch: ModeSwitch, forward: Forward) -> bool:
+    start, end = switch.at.tick, forward.at.tick
+    between = [event for event in timeline.events if start < event.at.tick < end]
+    others = _switches(timeline, switch.model, start, end)
+    return any(s.is_training is not False for s in others) or may_happen(May.STEP, between)
+
+
+def _repairs(
+    switch: ModeSwitch,
+    forward: Forward,
+    loop: nodes.Statement,
+    bench: Workbench,
+    *,
+    is_stated: bool,
+) -> Iterator[Repair]:
+    if any(_may_freeze(statement, switch.spelling) for statement in bench.effects.statements):
+        raise Unfixable("that may also wake a part that is frozen on purpose")
+    code, evaluation = f"{switch.spelling}.train()", switch.at.statement
+    is_relied_on = False
+    if isinstance(evaluation, nodes.If) and not evaluation.otherwise:
+        last = evaluation.then[-1]
+        is_jump = isinstance(last, nodes.JUMPS)
+        edit = (bench.layout.insert_before if is_jump else bench.layout.insert_after)(last, [code])
+        is_relied_on = _is_used_afterwards(bench, switch)
+    elif evaluation.function is loop.function:
+        place = forward.at.path[forward.at.path.index(loop) + 1]
+        edit = bench.layout.insert_before(place, [code])
+    else:
+        return
+    grade = Grade.SAFE if is_stated and not is_relied_on else Grade.UNSAFE
+    yield Repair(title=f"Insert `{code}`", grade=grade, edits=(edit,))
+
+
+def _may_freeze(statement: nodes.Statement, model: str) -> bool:
+    """Whether it calls `eval()` on a part of the model, or on each layer of some kind."""
+    subjects = (
+        flow.variable(getattr(call.callee, "owner", None))
+        for call in flow.calls(statement)
+        if call.last_name == "eval"
+    )
+    around = " ".join(n for outer in statement.ancestors() for n in nodes.mentioned_names(outer))
+    is_by_layer = any(word in around for word in ("Norm", "modules", "children", "classname"))
+    return any(is_by_layer or subject.startswith(f"{model}.") for subject in subjects)
+
+
+def _is_used_afterwards(bench: Workbench, switch: ModeSwitch) -> bool:
+    """Whether later code may run the model, and not call `eval()` first."""
+    name = switch.spelling.rpartition(".")[2]
+    onward = (later for outer in reversed(switch.at.path) for later in outer.following())
+    for statement in (s for s in onward if name in _names_within(s)):
+        if modes := bench.effects.modes.left_by(statement):
+            return modes[0].is_training is None
+        calls = (call for s in nodes.walk([statement]) for call in flow.calls(s))
+        if not any(names.recording(call.last_name) for call in calls):
+            return True
+    return False
+
+
+def _names_within(statement: nodes.Statement) -> set[str]:
+    return {name for inner in nodes.walk([statement]) for name in nodes.mentioned_names(inner)}

@@ -1,0 +1,162 @@
+"""A shuffling `DistributedSampler` serves several epochs without `set_epoch`.
+
+## Why it matters
+
+The sampler shuffles by its seed and the epoch that it was last told. Untold, every epoch has the
+same batches in the same order, and each process sees the same share of the data for ever.
+
+## Example
+
+```python
+sampler = torch.utils.data.DistributedSampler(dataset, num_replicas=2, rank=0)
+loader = torch.utils.data.DataLoader(dataset, batch_size=8, sampler=sampler)
+for epoch in range(3):
+    for x, y in loader:
+        optimizer.zero_grad()
+        criterion(model(x), y).backward()
+        optimizer.step()
+```
+
+Use instead:
+
+```python
+sampler = torch.utils.data.DistributedSampler(dataset, num_replicas=2, rank=0)
+loader = torch.utils.data.DataLoader(dataset, batch_size=8, sampler=sampler)
+for epoch in range(3):
+    sampler.set_epoch(epoch)
+    for x, y in loader:
+        optimizer.zero_grad()
+        criterion(model(x), y).backward()
+        optimizer.step()
+```
+
+## When it stays silent
+
+- Any code in sight calls `set_epoch`, or the loop changes the sampler or the dataset.
+- A framework, or other code that cannot be read, is given the loader or the sampler.
+- The sampler does not shuffle, is made anew for each epoch, or is of a class of the project's own.
+
+## Fix
+
+Safe: `set_epoch` starts each epoch, under a test if the sampler may be of another kind. There is
+none unless a loop over a `range` names the epoch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+from accumlint.events import Fetch, Loader, LoaderChange, May, NewIterator, may_happen, only
+from accumlint.rule_api import (
+    Fault,
+    Grade,
+    Repair,
+    Severity,
+    Timeline,
+    Unfixable,
+    Workbench,
+    flow,
+    nodes,
+    training_in,
+)
+
+CODE = "ACC504"
+
+
+def check(timeline: Timeline) -> Iterator[Fault]:
+    changed = {change.loader for change in only(LoaderChange, timeline.events)}
+    for first, second in _epochs(timeline):
+        loops = [p.loop.statement for p in first.at.passes if second.at.is_within(p.loop)]
+        epochs = loops[-1] if loops else None
+        around = (e for e in timeline.events if e.at.loop and e.at.loop.statement is epochs)
+        if first.loader in changed or not epochs or may_happen(May.STEP, around):
+            continue
+        assert first.loader.sampler
+        depth = first.at.path.index(epochs) + 1
+        header = epochs.iterable if isinstance(epochs, nodes.For) else epochs.expressions[0]
+        yield Fault(
+            severity=Severity.WARNING,
+            message="the `DistributedSampler` is never told the epoch,"
+            " so every epoch has the same batches in the same order",
+            event=replace(first, at=replace(first.at, node=header, path=first.at.path[:depth])),
+            label="each pass repeats the first one's order",
+            help="call the sampler's `set_epoch` at the start of each epoch",
+            related=((first.loader.sampler, "shuffles by the epoch"),),
+            repairs=partial(_repairs, first, epochs, first.at.path[depth]),
+            stands_alone=True,
+        )
+
+
+def _epochs(timeline: Timeline) -> Iterator[tuple[NewIterator, NewIterator]]:
+    """Pairs of iterators over such a loader, from which one optimizer is fed in turn."""
+    fed: dict[object, dict[NewIterator, None]] = {}
+    for window in training_in(timeline).windows:
+        passes = {current for backward in window.backwards for current in backward.at.passes}
+        fetches = (f for f in only(Fetch, window.events) if passes.issuperset(f.at.passes))
+        for made in (made for fetch in fetches for made in fetch.iterators if made.repeats_order):
+            key = window.step.optimizer, made.loader, made.at.site
+            fed.setdefault(key, {})[made] = None
+    return (pair for iterators in fed.values() for pair in pairwise(iterators))
+
+
+def _repairs(
+    iterator: NewIterator, epochs: nodes.Statement, first: nodes.Statement, bench: Workbench
+) -> Iterator[Repair]:
+    epoch, loader = _epoch_of(bench, epochs), iterator.loader
+    assert loader.sampler
+    sampler = _variable(bench, loader.sampler, epochs)
+    if sampler and _is_the_only_value(bench, sampler, loader):
+        lines = [f"{sampler}.set_epoch({epoch})"]
+    else:
+        holder = _variable(bench, loader.maker, epochs) or _operand(iterator, epochs)
+        sampler, indent = f"{holder}.sampler", bench.layout.indent_step(first)
+        lines = [f'if hasattr({sampler}, "set_epoch"):', f"{indent}{sampler}.set_epoch({epoch})"]
+    yield Repair(
+        title=f"Insert `{sampler}.set_epoch({epoch})`",
+        grade=Grade.SAFE,
+        edits=(bench.layout.insert_before(first, lines),),
+    )
+
+
+def _epoch_of(bench: Workbench, loop: nodes.Statement) -> str:
+    if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name):
+        counted = loop.iterable
+        while isinstance(counted, nodes.Call) and counted.last_name == "tqdm" and counted.arguments:
+            counted = counted.arguments[0]
+        name = loop.target.name
+        is_own = name != "_" and not any(name in flow.written(s) for s in nodes.walk(loop.body))
+        if is_own and isinstance(counted, nodes.Call) and counted.last_name in ("range", "trange"):
+            return name
+    raise Unfixable("the loop does not name its epoch")
+
+
+def _variable(bench: Workbench, made: nodes.Expression | None, loop: nodes.Statement) -> str:
+    """The variable that the call is assigned to, if the loop means the same by that name."""
+    if not (made and bench.layout.program.holds(made)):
+        return ""
+    statement = bench.statement_of(made)
+    if not (isinstance(statement, nodes.Assign) and statement.value is made):
+        return ""
+    name, scopes = flow.variable(statement.targets[0]), (statement.function, loop.function)
+    is_field = name.startswith("self.") and len({f and f.parent for f in scopes}) == 1
+    return name if is_field or bench.effects.flow.scope_of(name, loop) is scopes[0] else ""
+
+
+def _is_the_only_value(bench: Workbench, name: str, loader: Loader) -> bool:
+    assert loader.sampler
+    statement = bench.statement_of(loader.sampler)
+    tests = (s for s in statement.ancestors() if isinstance(s, nodes.If | nodes.Try))
+    is_optional = any("__name__" not in nodes.mentioned_names(test) for test in tests)
+    return not is_optional and len(bench.effects.flow.writers(name, statement)) == 1
+
+
+def _operand(iterator: NewIterator, loop: nodes.Statement) -> str:
+    """The loader as the loop over it spells it, unless that may be a progress bar around it."""
+    name, statement = flow.variable(iterator.operand), iterator.at.statement
+    scope = nodes.walk(loop.function.body if loop.function else loop.outermost.siblings)
+    if not name or statement.function is not loop.function:
+        raise Unfixable("the loader has no name here")
+    if any(name in flow.written(s) and "tqdm" in nodes.mentioned_names(s) for s in scope):
+        raise Unfixable("the loader has no name here")
+    return name
