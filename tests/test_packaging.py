@@ -143,6 +143,7 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     (project / ".pre-commit-config.yaml").write_text(json.dumps(config))
     git("init", cwd=project)
     git("add", ".", cwd=project)
+    (project / ".gitignore").write_text("*.ipynb\n")  # git does not ignore a tracked file
 
     def last_line_of(hook, status):
         command = (sys.executable, "-m", "pre_commit", "run", "--verbose", hook)

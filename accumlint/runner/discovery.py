@@ -1,12 +1,14 @@
 """Which files a run checks."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from accumlint.config.patterns import Patterns, as_directory
 from accumlint.config.settings import Resolver
+from accumlint.runner import git
 
 EXCLUDED_DIRECTORIES = frozenset(
     {
@@ -66,40 +68,56 @@ def _order(path: Path) -> tuple[str, ...]:
     return path.parts
 
 
+class _Folder(NamedTuple):
+    """Within a folder that `is_ignored` by git, only the tracked files count."""
+
+    shown: Path
+    absolute: Path
+    real: str
+    is_ignored: bool = False
+
+
 class _Search:
     def __init__(self, resolver: Resolver) -> None:
-        self._resolver, here = resolver, Path.cwd()
+        self._resolver, self._git, here = resolver, git.Ignores(), Path.cwd()
         self._around = {here, *here.parents}
-        self._ignores: dict[Path, tuple[Patterns, ...]] = {}
         self._real_folder = cache(os.path.realpath)
 
     def excludes(self, path: Path) -> bool:
         target = Path(os.path.abspath(path))
+        is_ignored = False
         # From the top, so that no configuration within an excluded directory is read.
-        return any(map(self._excludes_step, reversed((target, *target.parents)[:-1])))
+        for step in reversed((target, *target.parents)[:-1]):
+            is_folder = os.path.isdir(step)
+            # A project may well live in `/build`.
+            if is_folder and step not in self._around and _is_skipped(str(step)):
+                return True
+            spelt = as_directory(step) if is_folder else step.as_posix()
+            is_ignored = is_ignored or _match(self._git.patterns_in(step.parent), spelt)
+            if is_ignored and not self._git.is_tracked(step):
+                return True
+            if _match(self._excluded_in(step.parent), spelt):
+                return True
+        return False
 
     def walk(self, root: Path) -> Iterator[tuple[Path, str]]:
         """Each file with its real path, which costs a system call only for a link."""
         top = Path(os.path.abspath(root))
         kept = cache(lambda patterns: patterns.without_excluding(as_directory(top)))
-        pending = [(root, top, os.path.realpath(root))]
+        pending = [_Folder(root, top, os.path.realpath(root))]
         while pending:
-            shown, folder, real = pending.pop()
+            folder = pending.pop()
             try:
-                with os.scandir(shown) as listing:
-                    entries = [(entry, entry.name, entry.is_symlink()) for entry in listing]
+                entries = list(self._entries(folder, kept))
             except OSError:
-                yield shown, real
+                yield folder.shown, folder.real
                 continue
-            prefix, real = as_directory(folder), os.path.join(real, "")
-            lists = [list(map(kept, files)) for files in self._lists(folder) if files]
-            for entry, name, is_link in entries:
-                # Links to directories are not followed, so no loop of them can trap the walk.
-                if not is_link and entry.is_dir():
-                    if not (_is_skipped(entry.path) or _match(lists, f"{prefix}{name}/")):
-                        pending.append((shown / name, folder / name, real + name))
-                elif _is_python(name) and _is_safe(entry) and not _match(lists, prefix + name):
-                    yield shown / name, os.path.realpath(entry.path) if is_link else real + name
+            for entry, is_ignored in entries:
+                shown, real = folder.shown / entry.name, os.path.join(folder.real, entry.name)
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(_Folder(shown, folder.absolute / entry.name, real, is_ignored))
+                else:
+                    yield shown, os.path.realpath(entry.path) if entry.is_symlink() else real
 
     def real_path(self, path: Path) -> str:
         """`os.path.realpath`, at one system call a file in place of one for each of its parts."""
@@ -108,34 +126,33 @@ class _Search:
         folder, name = os.path.split(path)
         return os.path.join(self._real_folder(folder), name)
 
-    def _excludes_step(self, step: Path) -> bool:
-        if not os.path.isdir(step):
-            return _match(self._lists(step.parent), step.as_posix())
-        # A project may well live in `/build`.
-        is_skipped = step not in self._around and _is_skipped(str(step))
-        return is_skipped or _match(self._lists(step.parent), as_directory(step))
+    def _entries(
+        self, folder: _Folder, kept: Callable[[Patterns], Patterns]
+    ) -> Iterator[tuple[os.DirEntry[str], bool]]:
+        """The directories to search and the files to check, and whether git's patterns match."""
+        with os.scandir(folder.shown) as listing:
+            entries = list(filter(_may_hold_python, listing))
+        ignored = list(map(kept, self._git.patterns_in(folder.absolute)))
+        excluded = list(map(kept, self._excluded_in(folder.absolute)))
+        prefix = as_directory(folder.absolute)
+        for entry in entries:
+            spelt = prefix + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
+            if _match(excluded, spelt):
+                continue
+            is_ignored = folder.is_ignored or _match(ignored, spelt)
+            if not is_ignored or self._git.is_tracked(folder.absolute / entry.name):
+                yield entry, is_ignored
 
-    def _lists(self, folder: Path) -> tuple[Sequence[Patterns], ...]:
-        """git's patterns for a directory's entries, and the configuration's."""
+    def _excluded_in(self, folder: Path) -> list[Patterns]:
         exclude = self._resolver.config_for(str(folder)).exclude
-        return self._ignored_in(folder), [exclude] if exclude else []
+        return [exclude] if exclude else []
 
-    def _ignored_in(self, folder: Path) -> tuple[Patterns, ...]:
-        """The ignore files that apply in a directory, nearest first."""
-        if folder not in self._ignores:
-            found = _ignore_file(folder, ".gitignore")
-            if os.path.exists(os.path.join(folder, ".git")):
-                found += _ignore_file(folder, ".git/info/exclude")
-            elif folder != folder.parent and self._inherits(folder):
-                found += self._ignored_in(folder.parent)
-            self._ignores[folder] = found
-        return self._ignores[folder]
 
-    def _inherits(self, folder: Path) -> bool:
-        """Outside a repository, ignore files above the working directory are someone else's."""
-        return folder not in self._around or any(
-            os.path.exists(parent / ".git") for parent in folder.parents
-        )
+def _may_hold_python(entry: os.DirEntry[str]) -> bool:
+    # Links to directories are not followed, so no loop of them can trap the walk.
+    if entry.is_dir(follow_symlinks=False):
+        return not _is_skipped(entry.path)
+    return _is_python(entry.name) and _is_safe(entry)
 
 
 def _is_python(name: str) -> bool:
@@ -155,23 +172,9 @@ def _is_skipped(directory: str) -> bool:
     )
 
 
-def _match(lists: Iterable[Sequence[Patterns]], path: str) -> bool:
-    """Any list can exclude a path. Within one, the first file that speaks of it decides."""
-    for files in lists:
-        verdicts = (patterns.verdict(path) for patterns in files)
-        if next((verdict for verdict in verdicts if verdict is not None), False):
-            return True
+def _match(files: Iterable[Patterns], path: str) -> bool:
+    """The first file that speaks of the path decides."""
+    for patterns in files:
+        if (verdict := patterns.verdict(path)) is not None:
+            return verdict
     return False
-
-
-def _ignore_file(folder: Path, name: str) -> tuple[Patterns, ...]:
-    file = os.path.join(folder, name)
-    try:
-        data = Path(file).read_bytes() if os.path.isfile(file) else b""
-    except OSError:
-        return ()
-    return (
-        (Patterns(folder, data.decode("utf-8-sig", "surrogateescape").splitlines()),)
-        if data
-        else ()
-    )

@@ -21,6 +21,11 @@ def create(*names):
         path.touch()
 
 
+def git(*arguments):
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    return subprocess.check_output(["git", *arguments], env=environment).decode()
+
+
 def found(*named, force_exclude=False):
     resolver = Resolver(Options(force_exclude=force_exclude))
     return [path.as_posix() for path in discover(map(Path, named), resolver)]
@@ -138,20 +143,48 @@ TREE = (
     ],
     ids=ascii,
 )
-def test_the_search_ignores_what_git_ignores(ignores, monkeypatch):
-    def git(*arguments):
-        environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-        return subprocess.check_output(["git", *arguments], env=environment).decode()
-
+@pytest.mark.parametrize(
+    "tracked", [[], ["gen_a.py", "out/b/c.py", "src/a.py", "é x.py"]], ids=["untracked", "tracked"]
+)
+def test_the_search_ignores_what_git_ignores(ignores, tracked, monkeypatch):
     git("init", "--quiet")
     create(*TREE)
+    git("add", *tracked)
     for name, text in ignores.items():
         Path(name).write_bytes(text.encode())
     for directory in (".", "src"):
         monkeypatch.chdir(directory)
-        kept = git("ls-files", "-z", "--others", "--exclude-standard", "*.py").split("\0")[:-1]
-        assert sorted(found(".")) == sorted(kept)
+        kept = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.py")
+        assert sorted(found(".")) == sorted(kept.split("\0")[:-1])
         assert found(*Path().rglob("*.py"), force_exclude=True) == found(".")
+
+
+@pytest.fixture
+def tracked_though_ignored(in_scratch_directory):
+    git("init", "--quiet")
+    create("out/a.py", "out/vendor/b.py", "out/build/c.py")
+    git("add", ".")
+    Path(".gitignore").write_text("out/\n")
+
+
+@pytest.mark.usefixtures("tracked_though_ignored")
+def test_a_tracked_file_can_still_be_excluded():
+    Path("accumlint.toml").write_text('exclude = ["vendor"]')
+    assert found(".") == found(*Path().rglob("*.py"), force_exclude=True) == ["out/a.py"]
+
+
+@pytest.mark.usefixtures("tracked_though_ignored")
+def test_asking_git_does_not_run_the_repositorys_monitor():
+    git("config", "core.fsmonitor", "touch monitored")
+    assert (len(found(".")), Path("monitored").exists()) == (2, False)
+    git("ls-files")
+    assert Path("monitored").exists()
+
+
+@pytest.mark.usefixtures("tracked_though_ignored")
+def test_without_git_the_patterns_decide(monkeypatch):
+    monkeypatch.setenv("PATH", "nowhere")
+    assert found(".") == []
 
 
 def test_a_named_directory_is_searched_although_it_is_ignored():
