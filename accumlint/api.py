@@ -46,7 +46,8 @@ def check_paths(
     called with the number of files that are done, and their total.
     """
     resolver = Resolver(options)
-    return Batch(resolver, Action.CHECK, cache, workers, progress).run(_files(paths, resolver))
+    batch = Batch(resolver, Action.CHECK, cache, workers, progress)
+    return batch.run(_files(paths, resolver)).shown
 
 
 def fix_paths(
@@ -60,8 +61,8 @@ def fix_paths(
 ) -> list[FileResult]:
     """As `check_paths`, with the fixes applied, and written unless `write` is false."""
     resolver = Resolver(options)
-    batch, files = Batch(resolver, Action.FIX, cache, workers, progress), _files(paths, resolver)
-    return batch.rewrite(files) if write else batch.run(files)
+    batch = Batch(resolver, Action.FIX, cache, workers, progress)
+    return batch.run(_files(paths, resolver), write=write).shown
 
 
 def _files(paths: Iterable[StrPath], resolver: Resolver) -> list[Path]:

@@ -161,6 +161,11 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     git("add", ".", cwd=project)
     assert last_line_of("accumlint", 0) == last_line_of("accumlint-fix", 0) == "Found no faults."
 
+    script.write_text(FAULTY)
+    (project / "accumlint.toml").write_text('baseline = "known.json"')
+    run(sys.executable, "-m", "accumlint", "check", "--write-baseline", "known.json", cwd=project)
+    assert last_line_of("accumlint-fix", 0) == "Found no new faults. 1 in the baseline."
+
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_actionlint_accepts_the_action_and_the_documented_workflows(repository, tmp_path):

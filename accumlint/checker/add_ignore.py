@@ -26,10 +26,13 @@ def ignore_edit(source: Source, finding: Finding) -> Edit | None:
     return Edit(Span(end, end), f"  # accumlint: ignore[{finding.code}]")
 
 
-def ignore_all(source: Source, context: Context) -> linter.Fixed:
+def ignore_all(
+    source: Source, context: Context, spared: linter.Spared | None = None
+) -> linter.Fixed:
     """Suppress each finding. A comment that turns out to suppress nothing is left out."""
     report = linter.check_source(source, context)
-    wanted = [finding for finding in report.findings if ignore_edit(source, finding)]
+    left = spared(source, report.findings) if spared else ()
+    wanted = [f for f in report.findings if f not in left and ignore_edit(source, f)]
     while wanted:
         edited = _with_comments(source, wanted)
         after = linter.check_source(edited, context)

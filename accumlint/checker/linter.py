@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -22,6 +22,9 @@ _STACK_BYTES = 255 * 1024 * 1024
 _RECURSION_LIMIT = 20_000
 _Result = TypeVar("_Result")
 _this_thread = threading.local()
+
+# Picks, among a source's findings, those that must be left as they are.
+Spared = Callable[[Source, Iterable[Finding]], Container[Finding]]
 
 
 @dataclass(frozen=True)
@@ -42,17 +45,19 @@ def check_source(source: Source, context: Context, *, with_fixes: bool = True) -
     )
 
 
-def fix_source(source: Source, context: Context, *, unsafe: bool) -> Fixed:
+def fix_source(
+    source: Source, context: Context, *, unsafe: bool, spared: Spared | None = None
+) -> Fixed:
     """Each fix is proved on the text that the earlier ones left, if they can bear on it."""
     from accumlint.checker.reporter import Reporter
 
     def fix_all(analysis: Analysis) -> Fixed:
-        reporter = Reporter(analysis)
+        reporter = Reporter(analysis, spared)
         applied: list[Finding] = []
         while len(applied) < _MOST_FIXES and (mended := reporter.next_fixes(unsafe=unsafe)):
             findings, reporter = mended
             applied += findings
-        return Fixed(reporter.source, tuple(applied), reporter.report())
+        return Fixed(reporter.source, tuple(applied), reporter.unsparing().report())
 
     outcome = inspect_source(source, context, fix_all)
     return outcome if isinstance(outcome, Fixed) else Fixed(source, (), outcome)

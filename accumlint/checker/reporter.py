@@ -11,6 +11,7 @@ from itertools import zip_longest
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.fix_search import FixResult, companions, edited, find_fix
 from accumlint.checker.judging import Key, own_statement
+from accumlint.checker.linter import Spared
 from accumlint.checker.loops import Gap
 from accumlint.config import catalogue
 from accumlint.program import nodes
@@ -25,12 +26,15 @@ _BROKEN_GUARD = "ACC105"
 
 
 class Reporter:
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._program = analysis, analysis.program
+    def __init__(self, analysis: Analysis, spared: Spared | None = None) -> None:
+        self._analysis, self._program, self._spared = analysis, analysis.program, spared
         self.source, self._codes = analysis.program.source, analysis.context.codes
         self._suppressions = suppressions_in(self.source)
         self._names = {rule.code: rule.name for rule in catalogue.rules()}
         self._fixes: dict[Key, FixResult] = {}
+
+    def unsparing(self) -> Reporter:
+        return Reporter(self._analysis) if self._spared else self
 
     def report(self, *, with_fixes: bool = True) -> Report:
         findings = list(self._unused_suppressions())
@@ -75,24 +79,34 @@ class Reporter:
                 edits += result.fix.edits
                 after = result.after if len(findings) == len(mended) else None
             elif not edits:
-                return mended, Reporter(result.after)
-        return (
-            (findings, Reporter(after or edited(analysis, tuple(sorted(edits))))) if edits else None
-        )
+                return mended, Reporter(result.after, self._spared)
+        if not edits:
+            return None
+        return findings, Reporter(after or edited(analysis, tuple(sorted(edits))), self._spared)
 
     @cached_property
     def reported(self) -> list[Key]:
-        """The faults that are selected and not suppressed, by code and then by position."""
+        """The selected faults, unless suppressed or spared, by code and then by position."""
         faults = self._analysis.faults
         keys = (k for k in faults if k[0] in self._codes and not self._suppressing(k))
-        return sorted(keys, key=lambda key: (key[0], self._span(key[1])))
+        return self._not_spared(sorted(keys, key=lambda key: (key[0], self._span(key[1]))))
+
+    def _not_spared(self, keys: list[Key]) -> list[Key]:
+        if not self._spared:
+            return keys
+        findings = {self._cause(k): self._finding(k, FixResult()) for k in self._distinct(keys)}
+        spared = self._spared(self.source, findings.values())
+        return [key for key in keys if findings[self._cause(key)] not in spared]
 
     def _distinct(self, keys: list[Key]) -> list[Key]:
         """Two steps under one faulty guard are one finding."""
         first: dict[Key, Key] = {}
-        for code, node in keys:
-            first.setdefault((code, self._analysis.faults[code, node].cause or node), (code, node))
+        for key in keys:
+            first.setdefault(self._cause(key), key)
         return list(first.values())
+
+    def _cause(self, key: Key) -> Key:
+        return key[0], self._analysis.faults[key].cause or key[1]
 
     def _companions(self, key: Key) -> list[Key]:
         return companions(self._analysis, key, self.reported)
@@ -102,7 +116,9 @@ class Reporter:
         if key in self._fixes:
             return self._fixes[key]
         group = self._companions(key)
-        result = find_fix(self._analysis, group, lambda later: Reporter(later).reported)
+        result = find_fix(
+            self._analysis, group, lambda later: Reporter(later, self._spared).reported
+        )
         self._fixes.update(dict.fromkeys(group, replace(result, after=None)))
         return result
 

@@ -1,10 +1,13 @@
 """The `accumlint` command. A subcommand's module is imported only when it is run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
-from accumlint.cli.terminal import ExitStatus, show_error
+from accumlint.cli.terminal import ExitStatus, drop_unwritten, open_streams, show_error
 from accumlint.text.errors import ConfigError
 
 # Each is the function of that name in the module of that name.
@@ -21,19 +24,38 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
-            raise
-        except ConfigError as error:
-            show_error(str(error))
-        except Exception as error:
-            import traceback
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_in_one_line():  # `--help` and `--version` print from here
+            open_streams()
+            return super().parse_args(ctx, args)
 
-            show_error(f"internal error: {error!r}", details=traceback.format_exc())
-        # Python would exit with 1, which callers take for findings.
-        raise click.exceptions.Exit(ExitStatus.ERROR)
+    def invoke(self, ctx: click.Context) -> object:
+        with _errors_in_one_line():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _errors_in_one_line() -> Iterator[None]:
+    """Python and click would exit with 1, which callers take for findings."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except KeyboardInterrupt:
+        _stop("interrupted", ExitStatus.INTERRUPTED)
+    except (ConfigError, OSError) as error:
+        _stop(str(error), ExitStatus.ERROR)
+    except Exception as error:
+        import traceback
+
+        _stop(f"internal error: {error!r}", ExitStatus.ERROR, details=traceback.format_exc())
+    finally:
+        drop_unwritten()
+
+
+def _stop(message: str, status: ExitStatus, details: str = "") -> NoReturn:
+    show_error(message, details=details)
+    raise click.exceptions.Exit(status)
 
 
 @click.group(

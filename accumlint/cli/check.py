@@ -5,35 +5,36 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from accumlint import api
 from accumlint.cli.output import Output
 from accumlint.cli.progress import progress_line
-from accumlint.cli.terminal import show_bytes
+from accumlint.cli.terminal import ExitStatus, show_bytes
 from accumlint.config.settings import Options, Resolver
 from accumlint.reports import FORMATS
 from accumlint.reports.results import FileResult
 from accumlint.runner.batch import Batch
 from accumlint.runner.discovery import discover, is_excluded
 from accumlint.runner.jobs import Action, collect_seldom
+from accumlint.runner.sifting import Sifted
 from accumlint.text.findings import Severity
 
 STDIN = "-"
+_STANDARD_INPUT = "standard input"
 # Each worker holds its own copy of the engine, and a login node's cores are not ours alone.
 _MOST_WORKERS = 16
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+# These options print something of their own, and can do so only in some formats.
+_FORMATS_FOR = {"--diff": ("full", "concise"), "--statistics": ("full", "concise", "json")}
 _EXCLUSIVE = {
     "--add-ignore": ("--fix",),
-    "--statistics": ("--diff", "--output-format github", "--output-format sarif"),
-    "--diff": ("--output-format json", "--output-format github", "--output-format sarif"),
-    # The engine fixes what it finds, which would include the findings that a baseline accepts.
-    "--baseline": ("--fix", "--diff", "--add-ignore", "--write-baseline"),
-    "--write-baseline": ("--fix", "--diff", "--add-ignore", "standard input"),
+    "--statistics": ("--diff",),
+    "--baseline": ("--no-baseline", "--write-baseline"),
+    "--write-baseline": ("--fix", "--diff", "--add-ignore", _STANDARD_INPUT),
 }
 
 
@@ -68,13 +69,12 @@ def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
     help="The lowest severity that makes the exit status 1.  [default: warning]",
 )
 @click.option("--baseline", type=_FILE, help="Leave out the findings that FILE lists.")
+@click.option("--no-baseline", is_flag=True, help="Do not read the configured baseline.")
 @click.option("--write-baseline", type=_FILE, help="List the findings in FILE, and pass.")
 @click.option(
     "--output-format",
     type=click.Choice(FORMATS),
-    default="full",
-    show_default=True,
-    help="How findings are printed.",
+    help="How findings are printed.  [default: full]",
 )
 @click.option("--statistics", is_flag=True, help="Print only a count for each rule.")
 @click.option("--force-exclude", is_flag=True, help="Skip excluded paths even if they are named.")
@@ -94,9 +94,9 @@ def check(
     diff: bool,
     add_ignore: bool,
     select: list[str],
-    baseline: Path | None,
+    no_baseline: bool,
     write_baseline: Path | None,
-    output_format: str,
+    output_format: str | None,
     statistics: bool,
     no_cache: bool,
     stdin_filename: str | None,
@@ -109,78 +109,110 @@ def check(
     default is the working directory. RULES are codes (ACC101), prefixes (ACC1) or names, separated
     by commas.
 
-    The exit status is 0 if all is clean, 1 if findings remain or --diff shows a change, and 2 after
-    wrong usage, wrong configuration or an error.
+    The exit status is 0 if all is clean, 1 if findings remain or --diff shows a change, 2 after
+    wrong usage, wrong configuration or an error, and 130 after Ctrl-C.
     """
-    reads_stdin = STDIN in paths or stdin_filename is not None
-    if reads_stdin and set(paths) - {STDIN}:
-        raise click.UsageError("standard input cannot be checked together with other paths")
-    _refuse_conflicts(output_format, reads_stdin)
+    given = _given_options()
+    if STDIN in paths or stdin_filename is not None:
+        given.add(_STANDARD_INPUT)
+        if set(paths) - {STDIN}:
+            raise click.UsageError("standard input cannot be checked together with other paths")
+    _refuse_conflicts(given, output_format)
     collect_seldom()
     atexit.register(gc.freeze)  # or Python would search all its objects for garbage as it ends
     action = Action.IGNORE if add_ignore else Action.FIX if fix or diff else Action.CHECK
     writes = action is not Action.CHECK and not diff
-    run = _CheckCommand(
-        Options(select=select or None, **others), action, writes, cache=not no_cache
-    )
-    output = Output(
-        FORMATS[output_format], action, diff, statistics, verbose, reads_stdin and writes
-    )
+    options = Options(select=select or None, **others)
+    if no_baseline or write_baseline:
+        options = replace(options, baseline=False)
 
-    def results() -> list[FileResult]:
-        return run.on_stdin(stdin_filename or STDIN) if reads_stdin else run.on(paths or ["."])
+    def output() -> Output:
+        shown_as = FORMATS[output_format or _configured_format(options, given)]
+        return Output(
+            shown_as, action, diff, statistics, verbose, _STANDARD_INPUT in given and writes
+        )
 
-    if file := baseline or write_baseline:
-        from accumlint.runner.baseline import Baseline
+    if _STANDARD_INPUT in given:
+        # The source is echoed first, so that a wrong configuration cannot swallow it.
+        sifted = _run_on_stdin(stdin_filename or STDIN, options, action, echoes=writes)
+        sys.exit(output().findings(sifted))
+    batch = Batch(Resolver(options), action, cache=not no_cache, workers=_cores())
+    if write_baseline:
+        sys.exit(_record(batch, paths, write_baseline, output()))
+    sys.exit(_report(batch, paths, output(), writes=writes))
 
-        known, resolver = Baseline.read(file, missing_ok=not baseline), Resolver(run.options)
-        if baseline:
-            sys.exit(output.compared(known.compare(results(), resolver)))
-        found = results()
-        sys.exit(output.recorded(found, file, known.write(found, resolver)))
-    sys.exit(output.findings(results()))
 
-
-def _refuse_conflicts(output_format: str, reads_stdin: bool) -> None:
+def _given_options() -> set[str]:
     values = click.get_current_context().params
-    given = {f"--{name.replace('_', '-')}" for name, value in values.items() if value}
-    given |= {f"--output-format {output_format}", "standard input" if reads_stdin else ""}
+    return {f"--{name.replace('_', '-')}" for name, value in values.items() if value}
+
+
+def _refuse_conflicts(given: set[str], output_format: str | None) -> None:
     for option, others in _EXCLUSIVE.items():
-        for other in others:
-            if {option, other} <= given:
-                raise click.UsageError(f"{option} and {other} exclude each other")
+        if option in given and (other := next((o for o in others if o in given), None)):
+            raise click.UsageError(f"{option} and {other} exclude each other")
+    if output_format and (other := _option_against(output_format, given)):
+        raise click.UsageError(f"{other} and --output-format {output_format} exclude each other")
 
 
-@dataclass(frozen=True)
-class _CheckCommand:
-    options: Options
-    action: Action
-    writes: bool
-    cache: bool
+def _option_against(output_format: str, given: set[str]) -> str | None:
+    against = (option for option, formats in _FORMATS_FOR.items() if output_format not in formats)
+    return next((option for option in against if option in given), None)
 
-    def on(self, paths: Sequence[str]) -> list[FileResult]:
-        with progress_line() as progress:
-            how: dict[str, Any] = {"cache": self.cache, "workers": _cores(), "progress": progress}
-            if self.action is Action.CHECK:
-                return api.check_paths(paths, options=self.options, **how)
-            if self.action is Action.FIX:
-                return api.fix_paths(paths, options=self.options, write=self.writes, **how)
-            resolver = Resolver(self.options)
-            batch, files = Batch(resolver, self.action, **how), discover(map(Path, paths), resolver)
-            return batch.rewrite(files) if self.writes else batch.run(files)
 
-    def on_stdin(self, name: str) -> list[FileResult]:
-        path, data = Path(name), sys.stdin.buffer.read()
-        results: list[FileResult] = []
-        try:
-            resolver = Resolver(self.options)
-            if not (self.options.force_exclude and is_excluded(path, resolver)):
-                results = Batch(resolver, self.action, workers=1, given={path: data}).run([path])
-        finally:
-            # An editor puts this output in place of its buffer, so it is written whatever happened.
-            if self.writes:
-                show_bytes(next((r.source.encode() for r in results if r.unfixed), data))
-        return results
+def _configured_format(options: Options, given: set[str]) -> str:
+    """A run has one format, so it is the working directory's. An option wins over it."""
+    configured = Resolver(options).config_for(str(Path.cwd())).output_format
+    return "full" if _option_against(configured, given) else configured
+
+
+def _report(batch: Batch, paths: Sequence[str], output: Output, *, writes: bool) -> ExitStatus:
+    begun: list[FileResult] = []
+    try:
+        sifted = _run_on_files(replace(batch, before_writing=begun.append), paths, writes=writes)
+        return output.findings(sifted)
+    except BaseException:
+        output.cut_short(list(filter(_is_written, begun)))
+        raise
+
+
+def _is_written(result: FileResult) -> bool:
+    """Ctrl-C may come just before or just after a rename, so the file itself is asked."""
+    try:
+        return result.path.read_bytes() == result.source.encode()
+    except OSError:
+        return False
+
+
+def _record(batch: Batch, paths: Sequence[str], file: Path, output: Output) -> ExitStatus:
+    from accumlint.runner.baseline import Baseline
+
+    baseline = Baseline.read(file, missing_ok=True)
+    sifted = _run_on_files(batch, paths, writes=False)
+    # With the echoes: a hook or an editor may check the loop's file without the helper's.
+    return output.recorded(sifted.shown, file, baseline.write(sifted.found, batch.resolver))
+
+
+def _run_on_files(batch: Batch, paths: Sequence[str], *, writes: bool) -> Sifted:
+    files = discover(map(Path, paths or ["."]), batch.resolver)
+    with progress_line() as progress:
+        return replace(batch, progress=progress).run(files, write=writes)
+
+
+def _run_on_stdin(name: str, options: Options, action: Action, *, echoes: bool) -> Sifted:
+    if not sys.stdin:
+        raise OSError("standard input is closed")
+    path, data = Path(name), sys.stdin.buffer.read()
+    try:
+        resolver = Resolver(options)
+        files = [] if options.force_exclude and is_excluded(path, resolver) else [path]
+        sifted = Batch(resolver, action, workers=1, given={path: data}).run(files)
+        data = next((result.source.encode() for result in sifted.shown if result.unfixed), data)
+        return sifted
+    finally:
+        # An editor puts this output in place of its buffer, so it is written whatever happened.
+        if echoes:
+            show_bytes(data)
 
 
 def _cores() -> int:

@@ -1,21 +1,16 @@
 """What `check` prints, on which stream, and with which exit status."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from accumlint.cli.terminal import ExitStatus, error_text, show, show_bytes
 from accumlint.reports import Format, concise, summary
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import counted
 from accumlint.runner.jobs import Action
-
-if TYPE_CHECKING:
-    from accumlint.runner.baseline import BaselineMatch
+from accumlint.runner.sifting import Sifted
 
 
 @dataclass(frozen=True)
@@ -29,14 +24,16 @@ class Output:
     verbose: bool
     echoes_source: bool
 
-    def findings(self, results: Sequence[FileResult], *, known: int = 0) -> ExitStatus:
+    def findings(self, sifted: Sifted) -> ExitStatus:
+        results = sifted.shown
         if self.diff:
             _show_diff(results)
         else:
+            self._remark(summary.stale_entries(sifted.stale), stderr=True)
             show(self._body(results), stderr=self.echoes_source)
         ignoring = self.action is Action.IGNORE
         last_line = summary.last_line(
-            results, preview=self.diff, verbose=self.verbose, ignoring=ignoring, known=known
+            results, preview=self.diff, verbose=self.verbose, ignoring=ignoring, known=sifted.known
         )
         changes = "" if self.diff else summary.changes(results, ignoring=ignoring)
         self._close(results, changes, last_line)
@@ -45,9 +42,8 @@ class Output:
         fails = any(not result.passed or (self.diff and result.unfixed) for result in results)
         return ExitStatus.FINDINGS if fails else ExitStatus.CLEAN
 
-    def compared(self, comparison: BaselineMatch) -> ExitStatus:
-        self._remark(summary.stale_entries(comparison.stale), stderr=True)
-        return self.findings(comparison.results, known=comparison.known)
+    def cut_short(self, written: Sequence[FileResult]) -> None:
+        self._remark(summary.changes(written, ignoring=self.action is Action.IGNORE), stderr=True)
 
     def recorded(self, results: Sequence[FileResult], file: Path, entries: int) -> ExitStatus:
         if self.format.for_programs or self.statistics:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from accumlint.cli.terminal import ExitStatus, show, show_error
+from accumlint.cli.terminal import ExitStatus, show
 from accumlint.reports.text import Style, paint
 from accumlint.text.truncation import truncated
 
@@ -31,7 +31,6 @@ NO_PSUTIL = (
     "running a script needs psutil, which comes with the `verify` extra. Run `pip install psutil` "
     "in the environment where accumlint is installed."
 )
-INTERRUPTED = 130
 _FOR_A_SCRIPT = ("updates", "timeout", "nproc", "no_compare", "against", "output_format")
 HEADINGS = ("fixture", "findings", "original", "fixed", "result")
 # "gradients weights rates batches" is the longest usual cell; an exception's text is cut to it.
@@ -145,13 +144,7 @@ def verify(
         against=None if against is None else _split(against),
         as_json=output_format == "json",
     )
-    try:
-        status = verify_script(request)
-    except KeyboardInterrupt:
-        # click would exit with 1, which stands for a fault.
-        show_error("interrupted")
-        context.exit(INTERRUPTED)
-    context.exit(status)
+    context.exit(verify_script(request))
 
 
 def _script(given: str, context: click.Context) -> Path:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from accumlint.config import catalogue
 from accumlint.config.context import Context
@@ -24,6 +25,7 @@ class Options:
     unsafe_fixes: bool | None = None
     isolated: bool = False
     force_exclude: bool = False
+    baseline: str | os.PathLike[str] | Literal[False] | None = None
 
     def __post_init__(self) -> None:
         # A string is a sequence of strings, so no type checker would object.
@@ -40,6 +42,7 @@ class Settings:
     roles: Mapping[str, str]
     fail_on: Severity
     unsafe_fixes: bool
+    baseline: Path | None
 
     def context(self) -> Context:
         return Context(select_codes(catalogue.rules(), *self.selection), self.path, self.roles)
@@ -52,6 +55,7 @@ class Resolver:
         self.options = options = options or Options()
         select = None if options.select is None else prefixes(options.select)
         self._chosen = Selection(select, prefixes(options.extend_select), prefixes(options.ignore))
+        self.baseline = Path(options.baseline) if options.baseline else None
         self._nearest: dict[str, Config] = {}
 
     def config_for(self, folder: str) -> Config:
@@ -80,4 +84,5 @@ class Resolver:
             config.roles,
             self.options.fail_on or config.fail_on,
             config.unsafe_fixes if unsafe is None else unsafe,
+            config.baseline if self.options.baseline is None else self.baseline,
         )

@@ -3,7 +3,7 @@
 # ruff: noqa: PTH113 (`Path.is_file` raises in a directory that may not be entered)
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from accumlint.text.findings import Severity
 FILE_NAMES = ("accumlint.toml", "pyproject.toml")
 _KEYS = (
     *("select", "extend-select", "ignore", "exclude", "per-file-ignores"),
-    *("fail-on", "unsafe-fixes", "roles"),
+    *("fail-on", "unsafe-fixes", "roles", "baseline", "output-format"),
 )
+OUTPUT_FORMATS = ("full", "concise", "json", "github", "gitlab", "sarif")
 _TYPE_NAMES = {list: "a list", dict: "a table", str: "a string", bool: "true or false"}
 
 
@@ -33,6 +34,8 @@ class Config:
     fail_on: Severity = Severity.WARNING
     unsafe_fixes: bool = False
     roles: Mapping[str, str] = field(default_factory=dict)
+    baseline: Path | None = None
+    output_format: str = "full"
 
 
 def config_in(folder: Path) -> Config | None:
@@ -103,6 +106,20 @@ class _Table:
                 raise self.error(key, f"must hold only strings, not {word!r}")
         return words
 
+    def choice(self, key: str, default: str, valid: Collection[str]) -> str:
+        word: str = self.get(key, default)
+        if word not in valid:
+            raise self.error(key, f"cannot be {word!r}; the nearest is {_nearest(word, valid)!r}")
+        return word
+
+    def path(self, key: str) -> Path | None:
+        if key not in self.values:
+            return None
+        name: str = self.get(key, "")
+        if not name or "\\" in name or "\0" in name:
+            raise self.error(key, f"must be a file's path, written with /, not {name!r}")
+        return Path(os.path.normpath(self.file.parent / name))
+
     def rules(self, key: str) -> tuple[str, ...]:
         try:
             return prefixes(self.words(key))
@@ -118,7 +135,8 @@ class _Table:
 
 
 def _config(table: _Table) -> Config:
-    if "accumlint" in (tools if isinstance(tools := table.values.get("tool"), dict) else ()):
+    tools = table.values.get("tool")
+    if isinstance(tools, dict) and "accumlint" in tools:
         raise table.error("tool.accumlint", "belongs in pyproject.toml; here, leave the header out")
     table.allow_only(_KEYS)
     select = table.rules("select") if "select" in table.values else None
@@ -127,18 +145,12 @@ def _config(table: _Table) -> Config:
         Selection(select, table.rules("extend-select"), table.rules("ignore")),
         table.patterns("exclude", table.words("exclude")),
         tuple((ignores.patterns(key, [key]), ignores.rules(key)) for key in ignores.values),
-        _severity(table, "fail-on"),
+        Severity[table.choice("fail-on", str(Config.fail_on), list(map(str, Severity))).upper()],
         table.get("unsafe-fixes", Config.unsafe_fixes),
         _roles(table.table("roles")),
+        table.path("baseline"),
+        table.choice("output-format", Config.output_format, OUTPUT_FORMATS),
     )
-
-
-def _severity(table: _Table, key: str) -> Severity:
-    by_name = {str(severity): severity for severity in Severity}
-    name = table.get(key, str(Config.fail_on))
-    if name not in by_name:
-        raise table.error(key, f"cannot be {name!r}; the nearest is {_nearest(name, by_name)!r}")
-    return by_name[name]
 
 
 def _roles(table: _Table) -> dict[str, str]:

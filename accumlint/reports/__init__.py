@@ -6,28 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
+from accumlint.config.toml import OUTPUT_FORMATS
 from accumlint.reports.results import FileResult
 
 
 @dataclass(frozen=True)
 class Format:
-    """A format `for_programs` has its stream to itself, and the summary goes to standard error."""
-
     name: str
-    for_programs: bool = False
+
+    @property
+    def for_programs(self) -> bool:
+        """Then it has its stream to itself, and the summary goes to standard error."""
+        return self.name not in ("full", "concise")
 
     def render(self, results: Sequence[FileResult]) -> str:
         text: str = import_module(f"{__name__}.{self.name}").render(results)
         return text
 
 
-FORMATS = {
-    each.name: each
-    for each in (
-        Format("full"),
-        Format("concise"),
-        Format("json", for_programs=True),
-        Format("github", for_programs=True),
-        Format("sarif", for_programs=True),
-    )
-}
+FORMATS = {name: Format(name) for name in OUTPUT_FORMATS}

@@ -40,6 +40,13 @@ def _lines(result: FileResult, finding: Finding) -> Iterator[str]:
         yield f"{paint('help', Style.CYAN)}: {visible(text)}"
 
 
+def in_one_paragraph(result: FileResult, finding: Finding) -> str:
+    """For hosts that show one text at a line of the file, and know nothing of cells."""
+    place = result.locate(finding)
+    where = f"In cell {place.cell}, line {place.row}: " if place.cell else ""
+    return where + ". Help: ".join(filter(None, (finding.message, remedy(finding)))) + "."
+
+
 def remedy(finding: Finding) -> str:
     if fix := finding.fix:
         offer = f"fix available with {flags_for(fix)}; {effect_of(fix)}"

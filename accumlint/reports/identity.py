@@ -1,8 +1,13 @@
 """What makes a finding the same one in a later run, when its lines have moved."""
 
+import json
 import os
 import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import sha256
+from operator import attrgetter
 from pathlib import Path
 
 from accumlint.reports.results import FileResult
@@ -12,6 +17,9 @@ from accumlint.text.source import Source
 _HEADER = re.compile(r"(?:async\s+)?(?:def|class)\s+(\w+)")
 _BLOCK = re.compile(r"(?:async|def|class|if|elif|else|for|while|with|try|except|finally)\b")
 _LAYOUT = re.compile(r"""[\s\\,()'"]""")
+# The scope tells equal lines apart, but renaming a function makes nothing new.
+_KEYS = attrgetter("code", "normalised_source", "scope"), attrgetter("code", "normalised_source")
+_KEY_AFTER_EDITS = attrgetter("code", "scope")
 
 
 @dataclass(frozen=True, order=True)
@@ -32,11 +40,43 @@ class Identity:
         return _LAYOUT.sub("", self.source)
 
 
-def identity_of(result: FileResult, finding: Finding, root: Path) -> Identity:
-    written, span = result.source.as_written, finding.primary.span
+def identity_of(name: str, source: Source, finding: Finding) -> Identity:
+    written, span = source.as_written, finding.primary.span
     flagged = " ".join(re.sub(r"#.*", "", written.text[span.start : span.end]).split())
     scope = _scope(written, span.start) if flagged else ""
-    return Identity(relative_name(result.path, root), finding.code, scope, flagged)
+    return Identity(name, finding.code, scope, flagged)
+
+
+def matches(
+    entries: Iterable[Identity],
+    source: Source,
+    findings: Iterable[Finding],
+    *,
+    edited: bool = False,
+) -> dict[Finding, Identity]:
+    """The findings that one file's entries cover, each by an entry of its own.
+
+    `edited` is for entries that are known to hold, but whose code a fix may have rewritten.
+    """
+    waiting, matched = list(entries), dict[Finding, Identity]()
+    found = {finding: identity_of("", source, finding) for finding in findings}
+    for key in (*_KEYS, _KEY_AFTER_EDITS) if edited else _KEYS:
+        for finding, identity in found.items():
+            alike = (entry for entry in waiting if key(entry) == key(identity))
+            if finding not in matched and (entry := next(alike, None)):
+                waiting.remove(entry)
+                matched[finding] = entry
+    return matched
+
+
+def fingerprints(result: FileResult, name: str) -> Iterator[str]:
+    """One for each finding. Equal findings are told apart by their order."""
+    seen: Counter[str] = Counter()
+    for finding in result.findings:
+        identity = identity_of(name, result.source, finding)
+        key = json.dumps([name, identity.code, identity.scope, identity.normalised_source])
+        seen[key] += 1
+        yield f"{sha256(key.encode()).hexdigest()[:32]}:{seen[key]}"
 
 
 def relative_name(path: Path, root: Path) -> str:

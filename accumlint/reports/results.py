@@ -1,6 +1,7 @@
 """What came of one file: what the API returns and the renderers are given."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from accumlint.reports.text import visible
@@ -50,6 +51,10 @@ class FileResult:
 
     def place(self, offset: int) -> str:
         return f"{self.name}:{self.source.place(offset)}"
+
+
+def with_findings(result: FileResult, findings: Iterable[Finding]) -> FileResult:
+    return replace(result, report=replace(result.report, findings=tuple(findings)))
 
 
 def shown_path(path: Path) -> str:

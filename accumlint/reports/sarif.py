@@ -2,20 +2,18 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
 from accumlint.config.catalogue import Rule, rules
-from accumlint.reports.full import remedy
-from accumlint.reports.identity import identity_of, relative_name, repository_root
+from accumlint.reports.full import in_one_paragraph
+from accumlint.reports.identity import fingerprints, relative_name, repository_root
 from accumlint.reports.regions import region_of
 from accumlint.reports.results import FileResult
 from accumlint.reports.text import visible
-from accumlint.text.findings import Finding, Fix, Span
+from accumlint.text.findings import Fix, Span
 from accumlint.text.notebook import Notebook
 
 _SCHEMA = (
@@ -35,9 +33,8 @@ def render(results: Sequence[FileResult]) -> str:
     driver = {"name": "accumlint", "version": version("accumlint")}
     run = {
         "tool": {"driver": {**driver, "rules": list(map(_rule, described))}},
-        "invocations": [
-            {"executionSuccessful": not failures, "toolExecutionNotifications": failures}
-        ],
+        # The run goes on after a file fails, and GitHub rejects the log of an unsuccessful one.
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": failures}],
         "originalUriBaseIds": {_ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "results": [item for file in files for item in file.items(indices)],
@@ -62,8 +59,8 @@ def _message(text: str) -> Json:
 
 class _Artifact:
     def __init__(self, result: FileResult, root: Path) -> None:
-        self.result, self._root = result, root
         name = relative_name(result.path, root)
+        self.result, self._name = result, name
         self._artifact: Json = {"uri": quote(os.fsencode(name)), "uriBaseId": _ROOT}
         if name.startswith("../") or Path(name).is_absolute():
             self._artifact = {"uri": result.path.resolve().as_uri()}
@@ -74,35 +71,27 @@ class _Artifact:
         return {"level": "error", "message": message, "locations": [location]}
 
     def items(self, indices: dict[str, int]) -> Iterator[Json]:
-        seen: Counter[str] = Counter()
-        for finding in self.result.findings:
-            identity = identity_of(self.result, finding, self._root)
-            key = json.dumps(
-                [identity.path, identity.code, identity.scope, identity.normalised_source]
-            )
-            seen[key] += 1
-            fingerprint = f"{sha256(key.encode()).hexdigest()[:32]}:{seen[key]}"
+        findings = self.result.findings
+        for finding, fingerprint in zip(
+            findings, fingerprints(self.result, self._name), strict=True
+        ):
             item: Json = {
                 "ruleId": finding.code,
                 "ruleIndex": indices[finding.code],
                 "level": str(finding.severity),
-                "message": _message(self._text(finding)),
+                "message": _message(in_one_paragraph(self.result, finding)),
                 "locations": [self._location(finding.primary.span)],
                 "relatedLocations": [
                     {"id": number, "message": _message(label.text), **self._location(label.span)}
                     for number, label in enumerate(finding.related, start=1)
                 ],
+                # GitHub reads only `primaryLocationLineHash`, which its upload action adds.
                 "partialFingerprints": {"accumlint/v1": fingerprint},
             }
             # A notebook's edits are to its cells, and would break its JSON.
             if finding.fix and not isinstance(self.result.source, Notebook):
                 item["fixes"] = [self._fix(finding.fix)]
             yield item
-
-    def _text(self, finding: Finding) -> str:
-        place = self.result.locate(finding)
-        where = f"In cell {place.cell}, line {place.row}: " if place.cell else ""
-        return where + ". Help: ".join(filter(None, (finding.message, remedy(finding)))) + "."
 
     def _location(self, span: Span) -> Json:
         physical = {"artifactLocation": self._artifact, "region": self._region(span)}

@@ -2,27 +2,19 @@
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 from accumlint.config.settings import Resolver
-from accumlint.reports.identity import Identity, identity_of, relative_name
-from accumlint.reports.results import FileResult
+from accumlint.reports.identity import Identity, identity_of, matches, relative_name
+from accumlint.reports.results import FileResult, with_findings
 from accumlint.text.errors import ConfigError
 from accumlint.text.files import create, replace_content
 
 VERSION = 1
-
-
-@dataclass(frozen=True)
-class BaselineMatch:
-    """`results` have only the new findings. `stale` are the entries whose finding is gone."""
-
-    results: list[FileResult]
-    known: int
-    stale: list[Identity]
 
 
 @dataclass(frozen=True)
@@ -44,18 +36,27 @@ class Baseline:
             raise ConfigError(f"{path}: could not read the baseline: {error.strerror}") from error
         return cls(path, () if missing_ok and not data else _entries(path, data), data)
 
-    def compare(self, results: Sequence[FileResult], resolver: Resolver) -> BaselineMatch:
-        waiting = self._by_path()
-        new = [self._new_in(result, waiting[self._name(result)]) for result in results]
-        unmatched = [entry for entries in waiting.values() for entry in entries]
-        stale = self._stale(unmatched, results, resolver)
-        return BaselineMatch(new, len(self.entries) - len(unmatched), stale)
+    def entries_for(self, file: Path) -> tuple[Identity, ...]:
+        return tuple(self._by_name.get(self._name(file), ()))
+
+    def compare(
+        self, results: Sequence[FileResult], resolver: Resolver
+    ) -> tuple[list[FileResult], list[Identity]]:
+        """The results with only their new findings, and the entries whose finding is gone."""
+        unmatched, new = Counter(self.entries), []
+        for result in results:
+            entries = self.entries_for(result.path) if result.findings else ()
+            known = matches(entries, result.source, result.findings)
+            unmatched.subtract(known.values())
+            new.append(with_findings(result, (f for f in result.findings if f not in known)))
+        return new, self._stale(list(unmatched.elements()), results, resolver)
 
     def write(self, results: Sequence[FileResult], resolver: Resolver) -> int:
         """Record the findings, keeping the entries that this run says nothing about."""
         superseded = set(self._stale(self.entries, results, resolver))
-        found = {r.path: [identity_of(r, f, self._root) for f in r.findings] for r in results}
-        entries = [entry for identities in found.values() for entry in identities]
+        entries = [
+            identity_of(self._name(r.path), r.source, f) for r in results for f in r.findings
+        ]
         superseded.update(entries)
         entries += [entry for entry in self.entries if entry not in superseded]
         document = {"version": VERSION, "findings": [asdict(e) for e in sorted(entries)]}
@@ -70,41 +71,25 @@ class Baseline:
             raise ConfigError(f"{self.path}: could not write the baseline: {cause}") from error
         return len(entries)
 
-    @property
+    @cached_property
     def _root(self) -> Path:
         return Path(os.path.realpath(self.path.parent))
 
-    def _name(self, result: FileResult) -> str:
-        return relative_name(result.path, self._root)
+    def _name(self, file: Path) -> str:
+        return relative_name(file, self._root)
 
-    def _by_path(self) -> dict[str, list[Identity]]:
+    @cached_property
+    def _by_name(self) -> dict[str, list[Identity]]:
         grouped = defaultdict(list)
         for entry in self.entries:
             grouped[entry.path].append(entry)
         return grouped
 
-    def _new_in(self, result: FileResult, entries: list[Identity]) -> FileResult:
-        """Each entry covers one finding, and is taken out of `entries` when it does."""
-        new = {finding: identity_of(result, finding, self._root) for finding in result.findings}
-        # The scope tells equal lines apart, but renaming a function makes nothing new.
-        for any_scope in (False, True):
-            for finding, found in list(new.items()):
-                for entry in entries:
-                    is_alike = (entry.code, entry.normalised_source) == (
-                        found.code,
-                        found.normalised_source,
-                    )
-                    if is_alike and (any_scope or entry.scope == found.scope):
-                        entries.remove(entry)
-                        del new[finding]
-                        break
-        return replace(result, report=replace(result.report, findings=tuple(new)))
-
     def _stale(
         self, entries: Sequence[Identity], results: Iterable[FileResult], resolver: Resolver
     ) -> list[Identity]:
         """The unmatched entries whose file is gone, or was checked by their rule in this run."""
-        by_name = {self._name(result): result for result in results} if entries else {}
+        by_name = {self._name(result.path): result for result in results} if entries else {}
 
         def is_judged(entry: Identity) -> bool:
             result = by_name.get(entry.path)

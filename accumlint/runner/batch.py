@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from accumlint.config.settings import Resolver, Settings
+from accumlint.config.settings import Resolver
 from accumlint.reports.results import FileResult
 from accumlint.runner.jobs import Action, Job
+from accumlint.runner.sifting import Sieve, Sifted
 from accumlint.text import reading
 from accumlint.text.findings import Report
 
@@ -32,7 +33,10 @@ _HELD_BACK = Report()
 
 @dataclass(frozen=True)
 class Batch:
-    """`given` has content that stands in for a file's, such as standard input."""
+    """`given` has content that stands in for a file's, such as standard input.
+
+    `before_writing` is told of each change, so that an interrupted caller knows where to look.
+    """
 
     resolver: Resolver
     action: Action = Action.CHECK
@@ -40,56 +44,66 @@ class Batch:
     workers: int = 0
     progress: Progress | None = None
     given: Mapping[Path, bytes] = field(default_factory=dict)
+    before_writing: Callable[[FileResult], None] = lambda result: None
 
-    def run(self, files: Sequence[Path]) -> list[FileResult]:
-        """A result for each file, in their order. No file is changed."""
-        with closing(_BatchRun(self, files)) as run:
-            return _without_echoes(run.results())
+    def run(self, files: Sequence[Path], *, write: bool = False) -> Sifted:
+        """A result for each file, in their order. Only this process ever writes."""
+        # A wrong configuration anywhere stops the run before it has cost anything.
+        sieve = Sieve(self.resolver, {path: self.resolver.settings_for(path) for path in files})
+        results = self._results(files, sieve)
+        return sieve.sift(self._written(results, sieve) if write else results)
 
-    def rewrite(self, files: Sequence[Path]) -> list[FileResult]:
-        """As `run`, and then the changes are written. Only this process ever writes."""
-        results = self.run(files)
-        alone = replace(self, progress=None)
-        real = os.path.realpath
-        edited = {real(result.path) for result in results if result.unfixed}
+    def _results(self, files: Sequence[Path], sieve: Sieve) -> list[FileResult]:
+        with closing(_BatchRun(self, files, sieve)) as run:
+            return run.results()
+
+    def _written(self, results: list[FileResult], sieve: Sieve) -> list[FileResult]:
+        edited = {os.path.realpath(result.path) for result in results if result.unfixed}
+        if not edited:
+            return results
         # A file's fixes were proved against the files that it imports, so those go first, and
         # it is done again if they changed.
-        imports = [
-            edited.intersection(map(real, result.report.consulted)) - {real(result.path)}
-            for result in (results if edited else ())
-        ]
-        unwritten: dict[Path, str] = {}
-        for index in sorted(range(len(imports)), key=lambda index: len(imports[index])):
-            if imports[index]:
-                [results[index]] = alone.run([files[index]])
-            try:
-                _write(results[index])
-            except OSError as error:
-                unwritten[files[index]] = f"changes not written: {_cause(error)}"
-        checked = replace(alone, action=Action.CHECK).run(list(unwritten))
-        as_they_are = {r.path: replace(r, error=unwritten[r.path]) for r in checked}
-        return [as_they_are.get(result.path, result) for result in results]
+        imports = {result.path: _imports_among(edited, result) for result in results}
+        alone, done = replace(self, progress=None), {}
+        for result in sorted(results, key=lambda result: len(imports[result.path])):
+            path = result.path
+            [done[path]] = alone._results([path], sieve) if imports[path] else [result]
+            if error := self._write(done[path]):
+                [as_it_is] = replace(alone, action=Action.CHECK)._results([path], sieve)
+                done[path] = replace(as_it_is, error=error)
+        return [done[result.path] for result in results]
+
+    def _write(self, result: FileResult) -> str | None:
+        """Returns the error, if there is one."""
+        from accumlint.text.files import replace_content
+
+        if not result.unfixed:
+            return None
+        self.before_writing(result)
+        try:
+            replace_content(result.path, old=result.unfixed.encode(), new=result.source.encode())
+        except OSError as error:
+            return f"changes not written: {_cause(error)}"
+        return None
 
 
 class _BatchRun:
     """The cache and the workers are set up for the first file that needs them."""
 
-    def __init__(self, batch: Batch, files: Sequence[Path]) -> None:
-        self._batch, self._files = batch, files
+    def __init__(self, batch: Batch, files: Sequence[Path], sieve: Sieve) -> None:
+        self._batch, self._files, self._sieve = batch, files, sieve
         self._done: dict[int, FileResult] = {}
         self._pending: dict[int, tuple[Job, bytes]] = {}
         self._pool: Pool | None = None
         self._cache: Cache | None = None
 
     def results(self) -> list[FileResult]:
-        # A wrong configuration anywhere stops the run before it has cost anything.
-        settings = [self._batch.resolver.settings_for(path) for path in self._files]
         statuses = list(map(self._status, self._files))
         sizes = [status.st_size if status else 0 for status in statuses]
         # The largest first, so that the workers are busy with them while the rest is filtered.
         order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
         for count, number in enumerate(order):
-            if result := self._begin(number, settings[number], statuses[number]):
+            if result := self._begin(number, statuses[number]):
                 self._record(number, result)
             if self._pool and count % _FILES_PER_POLL == 0:
                 self._pool.poll()
@@ -109,11 +123,10 @@ class _BatchRun:
         except OSError:
             return None  # the attempt to read it reports the cause
 
-    def _begin(
-        self, number: int, settings: Settings, status: os.stat_result | None
-    ) -> FileResult | None:
+    def _begin(self, number: int, status: os.stat_result | None) -> FileResult | None:
         """The file's result, unless the engine has to be asked."""
         path, given = self._files[number], self._batch.given
+        settings = self._sieve.settings[path]
         cache = self._open_cache() if len(self._files) >= FILES_WORTH_AN_INDEX else None
         subject = f"filter {sorted(settings.roles)} {path}"
         if cache and status and cache.index.recall(subject, status):
@@ -128,13 +141,14 @@ class _BatchRun:
             cache.index.remember(subject, status, "held back")
         if isinstance(source, Report):
             return FileResult(path, source)
-        return self._submit(number, Job(path, source, settings, self._batch.action), data)
+        job = Job(path, source, settings, self._batch.action, self._sieve.entries_for(path))
+        return self._submit(number, job, data)
 
     def _submit(self, number: int, job: Job, data: bytes) -> FileResult | None:
         cache = self._open_cache()
-        known = cache.load(job.settings, data) if cache else None
-        if known and (job.action is Action.CHECK or not known.findings):
-            return job.result(known)
+        cached = cache.load(job.settings, data) if cache else None
+        if cached and (job.action is Action.CHECK or not cached.findings):
+            return job.result(cached)
         if not self._pool:
             from accumlint.runner.workers import Pool
 
@@ -162,23 +176,9 @@ class _BatchRun:
         return self._cache
 
 
-def _without_echoes(results: list[FileResult]) -> list[FileResult]:
-    """A fault that two of the files report is shown once, at the call to change."""
-    findings = [f for result in results for f in (*result.findings, *result.applied)]
-    at_home = {(finding.code, finding.origin) for finding in findings if not finding.is_echo}
-
-    def trimmed(result: FileResult) -> FileResult:
-        kept = (f for f in result.findings if not (f.is_echo and (f.code, f.origin) in at_home))
-        return replace(result, report=replace(result.report, findings=tuple(kept)))
-
-    return [trimmed(r) if any(f.is_echo for f in r.findings) else r for r in results]
-
-
-def _write(result: FileResult) -> None:
-    if result.unfixed:
-        from accumlint.text.files import replace_content
-
-        replace_content(result.path, old=result.unfixed.encode(), new=result.source.encode())
+def _imports_among(edited: set[str], result: FileResult) -> set[str]:
+    consulted = map(os.path.realpath, result.report.consulted)
+    return edited.intersection(consulted) - {os.path.realpath(result.path)}
 
 
 def _cause(error: OSError) -> str:

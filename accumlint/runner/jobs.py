@@ -1,15 +1,24 @@
 """One source's way through the engine, be it a script or a notebook. Nothing here writes."""
 
+from __future__ import annotations
+
 import gc
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from accumlint.config.context import Context
 from accumlint.config.settings import Settings
 from accumlint.reports.results import FileResult
 from accumlint.text.findings import Report
 from accumlint.text.source import Source
+
+if TYPE_CHECKING:
+    from accumlint.checker.linter import Spared
+    from accumlint.reports.identity import Identity
 
 # Syntax trees, and the results of a run, are many small objects that live to the end.
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -24,12 +33,16 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Job:
-    """`path` is what the result is called, even where `settings` has none."""
+    """`path` is what the result is called, even where `settings` has none.
+
+    The findings that the baseline's `known` entries cover are reported, but never edited.
+    """
 
     path: Path
     source: Source
     settings: Settings
     action: Action
+    known: tuple[Identity, ...] = ()
 
     def result(self, report: Report) -> FileResult:
         return FileResult(self.path, report, self.source, fail_on=self.settings.fail_on)
@@ -39,9 +52,10 @@ class Job:
 
         source, context = parsable(self.source), self.settings.context()
         if self.action is Action.FIX:
-            done = linter.fix_source(source, context, unsafe=self.settings.unsafe_fixes)
+            unsafe, spared = self.settings.unsafe_fixes, self._spared(source, context)
+            done = linter.fix_source(source, context, unsafe=unsafe, spared=spared)
         elif self.action is Action.IGNORE:
-            done = add_ignore.ignore_all(source, context)
+            done = add_ignore.ignore_all(source, context, self._spared(source, context))
         else:
             report = linter.check_source(source, context, with_fixes=self.action is Action.CHECK)
             done = linter.Fixed(source, (), report)
@@ -53,6 +67,17 @@ class Job:
             source if done.applied else None,
             self.settings.fail_on,
         )
+
+    def _spared(self, source: Source, context: Context) -> Spared | None:
+        from accumlint.checker import linter
+        from accumlint.reports.identity import matches
+
+        if not self.known:
+            return None
+        findings = linter.check_source(source, context, with_fixes=False).findings
+        # A stale entry must not pass for a known finding that a fix has rewritten.
+        holding = list(matches(self.known, source, findings).values())
+        return partial(matches, holding, edited=True)
 
 
 def import_engine() -> None:

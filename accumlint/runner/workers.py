@@ -7,19 +7,15 @@ of its own and one job at a time.
 from __future__ import annotations
 
 import heapq
-import multiprocessing
-import os
 import signal
-import sys
-import threading
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from multiprocessing.connection import Connection, wait
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import wait
 
 from accumlint.reports.results import FileResult
-from accumlint.runner.jobs import Job, import_engine, prepare_process
+from accumlint.runner.jobs import Job, import_engine
+from accumlint.runner.processes import ForkedProcess, SpawnedProcess, attempt, can_fork
 from accumlint.text.errors import ConfigError
 from accumlint.text.findings import Report
 
@@ -35,14 +31,14 @@ class Pool:
 
     def __init__(self, size: int, deliver: Callable[[int, FileResult], None]) -> None:
         self._size, self._deliver = size, deliver
-        self._workers: list[_PoolProcess] = []
+        self._workers: list[_PoolWorker] = []
         # Largest first, so that the run does not end with one worker on a long file.
         self._waiting: list[tuple[int, int, Job]] = []
         self._backlog = 0
 
     def submit(self, number: int, job: Job) -> None:
         if not self._size:
-            self._deliver(number, _attempt(job))
+            self._deliver(number, attempt(job))
             return
         heapq.heappush(self._waiting, (-len(job.source.text), number, job))
         self._backlog += len(job.source.text)
@@ -60,7 +56,7 @@ class Pool:
 
     def close(self) -> None:
         while self._workers:
-            self._workers.pop().stop()
+            self._workers.pop().process.stop()
 
     def _dispatch(self) -> None:
         while self._waiting and (worker := self._free_worker()):
@@ -68,97 +64,42 @@ class Pool:
             self._backlog -= len(job.source.text)
             worker.task = number, job
             with suppress(OSError):  # a dead worker is noticed when its answer is awaited
-                worker.pipe.send(job)
+                worker.process.pipe.send(job)
 
-    def _free_worker(self) -> _PoolProcess | None:
+    def _free_worker(self) -> _PoolWorker | None:
         if idle := next((worker for worker in self._workers if not worker.task), None):
             return idle
         running = len(self._workers)
         if running == self._size or self._backlog < running * _CHARACTERS_PER_WORKER:
             return None
-        if self._size > 1 and self._backlog >= _CHARACTERS_PER_WORKER and _can_fork():
+        if self._size > 1 and self._backlog >= _CHARACTERS_PER_WORKER and can_fork():
             import_engine()  # once, for all the workers that are likely to follow
-        self._workers.append(_PoolProcess())
+        self._workers.append(_PoolWorker(ForkedProcess() if can_fork() else SpawnedProcess()))
         return self._workers[-1]
 
     def _collect(self, timeout: float | None) -> None:
         busy = [(worker, worker.task) for worker in self._workers if worker.task]
-        ready = wait([worker.pipe for worker, _ in busy], timeout) if busy else []
+        ready = wait([worker.process.pipe for worker, _ in busy], timeout) if busy else []
         for worker, (number, job) in busy:
-            if worker.pipe not in ready:
+            if worker.process.pipe not in ready:
                 continue
             worker.task = None
             try:
-                answer = worker.pipe.recv()
+                answer = worker.process.pipe.recv()
             except (EOFError, OSError):
                 self._workers.remove(worker)
-                answer = replace(job.result(Report()), error=f"not checked: {worker.exit_reason()}")
+                answer = replace(job.result(Report()), error=_death(worker.process.wait()))
             if isinstance(answer, ConfigError):
                 raise answer
             self._deliver(number, answer)
 
 
-class _PoolProcess:
-    def __init__(self) -> None:
-        self.task: tuple[int, Job] | None = None
-        self.pipe, other_end = multiprocessing.Pipe()
-        if _can_fork():
-            start = multiprocessing.get_context("fork").Process
-        else:
-            start = multiprocessing.get_context("spawn").Process  # type: ignore[assignment]
-        self._process = start(target=_serve, args=(other_end, self.pipe), daemon=True)
-        with _working_directory_off_the_path():
-            self._process.start()
-        other_end.close()
-
-    def stop(self) -> None:
-        self._process.kill()  # it writes no file, so nothing is left half done
-        self._process.join()
-        self.pipe.close()
-
-    def exit_reason(self) -> str:
-        self._process.join()
-        self.pipe.close()
-        status = self._process.exitcode or 0
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"the process that was parsing or checking it died ({cause})"
+@dataclass
+class _PoolWorker:
+    process: ForkedProcess | SpawnedProcess
+    task: tuple[int, Job] | None = None
 
 
-def _can_fork() -> bool:
-    """A fork costs next to nothing, but is safe only on Linux and without other threads."""
-    return sys.platform == "linux" and threading.active_count() == 1
-
-
-@contextmanager
-def _working_directory_off_the_path() -> Iterator[None]:
-    """A spawned Python would import the checked project's `signal.py` in place of its own."""
-    is_set = "PYTHONSAFEPATH" in os.environ
-    os.environ.setdefault("PYTHONSAFEPATH", "1")
-    try:
-        yield
-    finally:
-        if not is_set:
-            del os.environ["PYTHONSAFEPATH"]
-
-
-def _serve(pipe: Connection, parents_end: Connection) -> None:
-    parents_end.close()  # or the death of the parent would go unnoticed
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    prepare_process()
-    with suppress(EOFError, OSError):
-        while True:
-            job = pipe.recv()
-            try:
-                pipe.send(_attempt(job))
-            except ConfigError as error:
-                pipe.send(error)
-
-
-def _attempt(job: Job) -> FileResult:
-    try:
-        return job.run()
-    except ConfigError:
-        raise
-    except Exception as error:
-        message, details = f"internal error: {error!r}", traceback.format_exc()
-        return replace(job.result(Report()), error=message, traceback=details)
+def _death(status: int) -> str:
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return f"not checked: the process that was parsing or checking it died ({cause})"

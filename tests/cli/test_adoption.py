@@ -1,6 +1,7 @@
 """Adopting accumlint in an old project: baselines and `--add-ignore`."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ from commands import (
     notebook_of,
     write,
 )
+
+from accumlint import Options, check_paths, fix_text
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
@@ -140,6 +143,103 @@ def test_a_baseline_out_of_reach_is_an_error(option, verb):
     run = accumlint("check", option, "gone/known.json")
     cause = f"could not {verb} the baseline: No such file or directory"
     assert (run.exit_code, run.stderr) == (2, f"error: gone/known.json: {cause}\n")
+
+
+def configured(*arguments):
+    write('baseline = "known.json"', "accumlint.toml")
+    return record(*arguments)
+
+
+def in_function(name, code):
+    return code.replace(b"def train", b"def " + name)
+
+
+def test_a_configured_baseline_holds_for_each_way_to_check(monkeypatch):
+    write(BOTH, "src/train.py")
+    assert configured() == record(), "writing it again must not leave out what it lists"
+    monkeypatch.chdir("src")
+    run = accumlint("check")
+    assert (run.exit_code, run.output) == (
+        0,
+        f"{ONE_LOOP} Found no new faults. 2 in the baseline.\n",
+    )
+    assert findings("--force-exclude", "train.py") == []
+    assert findings("--stdin-filename", "train.py", stdin=BOTH) == []
+    assert check_paths(["."])[0].passed
+    assert fix_text(BOTH.decode(), path="train.py").fixed_text is None
+    assert codes("--no-baseline") == codes("--isolated") == ["ACC102", "ACC201"]
+    assert not check_paths(["."], options=Options(baseline=False))[0].passed
+
+
+def test_each_project_has_its_own_baseline_unless_one_is_named():
+    for project, code in {"a": UNCLEARED, "b": UNSCALED}.items():
+        write(code, f"{project}/train.py")
+        write('baseline = "known.json"', f"{project}/accumlint.toml")
+        accumlint("check", "--write-baseline", f"{project}/known.json", project)
+    assert accumlint("check").output.endswith("Found no new faults. 2 in the baseline.\n")
+    assert codes("--baseline", "a/known.json") == ["ACC201"]
+
+
+def test_a_missing_baseline_stops_the_run_before_anything_is_fixed():
+    path = write(UNCLEARED)
+    write('baseline = "known.json"', "accumlint.toml")
+    run = accumlint("check", "--fix")
+    assert (run.exit_code, path.read_bytes()) == (2, UNCLEARED)
+    assert "known.json: could not read the baseline: " in run.stderr
+
+
+def test_a_known_fault_in_a_helper_is_known_in_the_loops_file_too():
+    write("def reset(optimizer):\n    optimizer.zero_grad()\n", "tools.py")
+    early = UNCLEARED.replace(b"        loss =", b"        reset(optimizer)\n        loss =")
+    write(b"from tools import reset\n" + early)
+    assert listed(configured()) == [("tools.py", "ACC101"), ("train.py", "ACC101")]
+    for named in (".", "train.py", "tools.py"):
+        run = accumlint("check", named)
+        assert (run.exit_code, run.stderr) == (0, "")
+        assert run.stdout.endswith(" 1 in the baseline.\n")
+    Path("known.json").unlink()
+    record("tools.py")
+    assert findings() == []
+
+
+IGNORED = UNCLEARED.replace(b"backward()", b"backward()  # accumlint: ignore[ACC102]")
+
+
+@pytest.mark.parametrize(("option", "edited"), [("--fix", CORRECT), ("--add-ignore", IGNORED)])
+@pytest.mark.parametrize(("name", "saved"), [("a.py", bytes), ("a.ipynb", notebook_of)])
+def test_only_new_findings_are_edited(option, edited, name, saved):
+    def with_copies(code):
+        return saved(in_function(b"before", code) + UNCLEARED + in_function(b"after", code))
+
+    path = write(saved(UNCLEARED), name)
+    configured()
+    write(with_copies(UNCLEARED), name)
+    preview = accumlint("check", option, "--diff")
+    assert (preview.exit_code, path.read_bytes()) == (1, with_copies(UNCLEARED))
+    run = accumlint("check", option)
+    assert (run.exit_code, run.stderr, path.read_bytes()) == (0, "", with_copies(edited))
+    assert run.stdout.endswith("leaving none. 1 in the baseline.\n")
+    assert accumlint("check", option, "--diff").stdout == ""
+    assert codes("--no-baseline") == ["ACC102"], "the cache must keep what the baseline hides"
+    write(with_copies(UNCLEARED), name)
+    subprocess.run(["git", "apply"], input=preview.stdout_bytes, check=True)
+    assert path.read_bytes() == with_copies(edited)
+
+
+def test_a_known_finding_is_not_fixed_because_another_fix_rewrote_its_code():
+    path = write(BOTH)
+    configured("--select", "ACC102")
+    run = accumlint("check", "--fix", "--unsafe-fixes")
+    assert (run.exit_code, path.read_bytes()) == (1, UNCLEARED)
+    assert run.stderr.startswith("train.py: stale[ACC102]: no longer found at `loss.backward()`")
+
+
+def test_a_stale_entry_spares_no_new_finding():
+    write(BOTH)
+    configured()
+    path = write(UNCLEARED)
+    accumlint("check", "--fix")
+    assert path.read_bytes() == CORRECT
 
 
 @pytest.mark.parametrize(

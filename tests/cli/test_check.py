@@ -85,7 +85,7 @@ def test_rules_can_be_selected(arguments, codes):
         ),
         ("explain 501", "unknown rule '501'; the nearest is ACC501 (loader-iterator-recreated)"),
         ("check --fix --add-ignore", "--add-ignore and --fix exclude each other"),
-        ("check --fix --baseline b", "--baseline and --fix exclude each other"),
+        ("check --no-baseline --baseline b", "--baseline and --no-baseline exclude each other"),
         ("check --write-baseline b -", "--write-baseline and standard input exclude each other"),
         ("check - .", "standard input cannot be checked together with other paths"),
         ("check --diff --output-format json", "--diff and --output-format json exclude each other"),
@@ -111,6 +111,28 @@ def test_json_has_standard_output_to_itself(monkeypatch):
     write(CORRECT)
     run = accumlint("check", "--output-format", "json")
     assert (run.stdout, run.stderr) == ("[]\n", CLEAN)
+
+
+def test_the_working_directorys_configured_format_gives_way_to_options():
+    write('output-format = "gitlab"', "accumlint.toml")
+    write('output-format = "github"', "src/accumlint.toml")
+    write(UNCLEARED, "src/train.py")
+
+    def printed(*arguments):
+        return accumlint("check", "src", *arguments).stdout
+
+    assert json.loads(printed())[0]["check_name"] == "ACC102"
+    assert printed("--output-format", "concise").startswith("src/train.py:4:9: ")
+    assert printed("--isolated").startswith("error[ACC102]: ")
+    assert printed("--diff").startswith("--- a/src/train.py")
+    assert printed("--statistics").startswith("1  ACC102  ")
+
+
+@pytest.mark.parametrize("wrong", ['output-format = "jsn"', 'baseline = "gone.json"'])
+def test_a_wrong_configuration_does_not_swallow_standard_input(wrong):
+    write(wrong.replace("jsn", "jsn"), "accumlint.toml")
+    run = accumlint("check", "--fix", "-", stdin=UNCLEARED)
+    assert (run.exit_code, run.stdout_bytes) == (2, UNCLEARED)
 
 
 def test_fix_applies_safe_fixes_and_unsafe_ones_on_request():

@@ -60,6 +60,7 @@ def test_the_mistake():
 
 def test_adopting_with_a_baseline():
     write(UNCLEARED)
+    write(blocks("ci", "toml")[0], "pyproject.toml")
     commands = [shlex.split(line, comments=True) for line in blocks("ci", "sh")[-1].splitlines()]
     assert [accumlint(*command[1:]).exit_code for command in commands] == [1, 0, 0]
 

@@ -145,6 +145,9 @@ def test_a_file_may_be_saved_as_on_windows():
         ("ignore = [101]", "`ignore` must hold only strings, not 101"),
         ('unsafe-fixes = "yes"', "`unsafe-fixes` must be true or false, not 'yes'"),
         ('fail-on = "warn"', "`fail-on` cannot be 'warn'; the nearest is 'warning'"),
+        ('output-format = "GitLab"', "`output-format` cannot be 'GitLab'; the nearest is 'gitlab'"),
+        ("baseline = true", "`baseline` must be a string, not True"),
+        ('baseline = ""', "`baseline` must be a file's path, written with /, not ''"),
         ("roles = []", "`roles` must be a table, not []"),
         ('select = [""]', "`select` has an unknown rule ''"),
         (

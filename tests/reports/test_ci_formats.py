@@ -1,4 +1,4 @@
-"""The formats for CI services: GitHub's annotations and SARIF."""
+"""The formats for CI services: GitHub's annotations, GitLab's code quality report and SARIF."""
 
 import json
 import re
@@ -57,6 +57,10 @@ def annotations(*arguments):
     return parsed
 
 
+def code_quality(*arguments):
+    return json.loads(accumlint("check", "--output-format", "gitlab", *arguments).stdout)
+
+
 def physical(item):
     return item["locations"][0]["physicalLocation"]
 
@@ -103,6 +107,34 @@ def test_a_notebook_is_marked_on_the_line_of_its_json(sarif):
     assert physical(item)["region"] == {"startLine": row, "endLine": row}
     assert item["message"]["text"].startswith("In cell 2, line 4: ")
     assert "fixes" not in item
+    entry = code_quality()[0]
+    assert entry["location"]["lines"] == {"begin": row, "end": row}
+    assert entry["description"].startswith("ACC102: In cell 2, line 4: ")
+
+
+def test_gitlab_gets_the_keys_that_it_requires_and_paths_from_the_repository(monkeypatch):
+    write("", ".git/HEAD")
+    write(BOTH, "src/train.py")
+    monkeypatch.chdir("src")
+    error, warning = code_quality("./train.py")
+    assert (error["check_name"], error["severity"]) == ("ACC102", "major")
+    assert re.fullmatch(r"ACC201: `loss.backward\(\)` .+\. Help: .+", warning.pop("description"))
+    assert re.fullmatch(r"[0-9a-f]{32}:1", warning.pop("fingerprint"))
+    assert warning == {
+        "check_name": "ACC201",
+        "severity": "minor",
+        "location": {"path": "src/train.py", "lines": {"begin": 4, "end": 4}},
+    }
+    assert code_quality("--select", "ACC5") == []
+
+
+def test_gitlab_keeps_one_entry_for_a_fingerprint_so_no_two_are_equal():
+    for name in (ODD_NAME, "copy.py", "stray\udcff.py"):
+        write(UNSCALED + UNSCALED, name)
+    entries = code_quality()
+    assert len({entry["fingerprint"] for entry in entries}) == len(entries) == 6
+    paths = {entry["location"]["path"] for entry in entries}
+    assert paths == {ODD_NAME, "copy.py", "stray\\udcff.py"}
 
 
 def test_the_schema_can_reject_a_log(validate):
@@ -166,10 +198,13 @@ def test_fingerprints_differ_and_survive_moved_lines(sarif):
     assert len(set(before)) == len(before) > 2
 
 
-def test_a_file_that_could_not_be_checked_shows_in_both_formats(validate):
+def test_a_file_that_could_not_be_checked_shows_in_each_format(validate):
     failed = [FileResult(Path("a.py"), error="it died")]
     assert FORMATS["github"].render(failed) == "::error title=accumlint,file=a.py::a.py: it died\n"
     validate(log := json.loads(FORMATS["sarif"].render(failed)))
     [invocation] = log["runs"][0]["invocations"]
-    assert not invocation["executionSuccessful"]
+    assert invocation["executionSuccessful"], "GitHub would reject the other files' results too"
     assert invocation["toolExecutionNotifications"][0]["message"] == {"text": "it died"}
+    [entry] = json.loads(FORMATS["gitlab"].render(failed))
+    assert (entry["description"], entry["severity"]) == ("it died", "critical")
+    assert entry["location"] == {"path": "a.py", "lines": {"begin": 1}}

@@ -3,8 +3,10 @@
 import json
 import multiprocessing
 import os
+import shlex
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,7 +48,13 @@ def check(timeline):
 '''
 DOOMED = UNCLEARED.replace(b"optimizer", b"doomed_optimizer")
 ONE_CORE = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+# With a second thread, workers are spawned as on macOS and Windows.
 SPAWNING = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
+# A script such as `accumlint` does not have the working directory on its path, as `-c` does.
+AS_INSTALLED = "import sys; sys.path.remove('')"
+# A shell starts its background jobs with Ctrl-C ignored.
+IN_FOREGROUND = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+STARTS = pytest.mark.parametrize("prelude", [ONE_CORE, SPAWNING], ids=["forked", "spawned"])
 
 
 def test_a_commit_without_training_code_imports_no_engine():
@@ -99,6 +107,113 @@ def test_the_projects_own_modules_are_not_run():
     assert (run.returncode, run.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("flags", [[], ["-E"]], ids=["plain", "no environment"])
+def test_a_spawned_worker_runs_none_of_the_projects_modules(flags):
+    """`-E` hides `PYTHONSAFEPATH`, which Python 3.10 does not know."""
+    write(UNCLEARED)
+    for name in {*sys.stdlib_module_names, "accumlint", "libcst", "sitecustomize"}:
+        write(f"open('{name} ran', 'w')", f"{name}.py")
+    start = f"{AS_INSTALLED}\n{SPAWNING}\nfrom accumlint.cli import main\nmain()"
+    command = [sys.executable, *flags, "-c", start, "check", "--fix", "train.py"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stderr, list(Path().glob("* ran"))) == (0, "", [])
+    assert Path("train.py").read_bytes() == CORRECT
+
+
+def test_what_a_rule_prints_does_not_disturb_a_spawned_worker():
+    pack = installed_pack(loud=FAILING_RULE.format("print('hello')"))
+    write(DOOMED)
+    run = in_process_of_its_own(
+        "check", "--output-format", "json", prelude=SPAWNING, environment=pack
+    )
+    assert [item["code"] for item in json.loads(run.stdout)] == ["ACC102"]
+
+
+@STARTS
+def test_ctrl_c_during_the_check_changes_nothing_and_leaves_no_worker(prelude):
+    ctrl_c = "import os, time; os.killpg(os.getppid(), 2); time.sleep(600)"
+    pack = installed_pack(stop=FAILING_RULE.format(ctrl_c))
+    path = write(DOOMED)
+    how = {"environment": pack, "start_new_session": True, "timeout": 120}
+    run = in_process_of_its_own("check", "--fix", prelude=IN_FOREGROUND + prelude, **how)
+    assert (run.returncode, run.stdout, run.stderr) == (130, "", "error: interrupted\n")
+    assert path.read_bytes() == DOOMED
+
+
+@pytest.mark.parametrize(
+    ("steps", "fixed"),
+    [("ctrl_c(), rename(a, b)", ["a.py"]), ("rename(a, b), ctrl_c()", ["a.py", "b.py"])],
+    ids=["before a rename", "after it"],
+)
+def test_ctrl_c_while_writing_lists_the_files_that_are_fixed(steps, fixed):
+    paths = [write(UNCLEARED, name) for name in ("a.py", "b.py", "c.py")]
+    prelude = f"""
+import pathlib, signal
+rename, ctrl_c = pathlib.Path.replace, lambda: signal.raise_signal(signal.SIGINT)
+pathlib.Path.replace = lambda a, b: ({steps}) if b.name == "b.py" else rename(a, b)
+"""
+    run = in_process_of_its_own("check", "--fix", prelude=IN_FOREGROUND + prelude)
+    listed = [line.partition(": fixed[ACC102]: ")[0] for line in run.stderr.splitlines()]
+    assert (run.returncode, listed) == (130, [*fixed, "error: interrupted"])
+    assert [path.name for path in paths if path.read_bytes() == CORRECT] == fixed
+    assert list(Path().glob("*.tmp")) == []
+
+
+def in_shell(arguments, **options):
+    command = f"{shlex.quote(sys.executable)} -m accumlint {arguments}"
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.run(command, shell=True, text=True, **streams)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("check >/dev/full", "No space left on device"),
+        ("check --diff >/dev/full", "No space left on device"),
+        ("check --fix - <train.py >/dev/full", "No space left on device"),
+        ("explain >/dev/full", "No space left on device"),
+        ("check --fix >&-", "it is closed"),
+        ("--version >&-", "it is closed"),
+        ("check", "Broken pipe"),
+    ],
+)
+def test_output_that_cannot_be_written_is_an_error_of_one_line(arguments, cause):
+    path = write(UNCLEARED)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as abandoned:
+        run = in_shell(arguments, stdout=abandoned)
+    message = f"error: could not write to standard output: {cause}\n"
+    assert (run.returncode, run.stderr, path.read_bytes()) == (2, message, UNCLEARED)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--help >/dev/full", "No space left on device"),
+        ("check --help >/dev/full", "No space left on device"),
+        ("check - <&-", "standard input is closed"),
+    ],
+)
+def test_other_trouble_with_a_stream_is_one_line_too(arguments, cause):
+    run = in_shell(arguments)
+    assert (run.returncode, run.stderr.count("\n"), cause in run.stderr) == (2, 1, True)
+
+
+def test_fixes_whose_report_is_lost_are_listed_on_standard_error():
+    write(UNCLEARED)
+    fixed, error = in_shell("check --fix >/dev/full").stderr.splitlines()
+    assert fixed.startswith("train.py: fixed[ACC102]: ")
+    assert error.startswith("error: could not write")
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_standard_error_is_not_needed_for_a_result(redirection):
+    write(CORRECT)
+    run = in_shell(f"check --output-format json {redirection}")
+    assert (run.returncode, run.stdout) == (0, "[]\n")
+
+
 @pytest.mark.parametrize(("padding", "expected"), [(0, 1), (50_000, 2)], ids=["small", "large"])
 def test_a_second_worker_starts_only_for_enough_work(padding, expected):
     for number in range(6):
@@ -111,7 +226,7 @@ def test_a_second_worker_starts_only_for_enough_work(padding, expected):
     assert (max(counts), multiprocessing.active_children()) == (expected, [])
 
 
-@pytest.mark.parametrize("prelude", [ONE_CORE, SPAWNING], ids=["forked", "spawned"])
+@STARTS
 def test_a_crash_names_its_file_and_spares_the_others(prelude):
     pack = installed_pack(crash=FAILING_RULE.format("ctypes.string_at(0)"))
     doomed, other = write(DOOMED, "a.py"), write(UNCLEARED, "b.py")

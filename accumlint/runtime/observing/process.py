@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import accumlint
+from accumlint.runner.processes import own_process_group
 from accumlint.runtime.observing.exchange import Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import ProcessTree, kill_group, new_process_tree
 from accumlint.runtime.observing.records import Record
@@ -86,7 +87,7 @@ def _start(exchange: Exchange, output: BinaryIO, environment: dict[str, str]) ->
         stdout=output,
         stderr=output,
         env=environment,
-        start_new_session=True,  # so that Ctrl-C comes here, and the script cannot catch it
+        **own_process_group(),  # or the script could catch it, and save a checkpoint
     )
 
 
