@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 
@@ -32,7 +33,7 @@ class Dispatcher:
         self._homes: dict[str | None, Worker] = {}
 
     async def start(self) -> None:
-        await self.run(None, bool)
+        await self.run(None, bool)  # any call makes a worker warm up
 
     async def run(self, key: str | None, call: Call) -> object:
         """The result, or a `WorkerError`. Cancelling this stops the call."""
@@ -59,15 +60,20 @@ class Dispatcher:
     async def _free_worker(self, key: str | None) -> Worker:
         while True:
             busy = {worker: turn for worker, turn in self._turns.items() if not turn.task.done()}
+            if ahead := [turn for turn in busy.values() if turn.key in (key, None)]:
+                await _until_one_ends(ahead)
+                continue
             free = [worker for worker in self._workers if worker not in busy]
-            warm = [worker for worker in free if worker.is_warm]
-            home, timeout = self._homes.get(key), None
-            awaited = [turn.task for turn in busy.values() if turn.key in (key, None)]
-            if not awaited:
-                if warm:
-                    return home if home in warm else warm[0]
-                latest = max((turn.began for turn in busy.values()), default=-inf)
-                if free and (timeout := latest + _SECONDS_BEFORE_ANOTHER - time.monotonic()) <= 0:
-                    return free[0]
-                awaited = [turn.task for turn in busy.values()]
-            await asyncio.wait(awaited, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if warm := [worker for worker in free if worker.is_warm]:
+                home = self._homes.get(key)
+                return home if home in warm else warm[0]
+            latest = max((turn.began for turn in busy.values()), default=-inf)
+            patience = latest + _SECONDS_BEFORE_ANOTHER - time.monotonic()
+            if free and patience <= 0:
+                return free[0]
+            await _until_one_ends(busy.values(), timeout=patience if free else None)
+
+
+async def _until_one_ends(turns: Iterable[_Turn], timeout: float | None = None) -> None:
+    tasks = [turn.task for turn in turns]
+    await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)

@@ -70,18 +70,23 @@ def _within_last_line(edit: Edit, text: str) -> Edit:
 
 
 def _differences(old: list[str], new: list[str]) -> Iterator[Edit]:
-    head, tail = _common_ends(old, new)
+    head, tail = _common_ends(old, new)  # the matcher is slow on many lines
     offset = sum(map(len, old[:head]))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         removed, added = "".join(old[start:end]), "".join(new[new_start:new_end])
         if kind != "equal":
-            before, after = _TOKEN.findall(removed), _TOKEN.findall(added)
-            head, tail = _common_ends(before, after)
-            first, last = (sum(map(len, before[:count])) for count in (head, len(before) - tail))
-            inserted = "".join(after[head : len(after) - tail])
-            yield Edit(Span(offset + first, offset + last), inserted)
+            yield _narrowed(offset, removed, added)
         offset += len(removed)
+
+
+def _narrowed(offset: int, removed: str, added: str) -> Edit:
+    """The replacement at `offset`, without the words that both texts start or end with."""
+    old, new = _TOKEN.findall(removed), _TOKEN.findall(added)
+    head, tail = _common_ends(old, new)
+    start = offset + sum(map(len, old[:head]))
+    end = offset + sum(map(len, old[: len(old) - tail]))
+    return Edit(Span(start, end), "".join(new[head : len(new) - tail]))
 
 
 def _common_ends(old: list[str], new: list[str]) -> tuple[int, int]:

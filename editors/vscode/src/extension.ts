@@ -22,11 +22,13 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   let python = await pythonEnvironments(log);
 
   // One after the other, or two events in a row would leave two servers running.
-  const restart = () =>
-    (lastRestart = lastRestart
+  function restart(): Promise<void> {
+    lastRestart = lastRestart
       .then(stop)
       .then(() => start(python, log))
-      .catch((error) => log.error(`${error}`)));
+      .catch((error) => log.error(`${error}`));
+    return lastRestart;
+  }
   const followInterpreter = () =>
     python?.onDidChangeActiveEnvironmentPath(restart, undefined, context.subscriptions);
 
@@ -97,7 +99,8 @@ async function pythonEnvironments(
 ): Promise<PythonEnvironments | undefined> {
   if (!vscode.workspace.isTrusted) return undefined;
   try {
-    return (await vscode.extensions.getExtension("ms-python.python")?.activate())?.environments;
+    const api = await vscode.extensions.getExtension("ms-python.python")?.activate();
+    return api?.environments;
   } catch (error) {
     log.warn(`Could not ask the Python extension for its interpreter: ${error}`);
     return undefined;

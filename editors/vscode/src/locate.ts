@@ -26,15 +26,20 @@ export function candidates(around: Surroundings): string[] {
     const named = around.setting.replace(/^~(?=[\\/])/, () => homedir());
     return path.isAbsolute(named) ? [named] : folders.map((folder) => path.join(folder, named));
   }
-  const selected = around.trusted && around.interpreter ? [path.dirname(around.interpreter)] : [];
-  return [
-    // On Windows, conda keeps the interpreter one level above its scripts.
-    ...selected.flatMap((home) => (isWindows ? [home, path.join(home, scripts)] : [home])),
-    ...folders.flatMap((folder) => [".venv", "venv"].map((env) => path.join(folder, env, scripts))),
-    ...around.searchPath.split(path.delimiter),
-  ]
+  const selected = around.trusted && around.interpreter ? scriptFolders(around.interpreter) : [];
+  const environments = folders.flatMap((folder) => [
+    path.join(folder, ".venv", scripts),
+    path.join(folder, "venv", scripts),
+  ]);
+  return [...selected, ...environments, ...around.searchPath.split(path.delimiter)]
     .filter((folder) => path.isAbsolute(folder))
     .map((folder) => path.join(folder, program));
+}
+
+/** On Windows, conda keeps the interpreter one level above its scripts. */
+function scriptFolders(interpreter: string): string[] {
+  const home = path.dirname(interpreter);
+  return isWindows ? [home, path.join(home, scripts)] : [home];
 }
 
 export function isProgram(file: string): boolean {
