@@ -16,7 +16,6 @@ _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Action(Enum):
-    FIND = auto()  # as CHECK, without proving any fix
     CHECK = auto()
     FIX = auto()
     IGNORE = auto()
@@ -43,8 +42,7 @@ class Job:
         elif self.action is Action.IGNORE:
             done = add_ignore.ignore_all(source, context)
         else:
-            report = linter.check_source(source, context, with_fixes=self.action is Action.CHECK)
-            done = linter.Fixed(source, (), report)
+            done = linter.Fixed(source, (), linter.check_source(source, context))
         return FileResult(
             self.path,
             with_skipped_cells(done.source, done.report),

@@ -1,5 +1,6 @@
 """The way of a text that is decoded already, such as an editor's, to the engine."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
@@ -17,16 +18,20 @@ def run_on_text(
     action: Action, text: str, path: str | PathLike[str] | None, options: Options | None = None
 ) -> FileResult:
     settings = Resolver(options).settings_for(None if path is None else Path(path))
-    name, data = settings.path or _NAMELESS, text.encode(errors="replace")
-    source: Source | Report
-    if reading.is_notebook(name):
-        source = reading.decode(name, data, settings.roles)
-    elif not reading.passes_filter(data, settings.roles):
-        source = Report()
-    else:
-        # The text is decoded already, whatever its first lines declare.
-        encoding = "utf-8-sig" if text.startswith("\ufeff") else "utf-8"
-        source = Source(data.decode(encoding), encoding, lossless=data.decode() == text)
+    name = settings.path or _NAMELESS
+    source = source_of(text, name, settings.roles)
     if isinstance(source, Report):
         return FileResult(name, source)
     return Job(name, source, settings, action).run()
+
+
+def source_of(text: str, name: Path, roles: Iterable[str]) -> Source | Report:
+    """The source, or the whole report if the text is unreadable or has no sign of training."""
+    data = text.encode(errors="replace")
+    if reading.is_notebook(name):
+        return reading.decode(name, data, roles)
+    if not reading.passes_filter(data, roles):
+        return Report()
+    # The text is decoded already, whatever its first lines declare.
+    encoding = "utf-8-sig" if text.startswith("\ufeff") else "utf-8"
+    return Source(data.decode(encoding), encoding, lossless=data.decode() == text)

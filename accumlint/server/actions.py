@@ -8,12 +8,12 @@ from lsprotocol import types
 
 from accumlint.reports.text import visible
 from accumlint.server import capabilities, queries
+from accumlint.server.answers import Rewrite
 from accumlint.server.buffers import Document
 from accumlint.server.diagnostics import diagnostic
 from accumlint.server.positions import Locator, text_edits
-from accumlint.server.queries import Rewrite
 from accumlint.server.revision import Revision
-from accumlint.text.findings import Fix, Report
+from accumlint.text.findings import Finding, Fix, Report
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.accumlint"
@@ -23,6 +23,7 @@ SHOW_ADVICE = "accumlint.showAdvice"
 
 # The protocol cannot ask the user for a value.
 _STEPS = "4"
+_LAST_COLUMN = 2**31 - 1  # the largest that the protocol allows
 _LOOP_HEADER = re.compile(r"\s*(?:async\s+)?(?:for|while)\b")
 
 
@@ -48,40 +49,46 @@ class ActionRequest:
         selection = self.params.range
         # Whole lines: the cursor is rarely on the underline itself.
         lines = types.Range(
-            types.Position(selection.start.line, 0), types.Position(selection.end.line, 2**31 - 1)
+            types.Position(selection.start.line, 0),
+            types.Position(selection.end.line, _LAST_COLUMN),
         )
         spans = (finding.primary.span for finding in self.report.findings)
         here = {span for span in spans if self.locator.touches(span, self.document.uri, lines)}
         if not (here and self._allows(QUICK_FIX)):
             return
         proved = await self.revision.prove()
-        offers = [offer for offer in proved.offers if offer[0].primary.span in here]
-        for finding, fixed, _ in offers:
-            if finding.fix and fixed:
-                action = self._action(_fix_title(finding.code, finding.fix), QUICK_FIX, fixed)
-                action.diagnostics = [diagnostic(finding, self.locator)]
-                action.is_preferred = finding.fix.safe
+        offers = [offer for offer in proved.offers if offer.finding.primary.span in here]
+        for offer in offers:
+            if offer.fixed and (fix := offer.finding.fix):
+                action = self._quick_fix(offer.finding, _fix_title(fix), offer.fixed)
+                action.is_preferred = fix.safe
                 yield action
-        for finding, _, ignored in offers:
-            if ignored:
-                action = self._action(f"{finding.code}: Ignore on this line", QUICK_FIX, ignored)
-                action.diagnostics = [diagnostic(finding, self.locator)]
-                yield action
+        for offer in offers:
+            if offer.ignored:
+                yield self._quick_fix(offer.finding, "Ignore on this line", offer.ignored)
+
+    def _quick_fix(self, finding: Finding, title: str, rewrite: Rewrite) -> types.CodeAction:
+        action = self._action(f"{finding.code}: {title}", QUICK_FIX, rewrite)
+        action.diagnostics = [diagnostic(finding, self.locator)]
+        return action
 
     async def _fix_all(self) -> AsyncIterator[types.CodeAction]:
-        if not (self.report.findings and (self._is_named(FIX_ALL) or self._is_invoked(FIX_ALL))):
+        is_wanted = self._is_named(FIX_ALL) or self._is_invoked(FIX_ALL)
+        if not (self.report.findings and is_wanted):
             return
         fixed = await self.revision.ask(queries.fix_all)
         if not isinstance(fixed, Rewrite):
             return
         # Saving a notebook asks in every cell at once. A fix can span cells, so it is given whole,
         # and to one of them.
-        if not self._is_named(FIX_ALL) or self.document == next(iter(self._changes(fixed))):
+        is_first_changed = self.document == next(iter(self._changes(fixed)), None)
+        if is_first_changed or not self._is_named(FIX_ALL):
             yield self._action("accumlint: Apply all safe fixes (changes training)", FIX_ALL, fixed)
 
     async def _accumulate(self) -> AsyncIterator[types.CodeAction]:
         line = self.params.range.start.line
-        is_on_header = any(map(_LOOP_HEADER.match, self.document.lines[line : line + 1]))
+        lines = self.document.lines
+        is_on_header = line < len(lines) and _LOOP_HEADER.match(lines[line])
         is_wanted = self._allows(ACCUMULATE) if is_on_header else self._is_invoked(ACCUMULATE)
         if not (self.report.loops and is_wanted):
             return
@@ -132,6 +139,8 @@ class ActionRequest:
         return types.CodeAction(title, kind=kind, edit=edit, command=command)
 
 
-def _fix_title(code: str, fix: Fix) -> str:
-    warnings = ["unsafe"] * (not fix.safe) + ["changes training"] * fix.changes_training
-    return f"{code}: {visible(fix.title)}" + (f" ({'; '.join(warnings)})" if warnings else "")
+def _fix_title(fix: Fix) -> str:
+    warnings = [] if fix.safe else ["unsafe"]
+    if fix.changes_training:
+        warnings.append("changes training")
+    return visible(fix.title) + (f" ({'; '.join(warnings)})" if warnings else "")

@@ -8,6 +8,11 @@ def hover_format(client: types.ClientCapabilities) -> types.MarkupKind:
     return hover.content_format[0] if hover and hover.content_format else types.MarkupKind.PlainText
 
 
+def refreshes_lenses(client: types.ClientCapabilities) -> bool:
+    lenses = client.workspace and client.workspace.code_lens
+    return bool(lenses and lenses.refresh_support)
+
+
 def shows_disabled_actions(client: types.ClientCapabilities) -> bool:
     actions = client.text_document and client.text_document.code_action
     return bool(actions and actions.disabled_support)

@@ -6,7 +6,9 @@ from importlib.metadata import version
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from accumlint.server import actions, capabilities, diagnostics
+from accumlint.reports.text import visible
+from accumlint.server import actions
+from accumlint.server.hover import HoverRequest
 from accumlint.server.session import Session
 from accumlint.server.workspace import Protocol, owner_of
 
@@ -74,17 +76,27 @@ async def hover(params: types.HoverParams) -> types.Hover | None:
     if not revision:
         return None
     checked = await revision.check()
-    locator, cursor = (
-        session.locator(revision, checked),
-        types.Range(params.position, params.position),
-    )
-    spans = (finding.primary.span for finding in checked.report.findings)
-    if any(locator.touches(span, params.text_document.uri, cursor) for span in spans):
-        checked = await revision.prove()  # the help says what is in a fix's way
-    if revision.is_outdated:
-        return None
-    kind = capabilities.hover_format(server.client_capabilities)
-    return diagnostics.hover(checked.report, locator, params, kind)
+    locator = session.locator(revision, checked)
+    request = HoverRequest(revision, checked, locator, params, server.client_capabilities)
+    shown = await request.hover()
+    return None if revision.is_outdated else shown
+
+
+@server.feature(types.TEXT_DOCUMENT_CODE_LENS)
+async def code_lens(params: types.CodeLensParams) -> list[types.CodeLens]:
+    # Editors ask after every change, which must not cut short the wait for a pause in typing.
+    revision = await session.published(owner_of(server.workspace, params.text_document.uri))
+    if not (revision and (document := revision.buffer.find(params.text_document.uri))):
+        return []
+    checked = await revision.check()
+    locator = session.locator(revision, checked)
+    headers = [(locator.location(loop.header), loop.headline) for loop in checked.loops]
+    return [
+        # Without a command's name a lens is only text.
+        types.CodeLens(header.range, types.Command(f"accumlint: {visible(headline)}", ""))
+        for header, headline in headers
+        if header.uri == document.uri
+    ]
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(actions.KINDS))

@@ -1,19 +1,22 @@
 """What the worker is asked about a buffer. Only the worker imports the engine."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from accumlint import api
 from accumlint.accumulation import Refusal, accumulate_source
+from accumlint.checker import linter
 from accumlint.checker.add_ignore import ignore_edit
+from accumlint.config.context import Context
 from accumlint.config.settings import Options, Resolver
 from accumlint.config.toml import FILE_NAMES
-from accumlint.runner.jobs import Action, prepare_process
-from accumlint.runner.texts import run_on_text
+from accumlint.runner.jobs import parsable, prepare_process, with_skipped_cells
+from accumlint.runner.texts import source_of
+from accumlint.server.answers import Checked, Offer, Rewrite
 from accumlint.server.buffers import Buffer
-from accumlint.server.file_states import FileStates, states_of
+from accumlint.server.file_states import states_of
 from accumlint.text.errors import ConfigError
-from accumlint.text.findings import Edit, Finding, Report
+from accumlint.text.findings import Edit, Report
 from accumlint.text.source import Source
 
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -26,28 +29,6 @@ for i, batch in enumerate(loader):
 """
 
 
-@dataclass(frozen=True)
-class Rewrite:
-    """The new text of each document, and what the user should be told with it."""
-
-    texts: list[str]
-    advice: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Checked:
-    """The spans of `report` point into `source`. `error` says why there is no report.
-
-    `offers` has each finding, with its proved fix and with the comment that would ignore it.
-    """
-
-    depends_on: FileStates
-    report: Report = field(default_factory=Report)
-    source: Source = field(default_factory=lambda: Source(""))
-    error: str = ""
-    offers: tuple[tuple[Finding, Rewrite | None, Rewrite | None], ...] = ()
-
-
 def warm_up() -> None:
     """Pay for the imports before the first file is opened."""
     prepare_process()
@@ -58,27 +39,39 @@ def config_files(buffer: Buffer) -> list[Path]:
     return [folder / name for folder in buffer.path.parents for name in FILE_NAMES]
 
 
-def check(buffer: Buffer, action: Action = Action.FIND) -> Checked:
+def check(buffer: Buffer, *, with_fixes: bool = False) -> Checked:
+    from accumlint.checker.reporter import Reporter
+    from accumlint.server.loop_notes import loop_notes
+
     # Taken before the files are read, so that a change in between is noticed.
     states = states_of(config_files(buffer))
     try:
         if _is_excluded(buffer.path):
             return Checked(states)
-        result = run_on_text(action, buffer.content, buffer.path)
+        source, context = _read(buffer)
     except ConfigError as error:
         return Checked(states, error=str(error))
-    return Checked(states | states_of(result.report.consulted), result.report, result.source)
+    if isinstance(source, Report):
+        return Checked(states, source)
+    outcome = linter.inspect_source(
+        source,
+        context,
+        lambda analysis: (Reporter(analysis).report(with_fixes=with_fixes), loop_notes(analysis)),
+    )
+    report, loops = (outcome, ()) if isinstance(outcome, Report) else outcome
+    states |= states_of(report.consulted)
+    return Checked(states, with_skipped_cells(source, report), source, loops)
 
 
 def prove(buffer: Buffer) -> Checked:
-    checked = check(buffer, Action.CHECK)
+    checked = check(buffer, with_fixes=True)
 
     def rewrite(*edits: Edit) -> Rewrite | None:
         edited = checked.source.edited(edits)
         return None if edited == checked.source else _rewrite(buffer, edited)
 
     offers = (
-        (
+        Offer(
             finding,
             rewrite(*finding.fix.edits) if finding.fix else None,
             rewrite(comment) if (comment := ignore_edit(checked.source, finding)) else None,
@@ -96,16 +89,30 @@ def fix_all(buffer: Buffer) -> Rewrite | None:
 
 def accumulate(buffer: Buffer, steps: str, cell: int, row: int) -> Rewrite | str:
     """The loop at a one-based row, made to accumulate, or the reason why it is left alone."""
-    source = run_on_text(Action.FIND, buffer.content, buffer.path).source
-    rows = enumerate(map(source.place, source.line_starts), start=1)
-    # The last, because the blank lines before a cell have the place of its first line.
-    line = max((n for n, at in rows if (at.cell or 1, at.row) == (cell, row)), default=1)
-    context = Resolver().settings_for(buffer.path).context()
+    source, context = _read(buffer)
+    if isinstance(source, Report):
+        return "it has no training loop"
     try:
-        done = accumulate_source(source, steps, line=line, context=context)
+        done = accumulate_source(source, steps, line=_line_in(source, cell, row), context=context)
     except Refusal as refusal:
         return str(refusal)
     return replace(_rewrite(buffer, done.source), advice=done.advice)
+
+
+def _line_in(source: Source, cell: int, row: int) -> int:
+    """A cell's row as a line of the whole source. A script is one cell."""
+    places = enumerate(map(source.place, source.line_starts), start=1)
+    # The last, because the blank lines before a cell have the place of its first line.
+    return max((line for line, at in places if (at.cell or 1, at.row) == (cell, row)), default=1)
+
+
+def _read(buffer: Buffer) -> tuple[Source | Report, Context]:
+    """A report stands for a text that is unreadable or has no sign of training."""
+    settings = Resolver().settings_for(buffer.path)
+    source = source_of(buffer.content, buffer.path, settings.roles)
+    if isinstance(source, Source):
+        source = parsable(source)
+    return source, settings.context()
 
 
 def _rewrite(buffer: Buffer, source: Source) -> Rewrite:

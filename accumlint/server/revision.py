@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 from accumlint.server import queries
+from accumlint.server.answers import Checked
 from accumlint.server.buffers import Buffer
 from accumlint.server.child import WorkerError
 from accumlint.server.dispatcher import Dispatcher
@@ -37,16 +38,14 @@ class Revision:
         if self._asking:
             self._asking.cancel()
 
-    async def check(self) -> queries.Checked:
-        """The findings without their fixes."""
+    async def check(self) -> Checked:
+        """The findings without their fixes, and the notes on the loops."""
         answer = await self.ask(queries.check)
         if isinstance(answer, WorkerError):
-            answer = queries.Checked(
-                states_of(queries.config_files(self.buffer)), error=str(answer)
-            )
+            answer = Checked(states_of(queries.config_files(self.buffer)), error=str(answer))
         return self._noted(answer)
 
-    async def prove(self) -> queries.Checked:
+    async def prove(self) -> Checked:
         """With the fixes too, unless proving them fails."""
         answer = await self.ask(queries.prove)
         return await self.check() if isinstance(answer, WorkerError) else self._noted(answer)
@@ -70,7 +69,7 @@ class Revision:
         if isinstance(answer, WorkerError):
             self._log(f"{self.buffer.path}: {answer}\n{answer.details}".rstrip())
 
-    def _noted(self, checked: queries.Checked) -> queries.Checked:
+    def _noted(self, checked: Checked) -> Checked:
         # A file's earlier state is kept, so that a change between two answers is noticed.
         self.depends_on = checked.depends_on | self.depends_on
         return checked

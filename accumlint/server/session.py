@@ -1,19 +1,22 @@
 """When each open buffer is checked, and what is remembered of it."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from accumlint.server import queries
+from accumlint.server import capabilities, queries
+from accumlint.server.answers import Checked
+from accumlint.server.buffers import Document
 from accumlint.server.diagnostics import diagnostic, not_checked
 from accumlint.server.dispatcher import Dispatcher
 from accumlint.server.file_states import states_of
 from accumlint.server.positions import Locator
 from accumlint.server.revision import Revision
 from accumlint.server.workspace import buffer_of
+from accumlint.text.reading import is_notebook
 
 # A lone change is checked at once. One that follows another this closely waits for a pause.
 TYPING_PAUSE = 0.2
@@ -47,24 +50,38 @@ class Session:
         if last and typed and last.buffer == buffer:
             return  # a notebook also changes when a cell is run
         if last:
-            self.revisions.pop(key).outdate()
-            self._publishers.pop(key).cancel()
-            remaining = {document.uri for document in buffer.documents} if buffer else set()
-            for document in last.buffer.documents:
-                if document.uri not in remaining:
-                    self._send(document.uri, [])
-        if buffer:
-            revision = self.revisions[key] = Revision(key, buffer, self._dispatcher, self._log)
-            is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
-            delay = TYPING_PAUSE if is_typing else 0
-            self._publishers[key] = self._spawn(self._publish(revision, delay))
-        else:
+            self._retire(key, remaining=buffer.documents if buffer else ())
+        if not buffer:
             self._dispatcher.forget(key)
+            return
+        revision = self.revisions[key] = Revision(key, buffer, self._dispatcher, self._log)
+        is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
+        delay = TYPING_PAUSE if is_typing else 0
+        # By itself the editor asks for the lenses of a document that is opened or typed in.
+        renews_lenses = last is not None and (not typed or is_notebook(buffer.path))
+        publishing = self._publish(revision, delay, renews_lenses=renews_lenses)
+        self._publishers[key] = self._spawn(publishing)
 
-    def locator(self, revision: Revision, checked: queries.Checked) -> Locator:
+    async def published(self, key: str) -> Revision | None:
+        """The buffer's latest revision, once its diagnostics are out."""
+        while (publisher := self._publishers.get(key)) and not publisher.done():
+            await asyncio.wait([publisher])
+        return self.revisions.get(key)
+
+    def locator(self, revision: Revision, checked: Checked) -> Locator:
         return Locator(revision.buffer, checked.source, self._server.workspace.position_codec)
 
-    async def _publish(self, revision: Revision, delay: float) -> None:
+    def _retire(self, key: str, remaining: Iterable[Document]) -> None:
+        """Stop the work on a buffer's revision, and clear the documents that have left it."""
+        revision = self.revisions.pop(key)
+        revision.outdate()
+        self._publishers.pop(key).cancel()
+        kept = {document.uri for document in remaining}
+        for document in revision.buffer.documents:
+            if document.uri not in kept:
+                self._send(document.uri, [])
+
+    async def _publish(self, revision: Revision, delay: float, *, renews_lenses: bool) -> None:
         """A diagnostic shows neither a fix nor the help, so no proof is waited for."""
         await asyncio.sleep(delay)
         checked = await revision.check()
@@ -76,6 +93,8 @@ class Session:
             found[locator.location(finding.primary.span).uri].append(diagnostic(finding, locator))
         for document in documents:
             self._send(document.uri, found[document.uri], document.version)
+        if renews_lenses and capabilities.refreshes_lenses(self._server.client_capabilities):
+            self._server.workspace_code_lens_refresh(None)
 
     async def _watch(self) -> None:
         """Check a buffer again when its configuration or a file that it imports has changed."""

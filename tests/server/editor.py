@@ -26,7 +26,8 @@ def capabilities(encoding="utf-16"):
     return types.ClientCapabilities(
         general=types.GeneralClientCapabilities(position_encodings=[encoding]),
         workspace=types.WorkspaceClientCapabilities(
-            workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True)
+            workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True),
+            code_lens=types.CodeLensWorkspaceClientCapabilities(refresh_support=True),
         ),
         text_document=types.TextDocumentClientCapabilities(
             hover=types.HoverClientCapabilities(content_format=[types.MarkupKind.Markdown]),
@@ -47,6 +48,14 @@ def codes(diagnostics):
     return [diagnostic.code for diagnostic in diagnostics]
 
 
+async def until(condition):
+    async def poll():
+        while not condition():
+            await asyncio.sleep(0.01)
+
+    await asyncio.wait_for(poll(), PATIENCE)
+
+
 def _converter():
     """lsprotocol takes each action that has a `command` for a bare `Command`."""
     converter = default_converter()
@@ -62,12 +71,19 @@ class Editor(LanguageClient):
         super().__init__(converter_factory=_converter)
         self.texts, self.versions = {}, {}
         self.published = defaultdict(asyncio.Queue)
+        self.lenses_are_stale = asyncio.Event()
 
         def receive(params):
             self.published[params.uri].put_nowait(params)
 
-        features = {**DEFAULT_CLIENT_FEATURES, types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: receive}
-        register_lsp_features(self, features)
+        def refresh_lenses(_params):
+            self.lenses_are_stale.set()
+
+        own = {
+            types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: receive,
+            types.WORKSPACE_CODE_LENS_REFRESH: refresh_lenses,
+        }
+        register_lsp_features(self, DEFAULT_CLIENT_FEATURES | own)
 
     async def begin(self, abilities=None, root=None):
         params = types.InitializeParams(
@@ -116,6 +132,12 @@ class Editor(LanguageClient):
     async def hover(self, uri, line, column):
         params = types.HoverParams(types.TextDocumentIdentifier(uri), types.Position(line, column))
         return await self.text_document_hover_async(params)
+
+    async def lenses(self, uri):
+        """The text of each, by its line."""
+        params = types.CodeLensParams(types.TextDocumentIdentifier(uri))
+        found = await self.text_document_code_lens_async(params)
+        return {lens.range.start.line: lens.command.title for lens in found}
 
     async def actions(self, uri, line=0, only=None, automatic=False):
         trigger = types.CodeActionTriggerKind["Automatic" if automatic else "Invoked"]

@@ -1,9 +1,11 @@
 """Notebooks, whose cells the editor sends as documents of their own."""
 
+import asyncio
+
 import pytest
 from lsprotocol import types
 
-from .editor import codes, span
+from .editor import PATIENCE, codes, span
 from .samples import CLEARS_EARLY, CORRECT, NO_ACCUMULATION
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -84,6 +86,20 @@ async def test_a_finding_spans_cells_and_goes_with_its_cell(editor, notebook):
 
     notebook.delete(2, helper)
     assert await editor.next_diagnostics(helper) == []
+
+
+async def test_a_loop_is_described_in_its_cell_and_follows_the_others(editor, notebook):
+    helper, loop = notebook.open(HELPER, LOOP)
+    assert await editor.lenses(helper) == {}
+    assert await editor.lenses(loop) == {
+        1: "accumlint: 4 micro-batches to an update; faulty: ACC101"
+    }
+    assert "line 3 of another cell" in (await editor.hover(loop, 5, 10)).contents.value
+
+    editor.lenses_are_stale.clear()
+    notebook.type(helper, span(2, 4, 2, 25), "pass")
+    await asyncio.wait_for(editor.lenses_are_stale.wait(), PATIENCE)
+    assert (await editor.lenses(loop))[1].endswith("faulty: ACC102")
 
 
 async def test_a_fix_edits_its_own_cell(editor, notebook):

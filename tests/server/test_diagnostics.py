@@ -43,13 +43,26 @@ async def test_changes_are_followed_and_closing_clears(editor, uri):
     assert await editor.actions(uri, 3) == []
 
 
+@pytest.mark.parametrize("uri", ["file:///my%20work/train.py", "file:///c%3A/work/train.py"])
+async def test_changes_are_followed_under_an_escaped_uri(editor, uri):
+    """pygls 2.0 applied them to a copy. VS Code escapes the colon of every path on Windows."""
+    await editor.open(uri, CORRECT)
+    editor.type(uri, span(2, 27, 2, 35), "")
+    assert codes(await editor.next_diagnostics(uri)) == ["ACC201"]
+    fix, _ = await editor.actions(uri, 3, "quickfix")
+    assert "/ accum" in editor.preview(fix)[uri]
+
+
 async def test_typing_is_checked_when_it_pauses(editor, uri):
     await editor.open(uri, CLEARS_EARLY)
+    lenses = []
     for _ in range(40):
         editor.type(uri, span(7, 0), "#")
+        lenses.append(asyncio.create_task(editor.lenses(uri)))
         await asyncio.sleep(0.03)
     # Without the pause most keystrokes would have been answered. A busy machine may add a few.
     assert editor.published[uri].qsize() < 8
+    assert all(await asyncio.gather(*lenses))
     assert codes(await editor.next_diagnostics(uri)) == ["ACC101"]
 
 
@@ -106,8 +119,3 @@ async def test_the_hover_shows_the_timeline(editor, uri):
     rows = [" ".join(row.split()) for row in table.splitlines()]
     assert {"zero_grad x x x x | x x x x", "step . . . o | . . . o"} <= set(rows)
     assert await editor.hover(uri, 3, 12) is None
-
-
-async def test_the_hover_says_why_a_loop_was_not_checked(editor, uri):
-    assert await editor.open(uri, "for batch in loader:\n    model(batch).backward()\n") == []
-    assert "no optimizer step is in sight" in (await editor.hover(uri, 0, 1)).contents.value

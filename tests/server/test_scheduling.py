@@ -12,7 +12,7 @@ from commands import installed_pack
 
 from accumlint.server.dispatcher import MOST_WORKERS
 
-from .editor import PATIENCE, codes, span
+from .editor import PATIENCE, codes, span, until
 from .samples import CLEARS_EARLY, CORRECT, UNSCALED
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -62,14 +62,6 @@ def processes_that_saw(name):
 
 def workers(editor):
     return {child.pid for child in psutil.Process(editor._server.pid).children()}
-
-
-async def until(condition):
-    async def poll():
-        while not condition():
-            await asyncio.sleep(0.01)
-
-    await asyncio.wait_for(poll(), PATIENCE)
 
 
 async def blocked(name):
@@ -139,6 +131,16 @@ async def test_the_number_of_processes_is_bounded(editor):
     assert codes(await editor.next_diagnostics(uri_of("last"))) == ["ACC101"]
     assert processes_that_saw("last") == processes_that_saw(names[1])
     assert len(workers(editor)) == MOST_WORKERS
+
+
+async def test_the_lens_and_the_hover_need_no_further_replay(editor, uri):
+    await editor.open(uri, marked("once", CORRECT))
+    [visit] = Path().glob("once_optimizer.*")
+    visit.unlink()
+    await editor.open(uri_of("other"), marked("other"))
+    assert await editor.lenses(uri)
+    assert await editor.hover(uri, 1, 4)
+    assert not processes_that_saw("once")
 
 
 async def test_diagnostics_come_before_the_proof_and_the_fix_only_after_it(editor, uri):

@@ -11,7 +11,7 @@ import pytest
 
 from accumlint.server.dispatcher import Dispatcher
 
-from .editor import PATIENCE, codes, span
+from .editor import PATIENCE, codes, span, until
 from .samples import CLEARS_EARLY
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -28,6 +28,12 @@ def parse_module(text):
     print("noise", flush=True)
     return parse(text)
 libcst.parse_module = parse_module
+"""
+FAILING_OVERVIEW = """\
+from accumlint.checker import overview
+def overview_of(analysis):
+    raise LookupError("no overview")
+overview.overview_of = overview_of
 """
 
 
@@ -52,6 +58,16 @@ async def test_a_crash_and_an_exception_are_shown_and_survived(launch, uri, tmp_
     assert codes(await editor.next_diagnostics(uri)) == ["ACC101"]
 
 
+async def test_findings_do_not_fail_with_the_lenses(launch, uri, tmp_path, capsys):
+    (tmp_path / "sitecustomize.py").write_text(FAILING_OVERVIEW)
+    editor = await launch(env={**os.environ, "PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
+    assert codes(await editor.open(uri, CLEARS_EARLY)) == ["ACC101"]
+    assert await editor.lenses(uri) == {}
+    await until(lambda: "no overview" in capsys.readouterr().err)
+    assert "ACC101" in (await editor.hover(uri, 2, 12)).contents.value
+    assert editor.published[uri].empty()
+
+
 async def test_code_too_deep_for_the_parser(editor, uri):
     [found] = await editor.open(uri, f"{CLEARS_EARLY}x = {'1+' * 300_000}1\n")
     assert found.message.startswith("not checked")
@@ -63,6 +79,7 @@ async def test_one_warm_process_parses_and_it_is_not_the_server(launch, uri):
     [worker] = process_of(editor).children()
     editor.type(uri, span(0, 0), "\n")
     await editor.next_diagnostics(uri)
+    assert await editor.lenses(uri)
     assert process_of(editor).children() == [worker]
     assert any("libcst" in part.path for part in worker.memory_maps())
     assert not any("libcst" in part.path for part in process_of(editor).memory_maps())
@@ -89,10 +106,7 @@ async def test_both_processes_end(launch, uri, ending, status):
     assert await asyncio.wait_for(editor._server.wait(), PATIENCE) == status
     # Without a shutdown it leaves on its own, and a container may have no one to reap it.
     with suppress(psutil.NoSuchProcess):
-        deadline = time.monotonic() + PATIENCE
-        while worker.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline
-            await asyncio.sleep(0.05)
+        await until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
 
 
 async def test_a_job_that_hangs_is_ended():
