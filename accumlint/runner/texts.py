@@ -21,7 +21,7 @@ def run_on_text(
     resolver = Resolver(options)
     settings = resolver.settings_for(None if path is None else Path(path))
     name = settings.path or _NAMELESS
-    sieve, source = Sieve(resolver, {name: settings}), _source_of(text, name, settings.roles)
+    sieve, source = Sieve(resolver, {name: settings}), source_of(text, name, settings.roles)
     if isinstance(source, Report):
         result = FileResult(name, source)
     else:
@@ -29,7 +29,8 @@ def run_on_text(
     return sieve.sift([result]).shown[0]
 
 
-def _source_of(text: str, name: Path, roles: Iterable[str]) -> Source | Report:
+def source_of(text: str, name: Path, roles: Iterable[str]) -> Source | Report:
+    """The source, or the whole report if the text is unreadable or has no sign of training."""
     data = text.encode(errors="replace")
     if reading.is_notebook(name):
         return reading.decode(name, data, roles)
