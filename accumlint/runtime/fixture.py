@@ -75,6 +75,7 @@ def _read_recipe(declared: dict[str, Any]) -> Recipe:
         tuple(optimizer_recipe(**entry) for entry in declared["REFERENCE_OPTIMIZERS"]),
         average=Average(**average) if average else None,
         padding=declared.get("REFERENCE_PADDING"),
+        batch_norm=declared.get("REFERENCE_BATCH_NORM", False),
     )
 
 

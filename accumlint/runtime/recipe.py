@@ -4,12 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class BatchPlan:
+    """With `replicas`, the samples are those that a `DistributedSampler` gives to rank 0."""
+
     size: int
     updates: int
     shuffle: bool = False
+    replicas: int | None = None
 
 
 @dataclass(frozen=True)
@@ -17,12 +25,14 @@ class OptimizerRecipe:
     """`name` is a class of `torch.optim`, and `part` the submodule that it trains.
 
     `rate` maps the zero-based number of an update to its learning rate. It is a formula, so that
-    the reference has no scheduler that could be stepped in the wrong place.
+    the reference has no scheduler that could be stepped in the wrong place. `loss` takes the
+    logits and the targets, and trains this part alone.
     """
 
     name: str
     rate: Callable[[int], float]
     options: Mapping[str, Any]
+    loss: Loss
     part: str = ""
     max_norm: float | None = None
     max_value: float | None = None
@@ -41,12 +51,16 @@ class Average:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Samples of the class `padding` count neither in the loss nor in its mean."""
+    """Samples of the class `padding` count neither in the loss nor in its mean.
+
+    With `batch_norm`, the hidden layer is normalised by each batch's own statistics.
+    """
 
     batches: BatchPlan
     optimizers: tuple[OptimizerRecipe, ...]
     average: Average | None = None
     padding: int | None = None
+    batch_norm: bool = False
 
 
 def optimizer_recipe(
@@ -55,8 +69,9 @@ def optimizer_recipe(
     part: str = "",
     max_norm: float | None = None,
     max_value: float | None = None,
+    loss: Loss = cross_entropy,
     **options: Any,
 ) -> OptimizerRecipe:
     """Read an entry of a fixture's `REFERENCE_OPTIMIZERS`."""
     rate = lr if callable(lr) else lambda _: lr
-    return OptimizerRecipe(name, rate, options, part, max_norm, max_value)
+    return OptimizerRecipe(name, rate, options, loss, part, max_norm, max_value)

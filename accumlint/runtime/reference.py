@@ -8,12 +8,12 @@ so a mistake in the recorder shows as a mismatch instead of cancelling out.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader, TensorDataset
+from torch.nn.functional import batch_norm
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from accumlint.runtime.devices import single_threaded
 from accumlint.runtime.history import History, ParameterUpdate, Values, values_of, weights_of
@@ -42,10 +42,15 @@ def train_reference(recipe: Recipe, device: torch.device) -> History:
 
     for number, batch in enumerate(_sample_order(recipe.batches)):
         counted = [sample for sample in batch if labels[sample] != recipe.padding]
-        loss = cross_entropy(model(inputs[counted]), targets[counted])
+        hidden = model.get_submodule("body")(inputs[counted])
+        if recipe.batch_norm:
+            hidden = batch_norm(hidden, running_mean=None, running_var=None, training=True)
+        logits = model.get_submodule("head")(hidden)
+        losses = [spec.loss(logits, targets[counted]) for spec in recipe.optimizers]
         # Every gradient is taken before any part moves.
         gradients = [
-            torch.autograd.grad(loss, list(part.values()), retain_graph=True) for part in parts
+            torch.autograd.grad(loss, list(part.values()), retain_graph=True)
+            for loss, part in zip(losses, parts, strict=True)
         ]
         for spec, part, optimizer, unclipped in zip(
             recipe.optimizers, parts, optimizers, gradients, strict=True
@@ -83,16 +88,24 @@ def _averaged(
 
 
 def _sample_order(batches: BatchPlan) -> list[list[int]]:
+    with seeded():
+        epochs = (batch for epoch in count() for batch in _batches_of(epoch, batches))
+        return list(islice(epochs, batches.updates))
+
+
+def _batches_of(epoch: int, plan: BatchPlan) -> Iterator[list[int]]:
     # A loader's shuffle depends on the seed but not on the batch size, so these are the
     # samples that a fixture's loader yields, window by window.
-    loader = DataLoader(TensorDataset(torch.arange(SAMPLES)), batches.size, batches.shuffle)
-
-    def epoch_after_epoch() -> Iterator[list[int]]:
-        while True:
-            yield from (indices.tolist() for (indices,) in loader)
-
-    with seeded():
-        return list(islice(epoch_after_epoch(), batches.updates))
+    samples = TensorDataset(torch.arange(SAMPLES))
+    if plan.replicas:
+        sampler: DistributedSampler[int] = DistributedSampler(
+            samples, plan.replicas, rank=0, shuffle=plan.shuffle
+        )
+        sampler.set_epoch(epoch)
+        loader = DataLoader(samples, plan.size, sampler=sampler)
+    else:
+        loader = DataLoader(samples, plan.size, plan.shuffle)
+    return (indices.tolist() for (indices,) in loader)
 
 
 def _clipped(gradients: Sequence[Tensor], spec: OptimizerRecipe) -> Sequence[Tensor]:
