@@ -151,6 +151,34 @@ def test_token_means_are_wrong_only_because_of_the_padding(name):
     assert compare(run, train_reference(unpadded.recipe, CPU)).matches
 
 
+@pytest.mark.parametrize("name", ["eval_mode_after_first_epoch", "eval_mode_left_by_helper"])
+def test_evaluation_mode_changes_the_gradients_only_because_of_the_batch_norm(name):
+    assert "gradients" in run_edited(name).differences
+    plain = read_fixture(name, edited(name, (" norm,", ""), ("NORM = True", "NORM = False")))
+    run = run_loop(name, plain.source, CPU)
+    # Samples that pass in evaluation mode are not counted as trained on.
+    assert compare(run, train_reference(plain.recipe, CPU)).differences == ("batches",)
+
+
+@pytest.mark.parametrize(("told", "matches"), [("epoch", True), ("epoch + 1", False), ("0", False)])
+def test_a_sampler_must_be_told_the_very_epoch(told, matches):
+    header = "for epoch in range(epochs):"
+    fix = header, f"{header}\n        sampler.set_epoch({told})"
+    assert run_edited("sampler_never_told_the_epoch", fix).matches == matches
+
+
+def test_only_the_critic_gets_foreign_gradients():
+    fixture = FIXTURES["foreign_clear_after_step"]
+    runs = run_loop(fixture.name, fixture.source, CPU), train_reference(fixture.recipe, CPU)
+
+    def first_gradients_agree(parameter):
+        seen, expected = (run.updates[parameter][0].gradient for run in runs)
+        return seen == pytest.approx(expected)
+
+    assert first_gradients_agree("body.0.weight")
+    assert not first_gradients_agree("head.weight")
+
+
 @pytest.mark.parametrize("name", ["stale_graph_deferred_step", "stale_graph_second_optimizer"])
 def test_a_stale_graph_still_raises_after_memory_was_measured(name):
     measure_edited(name)

@@ -168,6 +168,20 @@ def test_the_table_says_what_was_measured_and_what_was_not_fixed(run_verify):
             "average_in_inner_loop", "ema.update(model)", "pass", "average", id="average lost"
         ),
         pytest.param(
+            "eval_mode_after_first_epoch",
+            "net.eval()",
+            "net.eval(); norm.train = lambda mode: None",
+            "gradients",
+            id="batch norm stays frozen",
+        ),
+        pytest.param(
+            "repeated_plateau_evaluation",
+            "== 0 and global_step",
+            "== 0 and not global_step",
+            "rates",
+            id="evaluation lost",
+        ),
+        pytest.param(
             "held_graphs_until_guard", ".backward()", ".neg().backward()", "gradients", id="memory"
         ),
     ],
