@@ -77,11 +77,15 @@ class LoopOverview:
 
 @dataclass(frozen=True)
 class Overview:
-    """`owned` has the stock trainers, whose loops are their frameworks'."""
+    """`owned` has the stock trainers, whose loops are their frameworks'.
+
+    A `snippet` trains without a loop, and is shown only in a file that has none.
+    """
 
     loops: tuple[LoopOverview, ...]
     unread: tuple[Judgement, ...]
     owned: tuple[Label, ...]
+    snippet: LoopOverview | None
 
 
 def overview_of(analysis: Analysis) -> Overview:
@@ -94,17 +98,17 @@ def overview_of(analysis: Analysis) -> Overview:
             distinct.setdefault((replay.facts, replay.timeline), replay)
         judgements = tuple(_judgements(analysis, loop, reported))
         loops.append(LoopOverview(span(header).start, judgements, tuple(distinct.values())))
-    loops += [] if loops else _without_a_loop(analysis)
     unread = (
         Judgement(State.NOT_JUDGED, "", gap.reason, span(gap.node).start, gap.remedy)
         for gap in analysis.loops.unread
     )
     owned = (Label(span(s), text) for s, text in owned_by_frameworks(analysis.effects))
-    return Overview(tuple(loops), tuple(unread), tuple(owned))
+    snippet = None if loops else _snippet(analysis)
+    return Overview(tuple(loops), tuple(unread), tuple(owned), snippet)
 
 
-def _without_a_loop(analysis: Analysis) -> list[LoopOverview]:
-    """A snippet's backward passes and steps, with a column for each backward."""
+def _snippet(analysis: Analysis) -> LoopOverview | None:
+    """Backward passes and steps outside any loop, with a column for each backward."""
     shown: list[Event] = []
     for event in (e for timeline in analysis.timelines[:1] for e in timeline.events):
         if type(event) in _KINDS and not event.at.passes:
@@ -113,7 +117,7 @@ def _without_a_loop(analysis: Analysis) -> list[LoopOverview]:
     training = training_in(Timeline(tuple(shown)))
     windows = [window for window in training.windows if window.backwards]
     if not (windows and all(analysis.program.holds(event.at.node) for event in shown)):
-        return []
+        return None
     span, judgements = analysis.program.span, []
     for (code, node), fault in analysis.faults.items():
         text = f"{code} {fault.message}"
@@ -128,7 +132,7 @@ def _without_a_loop(analysis: Analysis) -> list[LoopOverview]:
     lengths = tuple(len(window.micro_batches) for window in windows)
     rows = tuple(_rows(analysis, shown, [b for window in windows for b in window.micro_batches]))
     replay = VariantOverview((), tuple(_roles(shown)), Evidence("backward", lengths, rows))
-    return [LoopOverview(span(windows[0].backwards[0].at.node).start, tuple(judgements), (replay,))]
+    return LoopOverview(span(windows[0].backwards[0].at.node).start, tuple(judgements), (replay,))
 
 
 def _judgements(analysis: Analysis, loop: TrainingLoop, reported: list[Key]) -> Iterator[Judgement]:
@@ -297,7 +301,7 @@ def _rows(analysis: Analysis, shown: list[Event], columns: list[int]) -> Iterato
     runs: dict[_Call, list[Event]] = defaultdict(list)
     position, micro_batch = 0, None
     for event in shown:  # a call that runs rarely goes after the one that it followed
-        if event.at.micro_batch != micro_batch:
+        if event.at.micro_batch != micro_batch and event.at.passes:
             position, micro_batch = 0, event.at.micro_batch
         call = type(event), event.at.site
         if call not in runs:

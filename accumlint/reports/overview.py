@@ -18,7 +18,7 @@ _STYLES = {"faulty": Style.RED, "not judged": Style.YELLOW, "right": Style.GREEN
 
 def render(file: FileResult, overview: Overview, *, every_replay: bool) -> str:
     sections: list[tuple[int, list[str]]] = []
-    for loop in overview.loops:
+    for loop in filter(None, [*overview.loops, overview.snippet]):
         lines = [*(line for each in loop.judgements for line in _verdict_lines(file, each)), ""]
         for replay in loop.replays if every_replay else loop.replays[:1]:
             lines += _replay_lines(replay, is_first=replay is loop.replays[0])
@@ -38,6 +38,8 @@ def render(file: FileResult, overview: Overview, *, every_replay: bool) -> str:
     partly = sum("not judged" in states for states in doubted)
     understood = f"{counted(len(overview.loops), 'loop')} understood"
     understood += f" ({partly} judged only in part)" if partly else ""
+    if overview.snippet and not overview.unread:
+        return f"{text}No loop: each call runs once.\n"
     return f"{text}{understood}, {len(overview.unread)} not understood.\n"
 
 

@@ -194,3 +194,30 @@ def test_a_broken_file_is_an_error(name, content, cause):
     assert (run.exit_code, run.stdout) == (2, "")
     assert run.stderr.startswith(f"error: {name}")
     assert cause in run.stderr
+
+
+def test_two_backward_passes_and_a_step_without_a_loop_are_drawn_in_their_order():
+    snippet = """\
+optimizer.zero_grad()
+criterion(model(x1), y1).backward()
+criterion(model(x2), y2).backward()
+optimizer.step()
+"""
+    assert lines(show(snippet))[1:] == [
+        "absent no loop; the step, line 4: is given the gradients of line 2, plus those of line 3",
+        "",
+        "optimizer `optimizer`",
+        "",
+        "backward 1 2",
+        "1 clear optimizer.zero_grad() o .",
+        "2 backward criterion(model(x1), y1).backward() o .",
+        "3 backward criterion(model(x2), y2).backward() . o",
+        "4 step optimizer.step() . o",
+        "",
+        "No loop: each call runs once.",
+    ]
+
+
+def test_a_clear_between_two_backward_passes_without_a_loop_leaves_the_step_the_second():
+    snippet = "a.backward()\noptimizer.zero_grad()\nb.backward()\noptimizer.step()\n"
+    assert "line 4: is given the gradients of line 3\n" in show(snippet)
