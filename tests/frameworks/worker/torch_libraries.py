@@ -16,6 +16,8 @@ def prepare(library, rank, processes):
         _join_process_group(rank, processes)
     if library.endswith("deepspeed"):
         _prepare_deepspeed()
+    if library == "lightning":
+        _give_lightning_a_scaler()
     make_task = one_hot.tagging if library == "huggingface" else one_hot.regression
 
     def record(train):
@@ -46,6 +48,22 @@ def _prepare_deepspeed():
 
     # Otherwise it compiles a shared-memory all-reduce, which one process has no use for.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def _give_lightning_a_scaler():
+    """Without a GPU, Lightning turns "16-mixed" into bfloat16, which needs no scaler."""
+    from lightning.pytorch.plugins import MixedPrecision
+    from lightning.pytorch.trainer.connectors.accelerator_connector import _AcceleratorConnector
+
+    choose = _AcceleratorConnector._check_and_init_precision
+
+    def choose_as_on_a_gpu(connector):
+        if connector._precision_flag != "16-mixed":
+            return choose(connector)
+        # Small, so that a gradient that is wrongly divided by it stays above the tolerance.
+        return MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=16))
+
+    _AcceleratorConnector._check_and_init_precision = choose_as_on_a_gpu
 
 
 def _forget_accelerators():

@@ -14,6 +14,9 @@ def record(train, model, dataset):
     # After the step, because Lightning runs a window's last backward inside it.
     def note_update(optimizer, args, kwargs):
         [group] = [group for group in optimizer.param_groups if group["params"]]
+        # The task's model has one parameter. A loop may train a larger one beside it.
+        if len(group["params"]) > 1:
+            return
         [parameter] = group["params"]
         gradient = parameter.grad.flatten().tolist()
         updates.append({"gradient": gradient, "rate": group["lr"], "all_reduces": len(all_reduces)})
