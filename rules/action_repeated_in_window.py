@@ -48,7 +48,7 @@ for i, (x, y) in enumerate(loader):
 
 - The action only logs, or moves a progress bar.
 - The test also asks whether the window has closed, or something else that changes.
-- The action notes that it has run, or ends the loop.
+- The action is given the micro-batch or its output, notes that it has run, or ends the loop.
 
 ## Fix
 

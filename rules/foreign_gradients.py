@@ -38,7 +38,7 @@ for x, y in loader:
 
 - The network is a trunk that the other loss is meant to train: it comes before the other network,
   and its own loss does not pass through that.
-- Both optimizers step after the same backward calls, as with a joint loss or gradient reversal.
+- Both optimizers step after one of the backward calls, as with a joint loss or gradient reversal.
 - Code in sight freezes weights, or code that cannot be read may clear in between.
 
 ## Fix
@@ -98,6 +98,9 @@ def _is_an_opponents(training: Training, backward: Backward, window: Window) -> 
     own = window.step.optimizer
     takers = {w.step.optimizer for w in training.windows if backward in w.backwards}
     if not takers or own in takers or any(own.parameters.overlaps(t.parameters) for t in takers):
+        return False
+    shared = (w for w in training.windows if w.step.optimizer in takers)
+    if any(set(w.backwards).intersection(window.backwards) for w in shared):
         return False
     through = _ticks(backward, own.parameters)
     theirs = [tick for taker in takers for tick in _ticks(backward, taker.parameters)]

@@ -163,7 +163,7 @@ def _may_freeze(statement: nodes.Statement, model: str) -> bool:
     subjects = (
         flow.variable(getattr(call.callee, "owner", None))
         for call in flow.calls(statement)
-        if call.last_name == "eval"
+        if call.last_name == "eval" or (call.last_name == "train" and flow.inputs(call))
     )
     around = " ".join(n for outer in statement.ancestors() for n in nodes.mentioned_names(outer))
     is_by_layer = any(word in around for word in ("Norm", "modules", "children", "classname"))
@@ -178,9 +178,19 @@ def _is_used_afterwards(bench: Workbench, switch: ModeSwitch) -> bool:
         if modes := bench.effects.modes.left_by(statement):
             return modes[0].is_training is None
         calls = (call for s in nodes.walk([statement]) for call in flow.calls(s))
-        if not any(names.recording(call.last_name) for call in calls):
+        uses = [call for call in calls if _may_run(call, name)]
+        if not all(names.recording(call.last_name) for call in uses) or _hands_on(statement):
             return True
     return False
+
+
+def _may_run(call: nodes.Call, model: str) -> bool:
+    given = [call.callee, getattr(call.callee, "owner", call), *flow.inputs(call)]
+    return call.last_name != "state_dict" and any(each.last_name == model for each in given)
+
+
+def _hands_on(statement: nodes.Statement) -> bool:
+    return any(isinstance(inner, nodes.Return) for inner in nodes.walk([statement]))
 
 
 def _names_within(statement: nodes.Statement) -> set[str]:

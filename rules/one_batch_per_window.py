@@ -34,6 +34,7 @@ for step in range(20):
 - Each pass takes its own slice of the batch, or otherwise uses the loop's index.
 - The model's input is made anew on each pass, as with fresh noise, masks or augmentation. Noise
   that an unread model draws by itself is not seen.
+- A pass builds on the last one's results, or a call before the forward pass may change the model.
 - Nothing in the loop's header calls it a window.
 
 ## Fix
@@ -45,7 +46,7 @@ none if the outer loop's own header gives the batch.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Fetch, only
+from accumlint.events import Fetch, Forward, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -77,6 +78,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             continue
         if any(fetch.at.is_within(loop) for fetch in fetches) or _may_differ(loop.statement):
             continue
+        if _is_steered(loop.statement, first):
+            continue
         yield Fault(
             severity=Severity.WARNING,
             message=f"all {update.times} micro-batches of a window are the same batch",
@@ -102,6 +105,19 @@ def _may_differ(loop: nodes.For) -> bool:
         name.startswith(("rand", "set_input")) or (name.endswith("_") and "grad" not in name)
         for name in called
     )
+
+
+def _is_steered(loop: nodes.For, forward: Forward) -> bool:
+    """Whether the forward pass follows a call made for its effect, or uses a last pass's value."""
+    body = list(nodes.walk(loop.body))
+    last = max(index for index, statement in enumerate(body) if statement in forward.at.path)
+    carried = {name for statement in body for name in flow.mutated(statement)}
+    for statement in body[: last + 1]:
+        is_for_effect = isinstance(statement, nodes.Evaluate) and statement is not body[last]
+        if is_for_effect or carried & flow.read(statement):
+            return True
+        carried -= flow.written(statement)
+    return False
 
 
 def _repairs(fetch: Fetch, loop: nodes.For, bench: Workbench) -> Iterator[Repair]:

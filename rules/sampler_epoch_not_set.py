@@ -109,7 +109,11 @@ def _repairs(
     if sampler and _is_the_only_value(bench, sampler, loader):
         lines = [f"{sampler}.set_epoch({epoch})"]
     else:
-        holder = _variable(bench, loader.maker, epochs) or _operand(iterator, epochs)
+        if not isinstance(loader.maker, nodes.Call) or "batch_sampler" in dict(
+            loader.maker.keywords
+        ):
+            raise Unfixable("the sampler has no sure name here")
+        holder = _loader_name(bench, iterator, epochs)
         sampler, indent = f"{holder}.sampler", bench.layout.indent_step(first)
         lines = [f'if hasattr({sampler}, "set_epoch"):', f"{indent}{sampler}.set_epoch({epoch})"]
     yield Repair(
@@ -151,12 +155,26 @@ def _is_the_only_value(bench: Workbench, name: str, loader: Loader) -> bool:
     return not is_optional and len(bench.effects.flow.writers(name, statement)) == 1
 
 
-def _operand(iterator: NewIterator, loop: nodes.Statement) -> str:
-    """The loader as the loop over it spells it, unless that may be a progress bar around it."""
-    name, statement = flow.variable(iterator.operand), iterator.at.statement
-    scope = nodes.walk(loop.function.body if loop.function else loop.outermost.siblings)
-    if not name or statement.function is not loop.function:
-        raise Unfixable("the loader has no name here")
-    if any(name in flow.written(s) and "tqdm" in nodes.mentioned_names(s) for s in scope):
+def _loader_name(bench: Workbench, iterator: NewIterator, loop: nodes.Statement) -> str:
+    """The loader as the epochs' loop spells it, unless that may be a progress bar around it."""
+    name, path = flow.variable(iterator.operand), iterator.at.path
+    for caller, inner in reversed(list(pairwise(path[path.index(loop) :]))):
+        if inner.function and inner.function is not caller.function:
+            name = "" if _may_be_wrapped(name, inner) else _as_given(name, inner.function, caller)
+    name = name or _variable(bench, iterator.loader.maker, loop)
+    if not name or _may_be_wrapped(name, loop):
         raise Unfixable("the loader has no name here")
     return name
+
+
+def _as_given(name: str, function: nodes.Def, caller: nodes.Statement) -> str:
+    calls = (call for call in flow.calls(caller) if call.last_name == function.name)
+    return flow.variable(next((flow.argument_for(function, call, name) for call in calls), None))
+
+
+def _may_be_wrapped(name: str, beside: nodes.Statement) -> bool:
+    files = nodes.walk(beside.outermost.siblings)
+    writers = [statement for statement in files if name in flow.written(statement)]
+    return any(
+        name in flow.read(writer) or "tqdm" in nodes.mentioned_names(writer) for writer in writers
+    )

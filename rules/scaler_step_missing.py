@@ -28,7 +28,7 @@ for x, y in loader:
 
 - The scaler is switched off, or the gradients are unscaled by hand or by code that cannot be read.
 - Another arm steps the same optimizer through the scaler.
-- A framework owns the scaler.
+- A framework owns the scaler, or a setting decides whether the loss is scaled.
 
 ## Fix
 
@@ -117,7 +117,8 @@ def _is_never_updated(timeline: Timeline, window: Window) -> bool:
         v.code.endswith((step.scaler.code, f"{step.scaler.code}.update")) for v in given
     )
     is_unread = may_happen(May.STEP, window.events) or "." in step.scaler.code
-    return not (is_shared or is_unread)
+    has_consumer = any(s.function and s.function.is_generator for s in step.at.path)
+    return not (is_shared or is_unread or has_consumer)
 
 
 def _calls_around(step: Step) -> Iterator[nodes.Call]:
@@ -140,11 +141,15 @@ def _skipped_update(timeline: Timeline, window: Window) -> tuple[Event, nodes.If
     for test in nodes.walk(own.following()):
         if test is update.at.statement:
             break
-        if isinstance(test, nodes.If) and _skips(test, update):
-            asked = nodes.mentioned_names(test)
-            if norms & asked or any(map(names.finiteness, asked)):
-                return first, test
+        if isinstance(test, nodes.If) and _skips(test, update) and _is_on_gradients(test, norms):
+            return first, test
     return None
+
+
+def _is_on_gradients(test: nodes.If, norms: set[str]) -> bool:
+    """A setting beside the test may be the one that switches the scaler off."""
+    asked = ({part.last_name for part in flow.parts(each)} for each in flow.conjuncts(test.test))
+    return all(norms & each or any(map(names.finiteness, each)) for each in asked)
 
 
 def _skips(test: nodes.If, update: ScalerUpdate) -> bool:
@@ -153,13 +158,16 @@ def _skips(test: nodes.If, update: ScalerUpdate) -> bool:
     if not (holds_it or isinstance(test.then[-1], nodes.Continue)):
         return False
     is_final = bool(arm) and isinstance(arm[-1], nodes.Break | nodes.Raise | nodes.Return)
-    rest = [*arm, *(test.following() if holds_it else ())]
-    mentioned = (name for s in nodes.walk(rest) for name in nodes.mentioned_names(s))
-    return (
-        not is_final
-        and test.innermost_loop is update.at.statement.innermost_loop
-        and not any(map(names.scaler, mentioned))
-    )
+    rest = nodes.walk([*arm, *(test.following() if holds_it else ())])
+    return not is_final and test.parent in update.at.path and not any(map(_may_update, rest))
+
+
+def _may_update(statement: nodes.Statement) -> bool:
+    """Whether it names the scaler, or calls a helper that may."""
+    called = (flow.variable(call.callee).removeprefix("self.") for call in flow.calls(statement))
+    helpers = filter(str.isidentifier, called)
+    is_named = any(map(names.scaler, nodes.mentioned_names(statement)))
+    return is_named or not all(map(names.recording, helpers))
 
 
 def _skipping_arm(test: nodes.If) -> list[nodes.Statement]:
@@ -203,4 +211,13 @@ def _update_on_a_skip(test: nodes.If, scaler: str, bench: Workbench) -> Iterator
 
 
 def _repair(title: str, edits: Edits) -> Repair:
-    return Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(ScalerUpdate,))
+    return Repair(
+        title=title, grade=Grade.SAFE, edits=edits, goal=_updates_last, recounts=(ScalerUpdate,)
+    )
+
+
+def _updates_last(_: Timeline, after: Timeline) -> bool:
+    """A step after the `update` would be unscaled by the next batch's factor."""
+    last = {update.at.micro_batch: update.at.tick for update in only(ScalerUpdate, after.events)}
+    steps = (step.at for step in only(Step, after.events) if step.scaler)
+    return all(at.tick < last.get(at.micro_batch, 0) for at in steps)

@@ -29,7 +29,8 @@ def interpret(run: Run, call: Invocation) -> Value | None:
     subject = call.argument(0, "outputs" if name == "scale" else "optimizer")
     if name == "scale" and subject:
         graph = replace(opaque_calls.as_loss(run, subject), is_scaled=not is_off)
-        graph.scaler = run.spelling(-1)
+        is_borrowed = scaler.parent is not None and run.uses_package("accelerate")
+        graph.scaler = None if is_borrowed and not scaler.made_by else run.spelling(-1)
         return Symbol("?", born=subject.born, graph=graph)
     if not isinstance(subject, Symbol):
         return None

@@ -12,7 +12,7 @@ from typing import Any, Final, TypeVar
 
 from accumlint.program import idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
-from accumlint.program.flow import Flow, addend, yields
+from accumlint.program.flow import Flow, addend, calls, yields
 from accumlint.program.modes import Modes
 from accumlint.program.nodes import Def, Statement, last_name, walk
 from accumlint.program.project import Project
@@ -106,13 +106,13 @@ class Effects:
         self.graph = CallGraph(self._all, self.foreign)
         self.callees = self.graph.callees
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
-        calls = [e for s in self._all for e in s.expressions if isinstance(e, nodes.Call)]
-        self.named_clips = set(filter(idioms.clips_by_name, calls))
+        all_calls = [call for statement in self._all for call in calls(statement)]
+        self.named_clips = set(filter(idioms.clips_by_name, all_calls))
         made = [s for s in self._all if isinstance(s, nodes.Assign) and type(s.value) is nodes.Call]
         averages = {
             last_name(s.targets[0]) for s in made if names.average_class(last_name(s.value))
         }
-        self.average_updates = {c for c in calls if idioms.updates_an_average(c, averages)}
+        self.average_updates = {c for c in all_calls if idioms.updates_an_average(c, averages)}
         self._schedulers = {last_name(s.targets[0]) for s in made if _makes_a_scheduler(s)}
         self.starts = {name for s in self._all for name in idioms.counted_from(s)} - {""}
         self._own = {s: self._direct(s) for s in self._all}
@@ -155,6 +155,9 @@ class Effects:
         """Whether code in sight may keep a backward from reaching some weights."""
         freezing = set(filter(names.freezing, self.mentioned))
         suspects = (s for s in self._all if freezing & nodes.mentioned_names(s))
+        backwards = (s for s in self._all if self._own[s] & Effect.BACKWARD)
+        if any("inputs" in dict(call.keywords) for s in backwards for call in calls(s)):
+            return True
         return bool(freezing) and not all(map(idioms.only_asks_for_gradients, suspects))
 
     @cached_property
@@ -170,12 +173,12 @@ class Effects:
         """The statements that an event may depend on."""
         kinds = Effect.EVENTS | Effect.SWITCH
         events = [s for s in self._all if self._own[s] & kinds or yields(s)]
-        calls = [s for s in self._all if self.of([s]) & kinds]
+        callers = [s for s in self._all if self.of([s]) & kinds]
         tests = (self.of([s]) for s in self._all if isinstance(s, nodes.If))
         has_guard = any(each & (Effect.STEP | Effect.BACKWARD) == Effect.STEP for each in tests)
         if has_guard or any(map(names.window, self.mentioned)):
             events += filter(idioms.occasional_remainder, self.statements)
-        return Slicer(self.callees).behind(events, calls)
+        return Slicer(self.callees).behind(events, callers)
 
     @cached_property
     def varying(self) -> set[Statement]:

@@ -182,6 +182,13 @@ def children(expression: Expression) -> Iterator[Expression]:
     return _expressions_in(list(vars(expression).values()))
 
 
+def conjuncts(test: Expression) -> list[Expression]:
+    """The conditions that `and` joins."""
+    if isinstance(test, nodes.Logical) and test.operator == "and":
+        return [*conjuncts(test.left), *conjuncts(test.right)]
+    return [test]
+
+
 def parent_of(use: Use) -> Expression | None:
     return next((e for e in use.statement.expressions if use.expression in children(e)), None)
 

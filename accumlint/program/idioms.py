@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.nodes import Expression, Statement, last_name
 
 _MEASURES = {"norm", "vector_norm", "isnan", "isinf", "isfinite", "print", "add_histogram"}
@@ -138,19 +138,12 @@ def _parameter_of(gradient: Expression) -> Expression | None:
     )
 
 
-def conjuncts(test: Expression) -> list[Expression]:
-    """The conditions that `and` joins."""
-    if isinstance(test, nodes.Logical) and test.operator == "and":
-        return [*conjuncts(test.left), *conjuncts(test.right)]
-    return [test]
-
-
 @nodes.kept
 def occasional_remainder(statement: Statement) -> nodes.Binary | None:
     """The `step % every` of an `if` that saves or evaluates when that is 0, and keeps no record."""
     if not isinstance(statement, nodes.If) or isinstance(statement.then[-1], nodes.JUMPS):
         return None
-    tests = [e for e in conjuncts(statement.test) if getattr(e, "operator", "") == "=="]
+    tests = [e for e in flow.conjuncts(statement.test) if getattr(e, "operator", "") == "=="]
     sides = [e.left for e in tests if isinstance(e, nodes.Comparison)]
     remainders = [e for e in sides if isinstance(e, nodes.Binary) and e.operator == "%"]
     inner = list(nodes.walk(statement.then)) if remainders else []

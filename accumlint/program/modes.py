@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.call_graph import CallGraph
 from accumlint.program.nodes import Call, Def, Expression, Statement
 
@@ -54,8 +54,9 @@ class Modes:
         return self._summaries[statement]
 
     def _calls_in(self, statement: Statement) -> Iterator[ModeCall]:
-        for call in flow.calls(statement):
-            yield from self._of_call(call)
+        for found in (each for call in flow.calls(statement) for each in self._of_call(call)):
+            # A context manager may undo it on the way out.
+            yield replace(found, is_training=None) if isinstance(statement, nodes.With) else found
         inner = [found for block in statement.blocks for found in self._of_block(block)]
         if isinstance(statement, nodes.If):
             evaluating = [found for found in inner if found.is_training is False]
@@ -66,7 +67,7 @@ class Modes:
     def _of_block(self, block: list[Statement]) -> list[ModeCall]:
         found = _last_of_each([each for statement in block for each in self.left_by(statement)])
         is_arm = bool(block) and not isinstance(block[0].parent, Def | nodes.With)
-        if is_arm and isinstance(block[-1], nodes.Break | nodes.Return | nodes.Raise):
+        if is_arm and found and _ends_the_loop(block):
             return [each for each in found if each.is_training is not False]
         return found
 
@@ -117,6 +118,20 @@ def _last_of_each(found: list[ModeCall]) -> list[ModeCall]:
         last.pop(key, None)
         last[key] = each
     return list(last.values())
+
+
+def _ends_the_loop(arm: list[Statement]) -> bool:
+    """By a jump, or by a flag that a `while` or another jump waits for."""
+    if isinstance(arm[-1], nodes.Break | nodes.Return | nodes.Raise):
+        return True
+    flags = {n for s in arm if idioms.assigns_boolean(s) for n in nodes.assigned_names(s)}
+    others = nodes.walk(arm[0].outermost.siblings) if flags else ()
+    return any(
+        flags & nodes.mentioned_names(s)
+        for s in others
+        if isinstance(s, nodes.While)
+        or (isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Break)
+    )
 
 
 def _marks_a_phase(test: nodes.If) -> bool:

@@ -1,9 +1,9 @@
 """Saving and evaluating now and then: `if step % every == 0:`."""
 
-from accumlint.program import flow, idioms, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.symbolic import conditions
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import Condition, Number
+from accumlint.symbolic.values import Condition, Number, Symbol, Value
 from accumlint.timeline.events import Occasion
 
 
@@ -15,14 +15,40 @@ def note(run: Run, test: nodes.If) -> None:
     count = run.evaluate(remainder.left)
     run.note_unrepeatable()
     counters = {flow.variable(part) for part in flow.parts(remainder.left)} - {""}
-    for other in idioms.conjuncts(test.test):
-        is_about_count = not counters.isdisjoint(map(flow.variable, flow.parts(other)))
+    for other in flow.conjuncts(test.test):
+        is_about_count = _compares(other, counters)
         truth = conditions.test(run, other)
         is_unread = truth.value is None and not (is_about_count or _is_steady(truth))
         if is_unread or (conditions.by_its_period(truth) is False and not is_about_count):
             return
-    if isinstance(count, Number) and count.value is not None:
+    if isinstance(count, Number) and count.value is not None and _acts_alike(run, test, counters):
         run.emit(Occasion(run.here(test.test), count.value, remainder.left))
+
+
+def _compares(condition: nodes.Expression, counters: set[str]) -> bool:
+    """Unlike `step > 0`, `exists(path(step))` may change while the count stays."""
+    parts = list(flow.parts(condition))
+    is_plain = all(part.last_name == "len" for part in parts if isinstance(part, nodes.Call))
+    return is_plain and not counters.isdisjoint(map(flow.variable, parts))
+
+
+def _acts_alike(run: Run, test: nodes.If, counters: set[str]) -> bool:
+    """Whether the action needs no micro-batch's data, and no inner test picks one of them."""
+    inner = list(nodes.walk(test.then))
+    own = counters.union(*map(flow.written, inner))
+
+    def changing(statement: nodes.Statement) -> list[Value]:
+        read = (e for e in statement.expressions if type(e) is nodes.Name and e.name not in own)
+        return [value for value in map(run.evaluate, read) if run.varies(value)]
+
+    def is_picked(action: nodes.Statement) -> bool:
+        tests = [s for s in action.ancestors() if s in inner and isinstance(s, nodes.If)]
+        return any(changing(s) or any(map(flow.inputs, flow.calls(s))) for s in tests)
+
+    actions = [s for s in inner if any(names.costly(call.last_name) for call in flow.calls(s))]
+    given = (value for action in actions for value in changing(action))
+    data = (v for v in given if isinstance(v, Symbol) and not v.is_named(names.loss))
+    return not (any(data) or all(map(is_picked, actions)))
 
 
 def _is_steady(truth: Condition) -> bool:

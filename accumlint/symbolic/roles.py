@@ -139,15 +139,16 @@ def note_change(run: Run, changed: Symbol) -> None:
 
 def hand_over(run: Run, values: list[Value]) -> None:
     """A framework, or other code out of sight, may set the epoch of the loaders that it gets."""
-    for symbol in symbols_in(values):
-        for holder in (symbol, *symbol.held_by) if _is_loader_or_sampler(symbol) else ():
-            if (loader := loader_of(holder)) and loader.sampler:
-                run.note_unrepeatable()
-                holder.role = replace(loader, sampler=None)
+    for symbol in filter(_orders_batches, symbols_in(values)):
+        if (loader := loader_of(symbol)) and loader.sampler:
+            run.note_unrepeatable()
+            symbol.role = replace(loader, sampler=None)
+        hand_over(run, list(symbol.held_by))
 
 
-def _is_loader_or_sampler(symbol: Symbol) -> bool:
-    return bool(symbol.made_by and symbol.made_by.name in ("DataLoader", "DistributedSampler"))
+def _orders_batches(symbol: Symbol) -> bool:
+    made_as = symbol.made_by.name if symbol.made_by else ""
+    return made_as in ("DataLoader", "BatchSampler", "DistributedSampler")
 
 
 def _is_optimizer(run: Run, symbol: Symbol) -> bool:
@@ -236,12 +237,17 @@ def _loader_made_by(maker: Invocation) -> Loader:
 
 
 def _sampler_by_epoch(loader: Invocation) -> nodes.Call | None:
-    sampler = loader.argument(3, "sampler")
-    maker = sampler.made_by if isinstance(sampler, Symbol) else None
-    if not (maker and maker.name == "DistributedSampler" and maker.path.startswith("torch.")):
+    batcher = _made_by_torch(loader.argument(4, "batch_sampler"), "BatchSampler")
+    sampler = batcher.argument(0, "sampler") if batcher else loader.argument(3, "sampler")
+    if not (maker := _made_by_torch(sampler, "DistributedSampler")):
         return None
     shuffles = maker.argument(3, "shuffle") in (None, Constant(True)) and "**" not in maker.keywords
     return maker.node if shuffles else None
+
+
+def _made_by_torch(value: Value | None, name: str) -> Invocation | None:
+    maker = value.made_by if isinstance(value, Symbol) else None
+    return maker if maker and maker.name == name and maker.path.startswith("torch.") else None
 
 
 def _is_unshuffled(maker: Invocation) -> bool:

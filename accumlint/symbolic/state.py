@@ -318,13 +318,13 @@ class Run(ABC):
         return self._imports[path]
 
     def distinct_key(self, key: str) -> str:
-        """Tells apart the objects that equal calls in different statements make."""
+        """Tells apart the objects that equal calls in different places make."""
         if not self.path:
             return key
-        makers = self._makers[key]
-        if self.statement not in makers:
-            makers.append(self.statement)
-        number = makers.index(self.statement)
+        makers, place = self._makers[key], self.calls[-1] if self.calls else self.statement
+        if place not in makers:
+            makers.append(place)
+        number = makers.index(place)
         return f"{key}#{number}" if number else key
 
     def unknown(self, key: str = "?") -> Symbol:
