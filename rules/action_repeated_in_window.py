@@ -115,6 +115,8 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
     closes, test = pacing.closing_test(update), occasion.at.node
     if not closes:
         raise Unfixable("the window's guard cannot be repeated here")
+    if occasion.at.statement.blocks[-1]:
+        raise Unfixable("the other micro-batches would then take the test's other arm")
     if " or " in closes:
         closes = rewriting.operand(closes)
     yield Repair(

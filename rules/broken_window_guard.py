@@ -179,7 +179,7 @@ def _always_held(timeline: Timeline) -> Iterator[Fault]:
             yield Fault(
                 severity=Severity.ERROR,
                 message=f"{quoted(call)} is never called as the framework's window closes,"
-                " so it does not update",
+                " so it updates at most as an epoch ends",
                 event=call,
                 label="is always held back",
                 help="leave the pace to `accumulate()`, and drop the guard"

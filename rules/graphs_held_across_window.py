@@ -42,7 +42,7 @@ or clears inside the window.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import MEANS, Backward, Clear, Fetch, Keep, Scaling, Step, only
+from accumlint.events import MEANS, Backward, Clear, Fetch, Keep, Reduction, Scaling, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -118,9 +118,10 @@ def _unpacks_batches(keep: Keep) -> bool:
     calls = [f.at.node for f in keep.loss.forwards if isinstance(f.at.node, nodes.Call)]
     if len(calls) != 1 or len(parts) != 2 or source.last_name in ("zip", "items"):
         return False
-    fed = parts & {part.code for given in flow.inputs(calls[0]) for part in flow.parts(given)}
+    fed = parts & {part.code for given in flow.inputs(calls[0])[:1] for part in flow.parts(given)}
     is_one_model = calls[0].callee.code not in parts and bool(flow.variable(calls[0].callee))
-    return is_one_model and bool(fed) and keep.loss.is_finished
+    is_mean = all(term.reduction is not Reduction.OUTPUT for term in keep.loss.terms)
+    return is_one_model and bool(fed) and (is_mean or keep.loss.is_finished)
 
 
 def _is_drawn(fetch: Fetch) -> bool:

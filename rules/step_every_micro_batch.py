@@ -177,6 +177,8 @@ def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fa
     else:
         related = backward.at.node, "the framework divides by its number of micro-batches"
         remedy = "put the loop's body under `with accelerator.accumulate(model):`"
+        if any("accumulate" in nodes.mentioned_names(s) for s in update.step.at.path):
+            remedy = "step the optimizer that `prepare` returns"
     return Fault(
         severity=Severity.ERROR,
         message=f"{quoted(update.step)} updates on every micro-batch,"

@@ -57,6 +57,7 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Unfixable,
     Update,
     Workbench,
     counts,
@@ -249,6 +250,9 @@ def _reset(
     )
     raised = {flow.variable(s.targets[0]) for s in bench.effects.increments}
     for name in sorted(raised & flow.read(statement)):
+        readers = (use.statement for use in bench.effects.flow.readers(name, statement))
+        if any(s not in division.at.path and s not in bench.effects.increments for s in readers):
+            raise Unfixable(f"other code may need `{name}` as the whole run's count")
         for edits in relocation.insert_after_update(
             bench, timeline, update.windows[-1], [f"{name} = 0"]
         ):

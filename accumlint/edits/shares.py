@@ -7,6 +7,7 @@ from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect
 
 _SIZED = ("list", "tuple", "chunk", "split", "tensor_split", "range")
+_ACTS = Effect.EVENTS & ~Effect.ITERATE | Effect.STORE
 
 
 def weighed(bench: Workbench, loop: nodes.For, loss: nodes.Expression | None) -> tuple[str, Edits]:
@@ -19,13 +20,15 @@ def weighed(bench: Workbench, loop: nodes.For, loss: nodes.Expression | None) ->
         source = flow.inputs(source)[0]
     changed = {name for statement in (loop, *body) for name in flow.mutated(statement)}
     is_steady = changed.isdisjoint(map(flow.variable, flow.parts(source)))
-    if is_steady and (share := _of_rows(loop, source)):
+    keeps_index = not any(loop.target.code in flow.written(statement) for statement in body)
+    if is_steady and keeps_index and (share := _of_rows(loop, source)):
         return "Weigh the loss by its share of the rows", rewriting.scale(bench, loss, "*", share)
     name = flow.variable(source)
     listing: Edits = ()
     if not (name and is_steady and _is_sized(bench, loop, source)):
-        if bench.effects.own(loop) & Effect.HANDOFF:
-            raise Unfixable("what gives the micro-batches may train too")
+        givers = (bench.effects.of_call(function) for function in bench.effects.callees[loop])
+        if bench.effects.own(loop) & Effect.HANDOFF or any(each & _ACTS for each in givers):
+            raise Unfixable("what gives the micro-batches may act between them")
         name = bench.fresh_name("micro_batches")
         making = bench.layout.insert_before(loop, [f"{name} = list({source.code})"])
         listing = (making, *rewriting.replace(bench, source, name))

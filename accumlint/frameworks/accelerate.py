@@ -9,6 +9,7 @@ On DeepSpeed those three calls and `clip_grad_norm_` never do anything. `backwar
 update when `sync_gradients` is true, and the plugin's N replaces the Accelerator's.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -54,6 +55,7 @@ class _AccelerateState:
     is_gating: bool = False  # something sets `sync_gradients`
     guard: Guard | None = None
     engine: Optimizer = field(default_factory=Optimizer)
+    entries: Counter[Symbol] = field(default_factory=Counter)  # each Accelerator counts its own
 
 
 @dataclass
@@ -235,7 +237,8 @@ def _accumulate(run: Run, state: _AccelerateState) -> Value:
     run.sync_switch = None  # it handles `no_sync` itself
     period = counter.period(run)
     if period:
-        counter.count += 1
+        state.entries[state.accelerator] += 1
+        counter.count = state.entries[state.accelerator]
         state.accelerator.attributes[_SYNC] = Condition(counter.closes(run), periods=(period,))
     elif state.is_left_to_launcher and run.loop:
         period = Period(
@@ -262,7 +265,9 @@ def _setting_for_window(effects: Effects, _: None) -> str:
     read = (
         e for e in parts if isinstance(e, nodes.Attribute) and names.settings(e.owner.last_name)
     )
-    return next((e.code for e in read if "accum" in e.name and flow.variable(e)), "")
+    stored = {name for statement in effects.statements for name in flow.written(statement)}
+    settings = (e for e in read if "accum" in e.name and not names.harmless(e.name))
+    return next((e.code for e in settings if flow.variable(e) and e.code not in stored), "")
 
 
 def _assign_sync(run: Run, state: _AccelerateState, value: Value) -> None:

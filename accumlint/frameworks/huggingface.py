@@ -29,13 +29,15 @@ def _takers(method: nodes.Def) -> set[str]:
 def host(run: Run, method: Function, variables: dict[str, Value]) -> None:
     """Replay the override as the Trainer calls it."""
     used = {name for s in nodes.walk(method.definition.body) for name in nodes.mentioned_names(s)}
+    takes_count = bool(used & _takers(method.definition))
 
     def loss_of_batch(index: Value) -> Value:
         batch = {"inputs": run.unknown("inputs"), "return_outputs": Constant(False)}
         loss = functions.enter(run, method, {**variables, **batch})
-        if used & _takers(method.definition):
-            return losses.tensor([loss], *losses.UNREADABLE.terms)
         terms = (losses.graph_of(loss) or losses.UNREADABLE).terms
+        if takes_count:
+            is_sum = all(term.reduction is Reduction.SUM for term in terms)
+            return loss if is_sum else losses.tensor([loss], *losses.UNREADABLE.terms)
         means = (
             replace(t, reduction=Reduction.TOKEN_MEAN) if t.reduction in MEANS else t for t in terms
         )
@@ -53,7 +55,8 @@ def _expects_a_share(run: Run, method: nodes.Def) -> bool:
     effects = run.effects
     keywords = (pair for s in effects.statements for c in flow.calls(s) for pair in c.keywords)
     accumulates = any(name == _LENGTH and value.code != "1" for name, value in keywords)
-    has_labels = any("labels" in e.code for s in nodes.walk(method.body) for e in s.expressions)
+    parts = (part for statement in nodes.walk(method.body) for part in statement.expressions)
+    has_labels = any(getattr(part, "value", None) == "labels" for part in parts)
     is_causal = any(name.endswith("ForCausalLM") for name in effects.mentioned)
     is_stock = not effects.mentioned & {"model_accepts_loss_kwargs", "accepts_loss_kwargs"}
     is_stock &= not any(f.name in ("training_step", "get_batch_samples") for f in effects.functions)

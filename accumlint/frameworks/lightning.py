@@ -65,6 +65,8 @@ def _has_a_scaler(effects: Effects, _: None) -> bool:
     trainers = [dict(call.keywords) for call in calls if call.last_name == "Trainer"]
     stated = {getattr(given.get("precision"), "value", None) for given in trainers}
     is_plain = not any("strategy" in given or "plugins" in given for given in trainers)
+    devices = {getattr(given.get("accelerator"), "value", None) for given in trainers}
+    is_plain &= "cpu" not in devices  # there Lightning takes bfloat16, which needs no scaler
     return is_plain and bool(stated) and stated <= {"16-mixed", "16", 16}
 
 

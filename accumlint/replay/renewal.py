@@ -197,6 +197,7 @@ class Renewal(Copier):
         copy = _copy(number)
         copy.since, copy.loop = self._serial(number.since), number.loop and self._loop(number.loop)
         copy.quantity = number.quantity and self._quantity(number.quantity)
+        copy.counted = number.counted and range(self._run.micro_batch, self._run.micro_batch + 1)
         return copy
 
     def _other(self, value: Value) -> Value:

@@ -8,6 +8,7 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.unread import source_of
 from accumlint.symbolic.values import (
     NONE,
+    Constant,
     Instance,
     Invocation,
     Mode,
@@ -141,7 +142,9 @@ def _graph(run: Run, invocation: Invocation) -> Loss | None:
     )
     is_mean = is_plain and not _may_be_summing(run, invocation)
     source = None if any(map(losses.is_loss, given)) else source_of(run, invocation)
-    term = Term(Reduction.OUTPUT if is_mean else Reduction.HIDDEN, source=source)
+    reduction = Reduction.OUTPUT if is_mean else Reduction.HIDDEN
+    asks_for_sum = is_plain and invocation.keywords.get("reduction") == Constant("sum")
+    term = Term(Reduction.SUM) if asks_for_sum else Term(reduction, source=source)
     graph = losses.merged(invocation.inputs, [term])
     settings = {
         value.key

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from accumlint.timeline.events import Normalisation, Reduction, Term, only
+from accumlint.timeline.quantity import Quantity
 from accumlint.timeline.windows import Update, Window
 
 
@@ -24,10 +25,12 @@ def miscounts(update: Update) -> Iterator[tuple[Normalisation, str, str]]:
         if len(set(starts)) < len(starts):
             reason = "is never reset, so each update is smaller than the last"
             yield division, reason, "set the count to 0 after each step"
-        elif len({each.counted for each in same[-1]}) > 1:
+        elif (
+            len({n.counted.stop for n in same[-1]}) > 1 == len({n.counted.start for n in same[-1]})
+        ):
             reason = "is still growing, so a window's first micro-batches weigh the most"
             yield division, reason, "divide the gradients by it, just before the step"
-        elif _is_of_last_micro_batch(division, update.windows[-1]):
+        elif _is_of_last_micro_batch(division, update):
             reason = f"is only the last micro-batch's, and so about {update.times} times too small"
             yield division, reason, "add up the counts of the whole window"
 
@@ -37,11 +40,10 @@ def is_counted(term: Term, update: Update) -> bool:
     window = update.windows[-1]
     if not _is_sum(term):
         return False
-    return _is_counted_ahead(term, window) or any(
-        each.is_of_gradients or any(scaled.at.node is each.at.node for scaled in term.scalings)
-        for each in normalisations(window)
-        if not _is_of_last_micro_batch(each, window)
-    )
+    scaling = {scaled.at.node for scaled in term.scalings}
+    own = [n for n in normalisations(window) if n.is_of_gradients or n.at.node in scaling]
+    spans_window = bool(own) and all(n.counted.start <= window.micro_batches[0] for n in own)
+    return spans_window or _is_counted_ahead(term, window)
 
 
 def _is_sum(term: Term) -> bool:
@@ -52,16 +54,29 @@ def _is_sum(term: Term) -> bool:
 
 
 def _is_counted_ahead(term: Term, window: Window) -> bool:
+    if any(
+        o.key.endswith(":num_items_in_batch") and power == -1 for o, power in term.factor.powers
+    ):
+        return True  # by the Hugging Face Trainer
     start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
     made = [(origin, power) for origin, power in term.factor.powers if 0 < origin.born < start]
     # With the window's length beside it, the count may be that of an average micro-batch.
-    return [power for _, power in made] == [-1] and _is_tally(made[0][0].key)
+    if [power for _, power in made] != [-1]:
+        return False
+    is_of_a_setting = re.match(r"[\w.:]+\.sum\(\)", made[0][0].key)
+    return _is_tally(made[0][0].key) and not is_of_a_setting
 
 
 def _is_tally(key: str) -> bool:
     return bool(re.search(r"^builtins\.sum\(|\.sum\(\)(#\d+)?(\.item\(\))?(#\d+)?$", key))
 
 
-def _is_of_last_micro_batch(division: Normalisation, window: Window) -> bool:
+def _is_of_last_micro_batch(division: Normalisation, update: Update) -> bool:
+    """Times N, it would stand for the window's count."""
+    window, length = update.windows[-1], update.quantity or Quantity()
+    terms = [term for backward in window.backwards for term in backward.loss.terms]
+    is_divided = any(b.divisor for b in window.backwards) or any(
+        scaled.factor == Quantity() / length for term in terms for scaled in term.scalings
+    )
     is_late = division.counted.start == window.micro_batches[-1] > window.micro_batches[0]
-    return is_late and all(_is_sum(t) for backward in window.backwards for t in backward.loss.terms)
+    return is_late and not is_divided and all(map(_is_sum, terms))

@@ -64,7 +64,9 @@ def normalisation(backward: Backward, update: Update) -> str:
     divisors = (o for term in terms for o, power in term.factor.powers if power < 0)
     if any(Quantity.of(o).has(*_AMOUNTS) and o.born < start for o in divisors):
         return "divided by a count that the window's micro-batches share"
-    return "the gradients are divided" if is_averaged_by_hand(update) else ""
+    # Means that are divided by a count of their tokens or samples are divided twice.
+    is_by_count = counts.normalisations(window) and all(t.reduction in MEANS for t in terms)
+    return "the gradients are divided" if is_averaged_by_hand(update) and not is_by_count else ""
 
 
 def is_averaged_by_hand(update: Update) -> bool:

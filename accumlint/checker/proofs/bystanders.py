@@ -39,6 +39,7 @@ def _displaced(change: Change) -> Iterator[Obstacle]:
             getattr(old, "value", None), nodes.Literal
         )
         is_part = old in active or effects.of([old]) & (Effect.EVENTS | Effect.STEER)
+        is_part = is_part or any(map(change.follows_a_draw, change.moved.get(old, ())))
         if not (old.blocks or is_inert or is_part or "update" in nodes.mentioned_names(old)):
             yield Obstacle(f"{change.line(old)} would not run as before")
 

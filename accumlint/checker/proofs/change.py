@@ -76,6 +76,13 @@ class Change:
     def stays_in_function(self, old: Statement, new: Statement) -> bool:
         return old.function is (self.origins.get(new.function) if new.function else None)
 
+    def follows_a_draw(self, new: Statement) -> bool:
+        """Whether it prepares a batch that is now drawn just above it, and so goes with that."""
+        above = (s for s in new.siblings[: new.siblings.index(new)] if s in self.added)
+        draws = [s for s in above if self.after.effects.of([s]) & Effect.ITERATE]
+        drawn = {name for statement in nodes.walk(draws) for name in flow.written(statement)}
+        return isinstance(new, nodes.Assign) and bool(drawn & flow.read(new))
+
     def passed_by(self, old: Statement, new: Statement) -> list[Statement]:
         """The statements that a moved one has changed places with, in the new version."""
         was, now = self.before.effects.flow.order, self.after.effects.flow.order

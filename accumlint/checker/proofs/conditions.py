@@ -168,19 +168,10 @@ def _entered_blocks(
 ) -> Iterator[Obstacle]:
     is_clear = change.before.effects.of([old[-1]]) & Effect.CLEAR
     for block in (s for s in new[:-1] if change.origins.get(s) not in old):
-        if isinstance(block, nodes.Loop) and not _follows_a_draw(change, new[-1]):
+        if isinstance(block, nodes.Loop) and not change.follows_a_draw(new[-1]):
             yield Obstacle(f"the call would be repeated by the loop on {change.line(block)}")
         elif is_clear and isinstance(block, nodes.Try) and _swallows(change.after.effects, block):
             yield Obstacle(f"a failure in the `try` on {change.line(block)} would skip the clear")
-
-
-def _follows_a_draw(change: Change, moved: Statement) -> bool:
-    """What prepares a batch goes with the call that draws it."""
-    earlier = moved.siblings[: moved.siblings.index(moved)]
-    draws = (
-        s for s in earlier if s in change.added and change.after.effects.of([s]) & Effect.ITERATE
-    )
-    return isinstance(moved, nodes.Assign) and any(draws)
 
 
 def _may_be_left(block: nodes.With) -> bool:
