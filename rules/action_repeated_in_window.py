@@ -48,7 +48,7 @@ for i, (x, y) in enumerate(loader):
 
 - The action only logs, or moves a progress bar.
 - The test also asks whether the window has closed, or something else that changes.
-- The action notes that it has run, or ends the loop.
+- The action is given the micro-batch or its output, notes that it has run, or ends the loop.
 
 ## Fix
 
@@ -115,6 +115,8 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
     closes, test = pacing.closing_test(update), occasion.at.node
     if not closes:
         raise Unfixable("the window's guard cannot be repeated here")
+    if occasion.at.statement.blocks[-1]:
+        raise Unfixable("the other micro-batches would then take the test's other arm")
     if " or " in closes:
         closes = rewriting.operand(closes)
     yield Repair(
