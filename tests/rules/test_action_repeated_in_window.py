@@ -1,0 +1,211 @@
+"""ACC405: saving or evaluating goes by the count of updates, but is tested on every micro-batch."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "the test is under the guard",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+                if updates % 500 == 0:
+                    evaluate(model)
+        """,
+    ),
+    Case(
+        "a continue skips the rest of the pass",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum:
+                continue
+            optimizer.step()
+            optimizer.zero_grad()
+            updates += 1
+            if updates % 500 == 0:
+                evaluate(model)
+        """,
+    ),
+    Case(
+        "the count is of micro-batches",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if (i + 1) % 500 == 0:
+                evaluate(model)
+        """,
+    ),
+    Case(
+        "the test asks whether the window has closed",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            stepped = (i + 1) % accum == 0
+            if stepped:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0 and stepped:
+                evaluate(model)
+        """,
+    ),
+    Case(
+        "the action notes that it has run",
+        """
+        updates, saved_at = 0, 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0 and updates != saved_at:
+                torch.save(model.state_dict(), "last.pt")
+                saved_at = updates
+        """,
+    ),
+    Case(
+        "it only logs",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            loss = criterion(model(x), y)
+            (loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 10 == 0:
+                writer.add_scalar("loss", loss.item(), updates)
+        """,
+    ),
+    Case(
+        "the test follows the inner loop",
+        """
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if step % 500 == 0:
+                evaluate(model)
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "saving beside the guard",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if rank == 0 and updates % 500 == 0:  # warning: ACC405
+                torch.save(model.state_dict(), "last.pt")
+        """,
+        unsafe="""
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if (i + 1) % accum == 0 and rank == 0 and updates % 500 == 0:
+                torch.save(model.state_dict(), "last.pt")
+        """,
+        says="`updates` stays the same",
+    ),
+    Case(
+        "the guard also flushes the last window",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0 or i + 1 == len(loader):
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0:  # warning: ACC405
+                evaluate(model)
+        """,
+        unsafe="""
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0 or i + 1 == len(loader):
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if ((i + 1) % accum == 0 or i + 1 == len(loader)) and updates % 500 == 0:
+                evaluate(model)
+        """,
+    ),
+    Case(
+        "beside Accelerate's block",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        updates = 0
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+            if accelerator.sync_gradients:
+                updates += 1
+            if updates % 500 == 0:  # warning: ACC405
+                accelerator.save_state("last")
+        """,
+        unsafe="""
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        updates = 0
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+            if accelerator.sync_gradients:
+                updates += 1
+            if accelerator.sync_gradients and updates % 500 == 0:
+                accelerator.save_state("last")
+        """,
+    ),
+    Case(
+        "the guard sets its counter back",
+        """
+        updates = pending = 0
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            pending += 1
+            if pending == accum:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+                pending = 0
+            if updates % 500 == 0:  # warning: ACC405
+                evaluate(model)
+        """,
+        no_fix=True,
+    ),
+)

@@ -1,0 +1,254 @@
+"""ACC107: an optimizer steps on gradients that another network's loss has left on its parameters."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "each network is cleared right before its own backward",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            opt_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+        """,
+    ),
+    Case(
+        "the critic is frozen for the generator's loss",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            critic.requires_grad_(False)
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            critic.requires_grad_(True)
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "a helper that cannot be read freezes the critic",
+        """
+        from mylib import toggle
+
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            toggle(critic, False)
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            toggle(critic, True)
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "the fakes are made without a graph",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            opt_d.zero_grad()
+            opt_g.zero_grad()
+            with torch.no_grad():
+                fake = generator(z)
+            (critic(real) - critic(fake)).mean().backward()
+            opt_d.step()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "two heads train a shared trunk",
+        """
+        opt_trunk = torch.optim.Adam(trunk.parameters())
+        opt_head = torch.optim.Adam(head.parameters())
+        for x, y in loader:
+            criterion(head(trunk(x)), y).backward()
+            opt_head.step()
+            opt_head.zero_grad()
+            trunk(x).pow(2).mean().backward()
+            opt_trunk.step()
+            opt_trunk.zero_grad()
+        """,
+    ),
+    Case(
+        "a joint loss",
+        """
+        opt_e = torch.optim.Adam(encoder.parameters())
+        opt_d = torch.optim.Adam(decoder.parameters())
+        for x in loader:
+            criterion(decoder(encoder(x)), x).backward()
+            opt_e.step()
+            opt_d.step()
+            opt_e.zero_grad()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "the critic's module is cleared",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            generator.zero_grad()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            for p in critic.parameters():
+                p.grad = None
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+        """,
+    ),
+    Case(
+        "the actor's loss passes through a target copy",
+        """
+        target = copy.deepcopy(critic)
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_c = torch.optim.Adam(critic.parameters())
+        for state, action, value in loader:
+            (-target(state, actor(state)).mean()).backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            criterion(critic(state, action), value).backward()
+            opt_c.step()
+            opt_c.zero_grad()
+        """,
+    ),
+    Case(
+        "the critic only weighs the actor's loss",
+        """
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_c = torch.optim.Adam(critic.parameters())
+        for state, reward in loader:
+            log_prob = actor(state)
+            value = critic(state)
+            advantage = reward - value.detach()
+            (-log_prob * advantage).mean().backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            criterion(value, reward).backward()
+            opt_c.step()
+            opt_c.zero_grad()
+        """,
+    ),
+    Case(
+        "two students learn from each other's detached outputs",
+        """
+        opt_a = torch.optim.Adam(first.parameters())
+        opt_b = torch.optim.Adam(second.parameters())
+        for x in loader:
+            a, b = first(x), second(x)
+            criterion(a, b.data).backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            criterion(b, a.argmax(1)).backward()
+            opt_b.step()
+            opt_b.zero_grad()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the critic is cleared after its step",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()  # warning: ACC107
+            opt_d.zero_grad()
+        """,
+        unsafe="""
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+        """,
+    ),
+    Case(
+        "both are cleared at the top",
+        """
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_c = torch.optim.Adam(critic.parameters())
+        for state, action, value in loader:
+            opt_a.zero_grad()
+            opt_c.zero_grad()
+            (-critic(state, actor(state)).mean()).backward()
+            opt_a.step()
+            criterion(critic(state, action), value).backward()
+            opt_c.step()  # warning: ACC107
+        """,
+        unsafe="""
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_c = torch.optim.Adam(critic.parameters())
+        for state, action, value in loader:
+            opt_a.zero_grad()
+            (-critic(state, actor(state)).mean()).backward()
+            opt_a.step()
+            opt_c.zero_grad()
+            criterion(critic(state, action), value).backward()
+            opt_c.step()
+        """,
+    ),
+    Case(
+        "the fakes are not detached",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            opt_g.zero_grad()
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z))).mean().backward()
+            opt_d.step()
+            critic(generator(z)).mean().backward()
+            opt_g.step()  # warning: ACC107
+        """,
+        unsafe="""
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z))).mean().backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "both accumulate over one window",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for i, (real, z) in enumerate(loader):
+            (critic(generator(z)).mean() / accum).backward()
+            if (i + 1) % accum == 0:
+                opt_g.step()
+                opt_g.zero_grad()
+            ((critic(real) - critic(generator(z).detach())).mean() / accum).backward()
+            if (i + 1) % accum == 0:
+                opt_d.step()  # warning: ACC107
+                opt_d.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

@@ -1,0 +1,380 @@
+"""ACC801: after an evaluation, training goes on without `train()`."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "each epoch starts with train",
+        """
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "the helper restores the mode that it found",
+        """
+        def validate(net):
+            was_training = net.training
+            net.eval()
+            print(net(probe))
+            net.train(was_training)
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            validate(model)
+        """,
+    ),
+    Case(
+        "a context manager restores it",
+        """
+        @contextmanager
+        def evaluating(net):
+            net.eval()
+            try:
+                yield
+            finally:
+                net.train()
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with evaluating(model):
+                print(model(probe))
+        """,
+    ),
+    Case(
+        "the wrapper's train reaches the module inside",
+        """
+        net = Net()
+        model = DistributedDataParallel(net)
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            net.eval()
+        """,
+    ),
+    Case(
+        "a copy is evaluated",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            snapshot = copy.deepcopy(model).eval()
+            print(snapshot(probe))
+        """,
+    ),
+    Case(
+        "a part is frozen",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.backbone.eval()
+        """,
+    ),
+    Case(
+        "statistics are frozen from some epoch on",
+        """
+        model.train()
+        for epoch in range(epochs):
+            if epoch >= args.freeze_after:
+                model.eval()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the evaluation ends the training",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if time.time() > deadline:
+                model.eval()
+                break
+        """,
+    ),
+    Case(
+        "phases take turns",
+        """
+        for epoch in range(epochs):
+            for phase in ["train", "val"]:
+                if phase == "train":
+                    model.train()
+                else:
+                    model.eval()
+                for x, y in loaders[phase]:
+                    optimizer.zero_grad()
+                    loss = criterion(model(x), y)
+                    if phase == "train":
+                        loss.backward()
+                        optimizer.step()
+        """,
+    ),
+    Case(
+        "no layer acts by the mode",
+        """
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Linear(8, 1))
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a pretrained model never was in training mode",
+        """
+        model = AutoModel.from_pretrained(name)
+        for batch in loader:
+            optimizer.zero_grad()
+            model(**batch).loss.backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a helper that cannot be read is given the model",
+        """
+        from mylib import validate
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+            validate(model)
+        """,
+    ),
+    Case(
+        "each fold has a new model",
+        """
+        for fold in folds:
+            model = Net()
+            optimizer = torch.optim.Adam(model.parameters())
+            for x, y in fold:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a loop over the networks sets them back",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(head(model(x)), y).backward()
+            optimizer.step()
+            model.eval()
+            [net.train() for net in (model, head)]
+        """,
+    ),
+    Case(
+        "the model's forward sets its own mode",
+        """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.drop = nn.Dropout()
+
+            def forward(self, x, train=True):
+                self.train(train)
+                return self.drop(x)
+
+        model = Net()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "an attack runs in evaluation mode",
+        """
+        for x, y in loader:
+            model.eval()
+            x = attack.perturb(x, y)
+            model.train()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "train stands before the epochs",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+            print(model(probe))
+        """,
+        safe="""
+        model.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+            print(model(probe))
+        """,
+    ),
+    Case(
+        "an evaluation within the epoch",
+        """
+        for epoch in range(epochs):
+            model.train()
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if i % 100 == 0:
+                    model.eval()  # warning: ACC801
+                    print(model(probe))
+        """,
+        safe="""
+        for epoch in range(epochs):
+            model.train()
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if i % 100 == 0:
+                    model.eval()
+                    print(model(probe))
+                    model.train()
+        """,
+    ),
+    Case(
+        "a helper evaluates under another name",
+        """
+        def validate(net):
+            net.eval()  # warning: ACC801
+            return net(probe)
+
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(validate(model))
+        """,
+        safe="""
+        def validate(net):
+            net.eval()
+            return net(probe)
+
+        model.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(validate(model))
+        """,
+    ),
+    Case(
+        "the file never calls train",
+        """
+        model = Net()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        unsafe="""
+        model = Net()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "later code uses the model as it was left",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()  # warning: ACC801
+                print(model(probe))
+        predictions = model(test_inputs)
+        """,
+        unsafe="""
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()
+                print(model(probe))
+                model.train()
+        predictions = model(test_inputs)
+        """,
+    ),
+    Case(
+        "train would wake a frozen backbone",
+        """
+        model.train()
+        model.backbone.eval()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        no_fix=True,
+        obstacle="frozen on purpose",
+    ),
+)

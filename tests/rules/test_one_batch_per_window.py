@@ -1,0 +1,160 @@
+"""ACC503: the loop over a window's micro-batches never takes new data."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "each pass takes its slice",
+        """
+        for x, y in loader:
+            for k in range(accum):
+                (criterion(model(x[k::accum]), y[k::accum]) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the next batch is fetched during the pass",
+        """
+        x, y = get_batch("train")
+        for step in range(steps):
+            for _ in range(accum):
+                loss = criterion(model(x), y) / accum
+                x, y = get_batch("train")
+                loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "fresh noise on each pass",
+        """
+        for x in loader:
+            for _ in range(accum):
+                noise = torch.randn_like(x)
+                (criterion(model(x + noise), noise) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a new augmentation on each pass",
+        """
+        for x, y in loader:
+            for _ in range(accum):
+                (criterion(model(augment(x)), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "Monte Carlo samples of one batch",
+        """
+        for x, y in loader:
+            for _ in range(num_samples):
+                (criterion(model(x), y) / num_samples).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the model in sight draws its own noise",
+        """
+        class Diffusion(nn.Module):
+            def forward(self, x):
+                noise = torch.randn_like(x)
+                return F.mse_loss(self.net(x + noise), noise)
+
+        model = Diffusion()
+        for x in loader:
+            for _ in range(accum):
+                (model(x) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the policy's output is sampled on each pass",
+        """
+        for prompts in loader:
+            for _ in range(accum):
+                policy = Categorical(logits=model(prompts))
+                action = policy.sample()
+                (-(policy.log_prob(action) * reward(action)).mean() / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a benchmark runs on one made-up batch",
+        """
+        x, y = torch.randn(8, 4), torch.randn(8, 1)
+        for step in range(steps):
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the draw restarts an exhausted iterator",
+        """
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        unsafe="""
+        batches = iter(loader)
+        for step in range(steps):
+            for _ in range(accum):
+                try:
+                    x, y = next(batches)
+                except StopIteration:
+                    batches = iter(loader)
+                    x, y = next(batches)
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the batch is used before the loop",
+        """
+        for step in range(steps):
+            x, y = next(batches)
+            print(x.shape)
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        no_fix=True,
+        obstacle="uses the batch before the loop",
+    ),
+    Case(
+        "a break at the data's end would leave another loop",
+        """
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                break
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

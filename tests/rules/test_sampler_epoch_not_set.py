@@ -1,0 +1,354 @@
+"""ACC504: a shuffling `DistributedSampler` serves several epochs without `set_epoch`."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "the epoch is set through the loader",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            if args.distributed:
+                loader.sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the epoch is assigned",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):
+            sampler.epoch = epoch
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the method is looked up by name",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            getattr(loader.sampler, "set_epoch", print)(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "it does not shuffle",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset, shuffle=False))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "it is told by position not to shuffle",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset, world, rank, False))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a new seed for each epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        for epoch in range(epochs):
+            loader = DataLoader(dataset, sampler=DistributedSampler(dataset, seed=epoch))
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a single epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(1):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "only the validation has one",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        held_out = DataLoader(val_set, sampler=DistributedSampler(val_set))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for x, y in held_out:
+                print(criterion(model(x), y).item())
+        """,
+    ),
+    Case(
+        "Fabric sets the epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+        from lightning import Fabric
+
+        fabric = Fabric()
+        loader = fabric.setup_dataloaders(DataLoader(dataset, sampler=DistributedSampler(dataset)))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                fabric.backward(criterion(model(x), y))
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "Accelerate sets the epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a helper that cannot be read is given the loader",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+        from mylib import reshuffle
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            reshuffle(loader, epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a callback holds the sampler",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+        from mylib import SamplerSeedHook
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        hook = SamplerSeedHook(sampler)
+        for epoch in range(epochs):
+            hook.before_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the project's own class of that name",
+        """
+        from torch.utils.data import DataLoader
+        from mylib.samplers import DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "each pass trains another model",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for rate in rates:
+            model = Net()
+            optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the dataset shuffles itself",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            dataset.shuffle(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "the sampler has a name",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(start, epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(start, epochs):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the sampler may be None",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset) if args.distributed else None
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset) if args.distributed else None
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a helper runs the epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def train_epoch(batches):
+            for x, y in batches:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):  # warning: ACC504
+            train_epoch(loader)
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def train_epoch(batches):
+            for x, y in batches:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            train_epoch(loader)
+        """,
+    ),
+    Case(
+        "the name is used again for the validation's sampler",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        sampler = SequentialSampler(val_set)
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        sampler = SequentialSampler(val_set)
+        for epoch in range(epochs):
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the epoch has no name",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for _ in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        no_fix=True,
+        obstacle="does not name its epoch",
+    ),
+)
