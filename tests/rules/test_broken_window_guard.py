@@ -429,3 +429,94 @@ test_an_engine_after_an_inner_loop = cases(
         for length, inner in (("n", "n"), (8, "args.accum_steps"))
     ),
 )
+
+test_steps_that_accelerate_holds_back = cases(
+    Case(
+        "the guard agrees with the block",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for i, (x, y) in enumerate(loader):
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "one block has both models",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=2)
+        opt_a, opt_b = torch.optim.Adam(a.parameters()), torch.optim.Adam(b.parameters())
+        a, b, opt_a, opt_b = accelerator.prepare(a, b, opt_a, opt_b)
+        for x, y in loader:
+            with accelerator.accumulate(a, b):
+                accelerator.backward(criterion(a(x), y) + criterion(b(x), y))
+                opt_a.step()
+                opt_b.step()
+                opt_a.zero_grad()
+                opt_b.zero_grad()
+        """,
+    ),
+    Case(
+        "two blocks feed one optimizer",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=2)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for source, target in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(model(source))
+                optimizer.step()
+                optimizer.zero_grad()
+            with accelerator.accumulate(model):
+                accelerator.backward(model(target))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the guard opens a pass after the block",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for i, (x, y) in enumerate(loader):
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                if i % accum == 0:
+                    optimizer.step()  # error: ACC105
+                    optimizer.zero_grad()
+        """,
+        no_fix=True,
+        says="does not update",
+    ),
+    Case(
+        "two blocks take turns at one counter",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=2)
+        opt_a, opt_b = torch.optim.Adam(a.parameters()), torch.optim.Adam(b.parameters())
+        a, b, opt_a, opt_b = accelerator.prepare(a, b, opt_a, opt_b)
+        for x, y in loader:
+            with accelerator.accumulate(a):
+                accelerator.backward(criterion(a(x), y))
+                opt_a.step()  # error: ACC105
+                opt_a.zero_grad()
+            with accelerator.accumulate(b):
+                accelerator.backward(criterion(b(x), y))
+                opt_b.step()
+                opt_b.zero_grad()
+        """,
+        no_fix=True,
+        obstacle="give it all the models",
+    ),
+)

@@ -298,3 +298,66 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_lightnings_scaler = cases(
+    Case(
+        "bfloat16 has no scaler",
+        """
+        from lightning import LightningModule, Trainer
+
+        class Net(LightningModule):
+            def __init__(self):
+                self.automatic_optimization = False
+
+            def training_step(self, batch, index):
+                optimizer = self.optimizers()
+                self.manual_backward(self.layers(batch).mean())
+                clip_grad_norm_(self.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+
+        Trainer(precision="bf16-mixed").fit(Net(), loader)
+        """,
+    ),
+    Case(
+        "the step unscales by hand",
+        """
+        from lightning import LightningModule, Trainer
+
+        class Net(LightningModule):
+            def __init__(self):
+                self.automatic_optimization = False
+
+            def training_step(self, batch, index):
+                optimizer = self.optimizers()
+                self.manual_backward(self.layers(batch).mean())
+                self.trainer.precision_plugin.scaler.unscale_(optimizer)
+                clip_grad_norm_(self.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+
+        Trainer(precision="16-mixed").fit(Net(), loader)
+        """,
+    ),
+    Case(
+        "half precision scales a manual backward",
+        """
+        from lightning import LightningModule, Trainer
+
+        class Net(LightningModule):
+            def __init__(self):
+                self.automatic_optimization = False
+
+            def training_step(self, batch, index):
+                optimizer = self.optimizers()
+                self.manual_backward(self.layers(batch).mean())
+                clip_grad_norm_(self.parameters(), 1.0)  # error: ACC303
+                optimizer.step()
+                optimizer.zero_grad()
+
+        Trainer(precision="16-mixed").fit(Net(), loader)
+        """,
+        no_fix=True,
+        obstacle="in its hook before the step",
+    ),
+)

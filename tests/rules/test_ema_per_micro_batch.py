@@ -66,3 +66,45 @@ test_faults = cases(
         """,
     ),
 )
+
+test_a_librarys_interval = cases(
+    Case(
+        "the default interval is not 1",
+        """
+        from ema_pytorch import EMA
+
+        ema = EMA(model)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            ema.update()
+        """,
+    ),
+    Case(
+        "an interval of 1",
+        """
+        from ema_pytorch import EMA
+
+        ema = EMA(model, update_every=1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            ema.update()  # warning: ACC404
+        """,
+        unsafe="""
+        from ema_pytorch import EMA
+
+        ema = EMA(model, update_every=1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                ema.update()
+                optimizer.zero_grad()
+        """,
+    ),
+)

@@ -1,4 +1,4 @@
-"""ACC107: an optimizer steps on gradients that another network's loss has left on its parameters."""
+"""ACC107: an optimizer steps on gradients that another network's loss has left."""
 
 from .harness import Case, cases
 

@@ -135,3 +135,22 @@ test_without_imports = cases(
         )
     ),
 )
+
+test_split_batches = cases(
+    Case(
+        "the pieces go to a device each",
+        """
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize(ctx=devices)
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for x in loader:
+            for part, device in zip(gluon.utils.split_data(x, 2), devices):
+                with autograd.record():
+                    loss = net(part.as_in_context(device))
+                loss.backward()
+            trainer.step(len(x))
+        """,
+    ),
+)

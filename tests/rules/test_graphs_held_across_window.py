@@ -254,3 +254,44 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_pairs_under_any_name = cases(
+    Case(
+        "each pair has its own network",
+        """
+        for x, y in loader:
+            total = 0
+            for head, target in pairs:
+                total += F.mse_loss(head(x), target)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a state links the pairs",
+        """
+        for sequence in loader:
+            total, state = 0, None
+            for x, y in sequence:
+                out, state = model(x, state)
+                total += F.mse_loss(out, y)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the pairs are one forward's features",
+        """
+        for images in loader:
+            total = 0
+            pairs = backbone(images)
+            for feature, target in pairs:
+                total += F.mse_loss(head(feature), target)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+)

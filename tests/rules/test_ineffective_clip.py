@@ -115,3 +115,127 @@ test_faults = cases(
         """,
     ),
 )
+
+test_generators_of_parameters = cases(
+    Case(
+        "a list can be gone through again",
+        """
+        params = list(model.parameters())
+        optimizer = torch.optim.Adam(params)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a new generator for each step",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            params = filter(lambda p: p.requires_grad, model.parameters())
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a property makes a new one each time",
+        """
+        class Trainer:
+            @property
+            def params(self):
+                return self.model.parameters()
+
+            def fit(self, loader):
+                for x, y in loader:
+                    self.optimizer.zero_grad()
+                    criterion(self.model(x), y).backward()
+                    clip_grad_norm_(self.params, 1.0)
+                    self.optimizer.step()
+        """,
+    ),
+    Case(
+        "the model's own method returns a list",
+        """
+        class Adapter(nn.Module):
+            def parameters(self):
+                return [self.up, self.down]
+
+        model = Adapter()
+        params = model.parameters()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the optimizer has emptied it",
+        """
+        params = model.parameters()
+        optimizer = torch.optim.Adam(params)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)  # error: ACC302
+            optimizer.step()
+        """,
+        safe="""
+        params = list(model.parameters())
+        optimizer = torch.optim.Adam(params)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+        says="already exhausted",
+    ),
+    Case(
+        "the first clip empties a chain",
+        """
+        import itertools
+
+        params = itertools.chain(encoder.parameters(), decoder.parameters())
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(decoder(encoder(x)), y).backward()
+            clip_grad_norm_(params, 1.0)  # error: ACC302
+            optimizer.step()
+        """,
+        safe="""
+        import itertools
+
+        params = list(itertools.chain(encoder.parameters(), decoder.parameters()))
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(decoder(encoder(x)), y).backward()
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a filter",
+        """
+        params = filter(lambda p: p.requires_grad, model.parameters())
+        optimizer = torch.optim.Adam(params)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)  # error: ACC302
+            optimizer.step()
+        """,
+        safe="""
+        params = list(filter(lambda p: p.requires_grad, model.parameters()))
+        optimizer = torch.optim.Adam(params)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+    ),
+)

@@ -774,3 +774,159 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_windows_without_a_named_length = cases(
+    Case(
+        "slices weighed by their rows",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), rows):
+                part = x[at : at + rows]
+                (criterion(model(part), y[at : at + rows]) * len(part) / len(x)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "chunks are listed to be counted",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for xs, ys in zip(x.split(8), y.split(8)):
+                loss = criterion(model(xs), ys)
+                loss.backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            micro_batches = list(zip(x.split(8), y.split(8)))
+            for xs, ys in micro_batches:
+                loss = criterion(model(xs), ys)
+                (loss / len(micro_batches)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a generator of micro-batches",
+        """
+        for batch in loader:
+            optimizer.zero_grad()
+            for x, y in split_micro_batches(batch):
+                loss = criterion(model(x), y)
+                loss.backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        unsafe="""
+        for batch in loader:
+            optimizer.zero_grad()
+            micro_batches = list(split_micro_batches(batch))
+            for x, y in micro_batches:
+                loss = criterion(model(x), y)
+                (loss / len(micro_batches)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "some slices are skipped",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), rows):
+                loss = criterion(model(x[at : at + rows]), y[at : at + rows])
+                if loss.isnan():
+                    continue
+                loss.backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        no_fix=True,
+        obstacle="not every pass",
+    ),
+)
+
+test_overrides_of_the_trainers_loss = cases(
+    Case(
+        "the sum is divided by the window's count",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+                logits = model(inputs["input_ids"]).logits
+                return F.cross_entropy(logits, inputs["labels"], reduction="sum") / num_items_in_batch
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+    ),
+    Case(
+        "the count is passed on to the model",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False, **kwargs):
+                return model(inputs["input_ids"], labels=inputs["labels"], **kwargs).loss
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+    ),
+    Case(
+        "the override divides its mean by N",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+                loss = F.cross_entropy(model(inputs["input_ids"]).logits, inputs["labels"])
+                return loss / self.args.gradient_accumulation_steps
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+    ),
+    Case(
+        "the Trainer is told to divide",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+                return F.cross_entropy(model(inputs["input_ids"]).logits, inputs["labels"])
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        trainer = Tuner(AutoModelForCausalLM.from_pretrained(name), args)
+        trainer.model_accepts_loss_kwargs = False
+        trainer.train()
+        """,
+    ),
+    Case(
+        "an override from before the count was passed",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False):
+                return F.cross_entropy(model(inputs["input_ids"]).logits, inputs["labels"])
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+    ),
+    Case(
+        "a plain mean for a causal model",
+        """
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, num_items_in_batch=None):  # warning: ACC201
+                return F.cross_entropy(model(inputs["input_ids"]).logits, inputs["labels"])
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+        no_fix=True,
+        says="the Trainer does not divide",
+    ),
+)

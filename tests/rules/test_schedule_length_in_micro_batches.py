@@ -434,3 +434,98 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_phases_and_parts = cases(
+    Case(
+        "a cycle in updates",
+        """
+        scheduler = CosineAnnealingWarmRestarts(optimizer, T_0=len(loader) // accum)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "a stage in epochs",
+        """
+        scheduler = StepLR(optimizer, step_size=30)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "a warm-up of a tenth of the updates",
+        """
+        total = epochs * len(loader) // accum
+        scheduler = get_linear_schedule_with_warmup(
+            optimizer, num_warmup_steps=int(0.1 * total), num_training_steps=total
+        )
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "a cycle that is told its position",
+        """
+        scheduler = CosineAnnealingWarmRestarts(optimizer, T_0=len(loader))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step(i)
+        """,
+    ),
+    Case(
+        "a warm-up that the loader's length only caps",
+        """
+        scheduler = get_constant_schedule_with_warmup(optimizer, num_warmup_steps=min(500, len(loader)))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "a part of a sequence",
+        """
+        warm_up = LinearLR(optimizer, total_iters=50)
+        decay = CosineAnnealingLR(optimizer, T_max=epochs * len(loader))
+        scheduler = SequentialLR(optimizer, [warm_up, decay], milestones=[50])
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()  # warning: ACC403
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "DeepSpeed steps it",
+        """
+        import deepspeed
+
+        scheduler = CosineAnnealingLR(optimizer, T_max=len(loader))
+        config = {"gradient_accumulation_steps": 8}
+        engine, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            engine.step()  # warning: ACC403
+        """,
+        no_fix=True,
+    ),
+)

@@ -269,3 +269,98 @@ test_faults = cases(
         """,
     ),
 )
+
+test_beside_deepspeeds_engine = cases(
+    Case(
+        "the engine has one scheduler and the loop another",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            closes = engine.is_gradient_accumulation_boundary()
+            engine.step()
+            if closes:
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "the engine alone steps it",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8}
+        engine, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+            print(scheduler.get_last_lr())
+        """,
+    ),
+    Case(
+        "the loop steps it only without the engine",
+        """
+        import deepspeed
+
+        if args.deepspeed:
+            config = {"gradient_accumulation_steps": 8}
+            model, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            if args.deepspeed:
+                model.backward(loss)
+                model.step()
+            else:
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "both step it",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8}
+        engine, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+            scheduler.step()  # error: ACC401
+        """,
+        unsafe="""
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8}
+        engine, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+        """,
+        says="the engine steps this scheduler too",
+    ),
+    Case(
+        "the call also serves the run without the engine",
+        """
+        import deepspeed
+
+        if args.deepspeed:
+            config = {"gradient_accumulation_steps": 8}
+            model, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+        for x, y in loader:
+            loss = criterion(model(x), y)
+            if args.deepspeed:
+                model.backward(loss)
+                model.step()
+            else:
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            scheduler.step()  # error: ACC401
+        """,
+        no_fix=True,
+    ),
+)

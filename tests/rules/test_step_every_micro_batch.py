@@ -276,3 +276,100 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_what_accelerate_was_not_given = cases(
+    Case(
+        "the setting reaches it through a plugin",
+        """
+        from accelerate import Accelerator
+        from accelerate.utils import GradientAccumulationPlugin
+
+        plugin = GradientAccumulationPlugin(num_steps=args.accum_steps)
+        accelerator = Accelerator(gradient_accumulation_plugin=plugin)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the setting is assigned later",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        accelerator.gradient_accumulation_steps = args.accum_steps
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the setting goes through the environment",
+        """
+        from accelerate import Accelerator
+
+        os.environ["ACCELERATE_GRADIENT_ACCUMULATION_STEPS"] = str(args.accum_steps)
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the setting only sizes the run",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        print(len(loader) // args.accum_steps)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()  # warning: ACC103
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+        says="never gets `args.accum_steps`",
+    ),
+    Case(
+        "the prepared optimizer has another name",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=4)
+        adam = torch.optim.Adam(model.parameters())
+        model, optimizer = accelerator.prepare(model, adam)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the unprepared optimizer waits for the window by itself",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=4)
+        adam = torch.optim.Adam(model.parameters())
+        model, optimizer = accelerator.prepare(model, adam)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                if accelerator.sync_gradients:
+                    adam.step()
+                    adam.zero_grad()
+        """,
+    ),
+)

@@ -185,3 +185,283 @@ test_faults = cases(
         """,
     ),
 )
+
+test_token_counts = cases(
+    Case(
+        "a count in a tensor is zeroed in place",
+        """
+        tokens = torch.zeros(())
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens.zero_()
+        """,
+    ),
+    Case(
+        "the count is reset as a window opens",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                tokens = 0
+            tokens += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the window's count is the growth of the run's",
+        """
+        seen = mark = 0
+        for i, (x, y) in enumerate(loader):
+            seen += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= seen - mark
+                mark = seen
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a running average of the counts",
+        """
+        seen = batches = 0
+        for i, (x, y) in enumerate(loader):
+            seen += (y != -100).sum()
+            batches += 1
+            (F.cross_entropy(model(x), y, reduction="sum") / (seen / batches) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a moving average of the counts",
+        """
+        normaliser = 100
+        for i, (x, y) in enumerate(loader):
+            normaliser = 0.9 * normaliser + 0.1 * (y != -100).sum()
+            (F.cross_entropy(model(x), y, reduction="sum") / normaliser / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "each micro-batch is divided by its own count",
+        """
+        for i, (x, y) in enumerate(loader):
+            tokens = (y != -100).sum()
+            (F.cross_entropy(model(x), y, reduction="sum") / tokens / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the sum of the class weights is no count of tokens",
+        """
+        total = class_weights.sum()
+        for i, (x, y) in enumerate(loader):
+            loss = F.cross_entropy(model(x), y, weight=class_weights, reduction="sum") / total
+            (loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a fixed mask has the count of one micro-batch",
+        """
+        pixels = mask.sum()
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                (F.mse_loss(model(x) * mask, y * mask, reduction="sum") / pixels / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the last count stands for equal micro-batches, times N",
+        """
+        for i, (x, y) in enumerate(loader):
+            tokens = (y != -100).sum()
+            (F.cross_entropy(model(x), y, reduction="sum") / accum).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "N before the count is cancelled in the gradients",
+        """
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            (F.cross_entropy(model(x), y, reduction="sum") / accum).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad *= accum / tokens
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+    ),
+    Case(
+        "never reset",
+        """
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad.div_(tokens)  # warning: ACC202
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad.div_(tokens)
+                optimizer.step()
+                tokens = 0
+                optimizer.zero_grad()
+        """,
+        says="is never reset",
+    ),
+    Case(
+        "still growing",
+        """
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            loss = F.cross_entropy(model(x), y, reduction="sum") / tokens  # warning: ACC202
+            loss.backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+        no_fix=True,
+        says="is still growing",
+    ),
+)
+
+test_lightnings_own_division = cases(
+    Case(
+        "only the logged value is divided",
+        """
+        from lightning import LightningModule
+
+        class Net(LightningModule):
+            def training_step(self, batch, index):
+                loss = F.mse_loss(self.layers(batch.x), batch.y)
+                self.log("share", loss / self.trainer.accumulate_grad_batches)
+                return loss
+        """,
+    ),
+    Case(
+        "a sum over the window is wanted",
+        """
+        from lightning import LightningModule
+
+        class Net(LightningModule):
+            def training_step(self, batch, index):
+                loss = F.mse_loss(self.layers(batch.x), batch.y, reduction="sum")
+                return loss * self.trainer.accumulate_grad_batches
+        """,
+    ),
+    Case(
+        "the step divides as well",
+        """
+        from lightning import LightningModule
+
+        class Net(LightningModule):
+            def training_step(self, batch, index):
+                loss = F.mse_loss(self.layers(batch.x), batch.y)
+                return loss / self.trainer.accumulate_grad_batches  # warning: ACC202
+        """,
+        unsafe="""
+        from lightning import LightningModule
+
+        class Net(LightningModule):
+            def training_step(self, batch, index):
+                loss = F.mse_loss(self.layers(batch.x), batch.y)
+                return loss
+        """,
+    ),
+)
+
+test_gluons_step = cases(
+    Case(
+        "a mean loss needs the number of batches",
+        """
+        from mxnet import autograd, gluon
+
+        net.collect_params().setattr("grad_req", "add")
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        l2 = gluon.loss.L2Loss()
+        for i, (x, y) in enumerate(gluon.data.DataLoader(dataset, batch_size=16)):
+            with autograd.record():
+                loss = l2(net(x), y).mean()
+            loss.backward()
+            if (i + 1) % accum == 0:
+                trainer.step(accum)
+                net.collect_params().zero_grad()
+        """,
+    ),
+    Case(
+        "each batch is one sample",
+        """
+        from mxnet import autograd, gluon
+
+        net.collect_params().setattr("grad_req", "add")
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        l2 = gluon.loss.L2Loss()
+        for i, (x, y) in enumerate(gluon.data.DataLoader(dataset, batch_size=1)):
+            with autograd.record():
+                loss = l2(net(x), y)
+            loss.backward()
+            if (i + 1) % accum == 0:
+                trainer.step(accum)
+                net.collect_params().zero_grad()
+        """,
+    ),
+    Case(
+        "a loss for each sample needs their number",
+        """
+        from mxnet import autograd, gluon
+
+        net.collect_params().setattr("grad_req", "add")
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        l2 = gluon.loss.L2Loss()
+        for i, (x, y) in enumerate(gluon.data.DataLoader(dataset, batch_size=16)):
+            with autograd.record():
+                loss = l2(net(x), y)
+            loss.backward()
+            if (i + 1) % accum == 0:
+                trainer.step(accum)  # warning: ACC202
+                net.collect_params().zero_grad()
+        """,
+        no_fix=True,
+        says="too large by the batch size",
+    ),
+)

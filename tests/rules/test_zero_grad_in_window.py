@@ -852,3 +852,110 @@ test_faults_without_a_fix = cases(
         },
     ),
 )
+
+test_under_a_launcher = cases(
+    Case(
+        "the clear follows the step",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the loop is not written to accumulate",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            optimizer.zero_grad()
+            accelerator.backward(criterion(model(x), y))
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the clear opens the block",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                optimizer.zero_grad()  # warning: ACC101
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+        """,
+        safe="""
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        says="once the script is launched with accumulation",
+    ),
+)
+
+test_sharded_gradients = cases(
+    Case(
+        "at ZeRO 3 the engine's clear meets nothing",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8, "zero_optimization": {"stage": 3}}
+        engine, optimizer, _, _ = deepspeed.initialize(model=model, config=config)
+        for x, y in loader:
+            engine.zero_grad()
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+        """,
+    ),
+    Case(
+        "at ZeRO 2 the optimizer's clear meets nothing",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8, "zero_optimization": {"stage": 2}}
+        engine, optimizer, _, _ = deepspeed.initialize(model=model, config=config)
+        for x, y in loader:
+            optimizer.zero_grad()
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+        """,
+    ),
+    Case(
+        "at ZeRO 3 the optimizer's clear discards the sums",
+        """
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8, "zero_optimization": {"stage": 3}}
+        engine, optimizer, _, _ = deepspeed.initialize(model=model, config=config)
+        for x, y in loader:
+            optimizer.zero_grad()  # error: ACC101
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+        """,
+        safe="""
+        import deepspeed
+
+        config = {"gradient_accumulation_steps": 8, "zero_optimization": {"stage": 3}}
+        engine, optimizer, _, _ = deepspeed.initialize(model=model, config=config)
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            engine.step()
+        """,
+    ),
+)
