@@ -12,8 +12,13 @@ from rules.harness import Case, cases
 def undivided(case):
     code = re.sub(r"\(loss / .*\)\.backward\(\)", "loss.backward()  # warning: ACC201", case.code)
     assert code != case.code
-    has_no_name = case.reason in ("countdown", "inner loop over a strided range")
-    return replace(case, code=code, unsafe=None if has_no_name else case.code, no_fix=has_no_name)
+    if case.reason == "countdown":
+        return replace(case, code=code, no_fix=True)
+    if case.reason == "inner loop over a strided range":
+        # The last slice may be short, so each is weighed by its rows.
+        weighed = "loss * (min(micro_size, batch_size - start) / batch_size)"
+        return replace(case, code=code, unsafe=case.code.replace("loss / accum", weighed))
+    return replace(case, code=code, unsafe=case.code)
 
 
 test_correct = cases(

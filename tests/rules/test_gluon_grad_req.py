@@ -153,4 +153,38 @@ test_split_batches = cases(
             trainer.step(len(x))
         """,
     ),
+    Case(
+        "the pieces overwrite each other's gradients",
+        """
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize()
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for x in loader:
+            for part in gluon.utils.split_data(x, 2):
+                with autograd.record():
+                    loss = net(part)
+                loss.backward()  # error: ACC701
+            trainer.step(len(x))
+        """,
+        unsafe="""
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize()
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for parameter in net.collect_params().values():
+            if parameter.grad_req != "null":
+                parameter.grad_req = "add"
+        for x in loader:
+            for part in gluon.utils.split_data(x, 2):
+                with autograd.record():
+                    loss = net(part)
+                loss.backward()
+            trainer.step(len(x))
+            for parameter in net.collect_params().values():
+                parameter.zero_grad()
+        """,
+    ),
 )

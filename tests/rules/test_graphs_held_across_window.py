@@ -294,4 +294,25 @@ test_pairs_under_any_name = cases(
             optimizer.step()
         """,
     ),
+    Case(
+        "inputs and targets",
+        """
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            total = 0
+            for x, y in examples:
+                loss = F.mse_loss(model(x), y)
+                total += loss  # warning: ACC601
+            total.backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in examples:
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+            optimizer.step()
+        """,
+    ),
 )

@@ -788,6 +788,25 @@ test_windows_without_a_named_length = cases(
         """,
     ),
     Case(
+        "slices of which the last may be short",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), rows):
+                loss = criterion(model(x[at : at + rows]), y[at : at + rows])
+                loss.backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), rows):
+                loss = criterion(model(x[at : at + rows]), y[at : at + rows])
+                (loss * (min(rows, len(x) - at) / len(x))).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
         "chunks are listed to be counted",
         """
         for x, y in loader:

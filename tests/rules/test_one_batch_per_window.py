@@ -100,6 +100,36 @@ test_near_misses = cases(
 
 test_faults = cases(
     Case(
+        "one draw before the loop",
+        """
+        for step in range(steps):
+            x, y = next(batches)
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        unsafe="""
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loop over the loader gives the batch",
+        """
+        for x, y in loader:
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+    Case(
         "the draw restarts an exhausted iterator",
         """
         batches = iter(loader)

@@ -51,6 +51,17 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "the optimizer is told the scale",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            optimizer.step(grad_scaler=scaler)
+            scaler.update()
+        """,
+        unread=True,
+    ),
+    Case(
         "one update after two steps",
         """
         for x, y in loader:

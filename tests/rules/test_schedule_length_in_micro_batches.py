@@ -500,6 +500,79 @@ test_phases_and_parts = cases(
         """,
     ),
     Case(
+        "a cycle in micro-batches",
+        """
+        scheduler = CosineAnnealingWarmRestarts(optimizer, T_0=len(loader))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()  # warning: ACC403
+        """,
+        unsafe="""
+        scheduler = CosineAnnealingWarmRestarts(optimizer, T_0=(len(loader) + accum - 1) // accum)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+        says="a phase counts micro-batches",
+    ),
+    Case(
+        "a stage given by position",
+        """
+        scheduler = StepLR(optimizer, 3 * len(loader))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()  # warning: ACC403
+        """,
+        unsafe="""
+        scheduler = StepLR(optimizer, 3 * ((len(loader) + accum - 1) // accum))
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
+        "both halves of a cycle",
+        """
+        scheduler = CyclicLR(
+            optimizer, 0.01, 0.1,
+            step_size_up=len(loader),
+            step_size_down=3 * len(loader),
+        )
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()  # warning: ACC403
+        """,
+        unsafe="""
+        updates_per_epoch = (len(loader) + accum - 1) // accum
+        scheduler = CyclicLR(
+            optimizer, 0.01, 0.1,
+            step_size_up=updates_per_epoch,
+            step_size_down=3 * updates_per_epoch,
+        )
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                scheduler.step()
+        """,
+    ),
+    Case(
         "a part of a sequence",
         """
         warm_up = LinearLR(optimizer, total_iters=50)

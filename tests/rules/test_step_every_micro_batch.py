@@ -372,4 +372,20 @@ test_what_accelerate_was_not_given = cases(
                     adam.zero_grad()
         """,
     ),
+    Case(
+        "the unprepared optimizer is stepped",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=4)
+        adam = torch.optim.Adam(model.parameters())
+        model, optimizer = accelerator.prepare(model, adam)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                adam.step()  # error: ACC103
+                adam.zero_grad()
+        """,
+        no_fix=True,
+    ),
 )
