@@ -73,6 +73,12 @@ def test_a_loop_without_accumulation():
     assert "window an update on every batch" in lines(show(plain))
 
 
+def test_a_step_without_a_loop_is_told_whose_gradients_it_gets():
+    shown = lines(show("model(a).backward()\nmodel(b).backward()\noptimizer.step()\n"))
+    assert shown[1].endswith("is given the gradients of line 1, plus those of line 2")
+    assert "3 step optimizer.step() . o" in shown
+
+
 def test_an_inner_loop_paces_the_window():
     text = show(
         "for step in range(1000):\n"

@@ -259,6 +259,8 @@ test_pairs_under_any_name = cases(
     Case(
         "each pair has its own network",
         """
+        import torch.nn.functional as F
+
         for x, y in loader:
             total = 0
             for head, target in pairs:
@@ -271,6 +273,8 @@ test_pairs_under_any_name = cases(
     Case(
         "a state links the pairs",
         """
+        import torch.nn.functional as F
+
         for sequence in loader:
             total, state = 0, None
             for x, y in sequence:
@@ -284,6 +288,8 @@ test_pairs_under_any_name = cases(
     Case(
         "the pairs are one forward's features",
         """
+        import torch.nn.functional as F
+
         for images in loader:
             total = 0
             pairs = backbone(images)
@@ -301,7 +307,7 @@ test_pairs_under_any_name = cases(
             optimizer.zero_grad()
             total = 0
             for x, y in examples:
-                loss = F.mse_loss(model(x), y)
+                loss = criterion(model(x), y)
                 total += loss  # warning: ACC601
             total.backward()
             optimizer.step()
@@ -310,7 +316,7 @@ test_pairs_under_any_name = cases(
         for epoch in range(epochs):
             optimizer.zero_grad()
             for x, y in examples:
-                loss = F.mse_loss(model(x), y)
+                loss = criterion(model(x), y)
                 loss.backward()
             optimizer.step()
         """,

@@ -159,6 +159,8 @@ test_generators_of_parameters = cases(
     Case(
         "the model's own method returns a list",
         """
+        from torch import nn
+
         class Adapter(nn.Module):
             def parameters(self):
                 return [self.up, self.down]

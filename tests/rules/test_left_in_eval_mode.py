@@ -200,6 +200,8 @@ test_near_misses = cases(
     Case(
         "the model's forward sets its own mode",
         """
+        from torch import nn
+
         class Net(nn.Module):
             def __init__(self):
                 super().__init__()

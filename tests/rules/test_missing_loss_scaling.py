@@ -867,6 +867,7 @@ test_overrides_of_the_trainers_loss = cases(
     Case(
         "the sum is divided by the window's count",
         """
+        import torch.nn.functional as F
         from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
         class Tuner(Trainer):
@@ -894,6 +895,7 @@ test_overrides_of_the_trainers_loss = cases(
     Case(
         "the override divides its mean by N",
         """
+        import torch.nn.functional as F
         from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
         class Tuner(Trainer):
@@ -908,6 +910,7 @@ test_overrides_of_the_trainers_loss = cases(
     Case(
         "the Trainer is told to divide",
         """
+        import torch.nn.functional as F
         from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
         class Tuner(Trainer):
@@ -923,6 +926,7 @@ test_overrides_of_the_trainers_loss = cases(
     Case(
         "an override from before the count was passed",
         """
+        import torch.nn.functional as F
         from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
         class Tuner(Trainer):
@@ -936,6 +940,7 @@ test_overrides_of_the_trainers_loss = cases(
     Case(
         "a plain mean for a causal model",
         """
+        import torch.nn.functional as F
         from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
         class Tuner(Trainer):

@@ -29,6 +29,8 @@ test_near_misses = cases(
     Case(
         "fresh noise on each pass",
         """
+        import torch
+
         for x in loader:
             for _ in range(accum):
                 noise = torch.randn_like(x)
@@ -60,6 +62,10 @@ test_near_misses = cases(
     Case(
         "the model in sight draws its own noise",
         """
+        import torch
+        import torch.nn.functional as F
+        from torch import nn
+
         class Diffusion(nn.Module):
             def forward(self, x):
                 noise = torch.randn_like(x)
@@ -88,6 +94,8 @@ test_near_misses = cases(
     Case(
         "a benchmark runs on one made-up batch",
         """
+        import torch
+
         x, y = torch.randn(8, 4), torch.randn(8, 1)
         for step in range(steps):
             for _ in range(accum):

@@ -6,6 +6,8 @@ test_near_misses = cases(
     Case(
         "the scaler is switched off",
         """
+        import torch
+
         scaler = torch.amp.GradScaler(enabled=False)
         for x, y in loader:
             optimizer.zero_grad()
@@ -30,6 +32,8 @@ test_near_misses = cases(
     Case(
         "unscaled, and stepped only on a finite norm",
         """
+        import torch
+
         for x, y in loader:
             optimizer.zero_grad()
             scaler.scale(criterion(model(x), y)).backward()
@@ -76,6 +80,8 @@ test_near_misses = cases(
     Case(
         "a batch is skipped before the scaler meets it",
         """
+        import torch
+
         for x, y in loader:
             optimizer.zero_grad()
             loss = criterion(model(x), y)
@@ -163,6 +169,7 @@ test_near_misses = cases(
     Case(
         "a wrapper of the optimizer was given the scaler",
         """
+        import torch
         from mylib import MixedPrecisionOptimizer
 
         scaler = torch.amp.GradScaler()

@@ -190,6 +190,9 @@ test_token_counts = cases(
     Case(
         "a count in a tensor is zeroed in place",
         """
+        import torch
+        import torch.nn.functional as F
+
         tokens = torch.zeros(())
         for i, (x, y) in enumerate(loader):
             tokens += (y != -100).sum()
@@ -205,6 +208,8 @@ test_token_counts = cases(
     Case(
         "the count is reset as a window opens",
         """
+        import torch.nn.functional as F
+
         for i, (x, y) in enumerate(loader):
             if i % accum == 0:
                 tokens = 0
@@ -220,6 +225,8 @@ test_token_counts = cases(
     Case(
         "the window's count is the growth of the run's",
         """
+        import torch.nn.functional as F
+
         seen = mark = 0
         for i, (x, y) in enumerate(loader):
             seen += (y != -100).sum()
@@ -235,6 +242,8 @@ test_token_counts = cases(
     Case(
         "a running average of the counts",
         """
+        import torch.nn.functional as F
+
         seen = batches = 0
         for i, (x, y) in enumerate(loader):
             seen += (y != -100).sum()
@@ -248,6 +257,8 @@ test_token_counts = cases(
     Case(
         "a moving average of the counts",
         """
+        import torch.nn.functional as F
+
         normaliser = 100
         for i, (x, y) in enumerate(loader):
             normaliser = 0.9 * normaliser + 0.1 * (y != -100).sum()
@@ -260,6 +271,8 @@ test_token_counts = cases(
     Case(
         "each micro-batch is divided by its own count",
         """
+        import torch.nn.functional as F
+
         for i, (x, y) in enumerate(loader):
             tokens = (y != -100).sum()
             (F.cross_entropy(model(x), y, reduction="sum") / tokens / accum).backward()
@@ -271,6 +284,8 @@ test_token_counts = cases(
     Case(
         "the sum of the class weights is no count of tokens",
         """
+        import torch.nn.functional as F
+
         total = class_weights.sum()
         for i, (x, y) in enumerate(loader):
             loss = F.cross_entropy(model(x), y, weight=class_weights, reduction="sum") / total
@@ -283,6 +298,8 @@ test_token_counts = cases(
     Case(
         "a fixed mask has the count of one micro-batch",
         """
+        import torch.nn.functional as F
+
         pixels = mask.sum()
         for step in range(steps):
             for _ in range(accum):
@@ -293,21 +310,10 @@ test_token_counts = cases(
         """,
     ),
     Case(
-        "the last count stands for equal micro-batches, times N",
-        """
-        for i, (x, y) in enumerate(loader):
-            tokens = (y != -100).sum()
-            (F.cross_entropy(model(x), y, reduction="sum") / accum).backward()
-            if (i + 1) % accum == 0:
-                for p in model.parameters():
-                    p.grad /= tokens
-                optimizer.step()
-                optimizer.zero_grad()
-        """,
-    ),
-    Case(
         "N before the count is cancelled in the gradients",
         """
+        import torch.nn.functional as F
+
         tokens = 0
         for i, (x, y) in enumerate(loader):
             tokens += (y != -100).sum()
@@ -323,6 +329,8 @@ test_token_counts = cases(
     Case(
         "never reset",
         """
+        import torch.nn.functional as F
+
         tokens = 0
         for i, (x, y) in enumerate(loader):
             tokens += (y != -100).sum()
@@ -334,6 +342,8 @@ test_token_counts = cases(
                 optimizer.zero_grad()
         """,
         unsafe="""
+        import torch.nn.functional as F
+
         tokens = 0
         for i, (x, y) in enumerate(loader):
             tokens += (y != -100).sum()
@@ -348,8 +358,60 @@ test_token_counts = cases(
         says="is never reset",
     ),
     Case(
+        "overwritten by each micro-batch",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            tokens = (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens  # warning: ACC202
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+        says="only the last micro-batch's",
+    ),
+    Case(
+        "counted afterwards, and divided by N too",
+        """
+        import torch.nn.functional as F
+
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            loss = F.cross_entropy(model(x), y, reduction="sum")
+            (loss / accum).backward()  # warning: ACC202
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            loss = F.cross_entropy(model(x), y, reduction="sum")
+            loss.backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+    ),
+    Case(
         "still growing",
         """
+        import torch.nn.functional as F
+
         tokens = 0
         for i, (x, y) in enumerate(loader):
             tokens += (y != -100).sum()
@@ -363,12 +425,62 @@ test_token_counts = cases(
         no_fix=True,
         says="is still growing",
     ),
+    Case(
+        "counted ahead, and divided by N too",
+        """
+        import torch.nn.functional as F
+
+        for step in range(steps):
+            window = [next(batches) for _ in range(accum)]
+            tokens = sum((y != -100).sum() for _, y in window)
+            for x, y in window:
+                loss = F.cross_entropy(model(x), y, reduction="sum") / tokens
+                (loss / accum).backward()  # warning: ACC202
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        unsafe="""
+        import torch.nn.functional as F
+
+        for step in range(steps):
+            window = [next(batches) for _ in range(accum)]
+            tokens = sum((y != -100).sum() for _, y in window)
+            for x, y in window:
+                loss = F.cross_entropy(model(x), y, reduction="sum") / tokens
+                loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        says="again by `accum`",
+    ),
+    Case(
+        "counted ahead, and Accelerate divides too",
+        """
+        import torch.nn.functional as F
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for step in range(steps):
+            window = [next(batches) for _ in range(accum)]
+            tokens = sum((y != -100).sum() for _, y in window)
+            for x, y in window:
+                with accelerator.accumulate(model):
+                    loss = F.cross_entropy(model(x), y, reduction="sum") / tokens
+                    accelerator.backward(loss)  # warning: ACC202
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        no_fix=True,
+        obstacle="multiply the loss by",
+    ),
 )
 
 test_lightnings_own_division = cases(
     Case(
         "only the logged value is divided",
         """
+        import torch.nn.functional as F
         from lightning import LightningModule
 
         class Net(LightningModule):
@@ -381,6 +493,7 @@ test_lightnings_own_division = cases(
     Case(
         "a sum over the window is wanted",
         """
+        import torch.nn.functional as F
         from lightning import LightningModule
 
         class Net(LightningModule):
@@ -392,6 +505,7 @@ test_lightnings_own_division = cases(
     Case(
         "the step divides as well",
         """
+        import torch.nn.functional as F
         from lightning import LightningModule
 
         class Net(LightningModule):
@@ -400,6 +514,7 @@ test_lightnings_own_division = cases(
                 return loss / self.trainer.accumulate_grad_batches  # warning: ACC202
         """,
         unsafe="""
+        import torch.nn.functional as F
         from lightning import LightningModule
 
         class Net(LightningModule):
