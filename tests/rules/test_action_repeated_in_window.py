@@ -209,3 +209,36 @@ test_faults = cases(
         no_fix=True,
     ),
 )
+
+test_other_spellings = cases(
+    Case(
+        "the count is a quotient of the index",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if (i + 1) // accum % 500 == 0:  # warning: ACC405
+                evaluate(model)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "DeepSpeed is asked for the boundary",
+        """
+        import deepspeed
+
+        engine, _, _, _ = deepspeed.initialize(model=model, config={"gradient_accumulation_steps": 4})
+        updates = 0
+        for x, y in loader:
+            engine.backward(criterion(engine(x), y))
+            closes = engine.is_gradient_accumulation_boundary()
+            engine.step()
+            if closes:
+                updates += 1
+            if updates % 500 == 0 and closes:
+                engine.save_checkpoint("last")
+        """,
+    ),
+)

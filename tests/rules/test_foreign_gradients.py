@@ -252,3 +252,132 @@ test_faults = cases(
         no_fix=True,
     ),
 )
+
+test_gradients_that_are_meant_or_absent = cases(
+    Case(
+        "gradient reversal trains the encoder against the discriminator",
+        """
+        opt_e = torch.optim.Adam(encoder.parameters())
+        opt_d = torch.optim.Adam(discriminator.parameters())
+        for x, y in loader:
+            opt_e.zero_grad()
+            opt_d.zero_grad()
+            criterion(discriminator(reverse(encoder(x))), y).backward()
+            opt_d.step()
+            encoder(x).pow(2).mean().backward()
+            opt_e.step()
+        """,
+    ),
+    Case(
+        "each of the critic's parameters is frozen",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            for p in critic.parameters():
+                p.requires_grad = False
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            for p in critic.parameters():
+                p.requires_grad = True
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "the critic's own method freezes it",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            critic.freeze()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            opt_g.zero_grad()
+            critic.unfreeze()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "a replay buffer hands back the fakes without their graph",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            opt_g.zero_grad()
+            opt_d.zero_grad()
+            fake = pool.query(generator(z))
+            (critic(real) - critic(fake)).mean().backward()
+            opt_d.step()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "the temperature only weighs the actor's loss",
+        """
+        opt_a = torch.optim.Adam(actor.parameters())
+        opt_t = torch.optim.Adam(temperature.parameters())
+        for state in loader:
+            log_prob = actor(state)
+            (temperature().item() * log_prob).mean().backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            (-temperature() * log_prob.detach()).mean().backward()
+            opt_t.step()
+            opt_t.zero_grad()
+        """,
+    ),
+    Case(
+        "co-teaching picks samples by the other's loss",
+        """
+        opt_a = torch.optim.Adam(first.parameters())
+        opt_b = torch.optim.Adam(second.parameters())
+        for x, y in loader:
+            a, b = first(x), second(x)
+            by_a, by_b = torch.argsort(a)[:8], torch.argsort(b)[:8]
+            criterion(a[by_b], y[by_b]).backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            criterion(b[by_a], y[by_a]).backward()
+            opt_b.step()
+            opt_b.zero_grad()
+        """,
+    ),
+    Case(
+        "each network's mask comes from the other",
+        """
+        opt_a = torch.optim.Adam(first.parameters())
+        opt_b = torch.optim.Adam(second.parameters())
+        for x in loader:
+            a, b = first(x), second(x)
+            criterion(a, (b > 0.5).float()).backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            criterion(b, torch.max(a, 1)[1]).backward()
+            opt_b.step()
+            opt_b.zero_grad()
+        """,
+    ),
+    Case(
+        "one helper computes both losses",
+        """
+        from mylib import co_teaching
+
+        opt_a = torch.optim.Adam(first.parameters())
+        opt_b = torch.optim.Adam(second.parameters())
+        for x, y in loader:
+            loss_a, loss_b = co_teaching(first(x), second(x), y)
+            loss_a.backward()
+            opt_a.step()
+            opt_a.zero_grad()
+            loss_b.backward()
+            opt_b.step()
+            opt_b.zero_grad()
+        """,
+    ),
+)

@@ -380,3 +380,146 @@ test_faults = cases(
         obstacle="frozen on purpose",
     ),
 )
+
+test_other_ways_back_and_other_models = cases(
+    Case(
+        "the algorithm's own setter",
+        """
+        class Agent:
+            def set_training(self, mode):
+                for net in (self.actor, self.critic):
+                    net.train(mode)
+
+            def fit(self, loader):
+                self.actor.train()
+                for x, y in loader:
+                    self.set_training(True)
+                    self.optimizer.zero_grad()
+                    criterion(self.actor(x), y).backward()
+                    self.optimizer.step()
+                    self.actor.eval()
+        """,
+    ),
+    Case(
+        "an exit stack restores it",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with ExitStack() as stack:
+                stack.callback(model.train)
+                model.eval()
+                print(model(probe))
+        """,
+    ),
+    Case(
+        "Unsloth switches back",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+            model.for_training()
+        """,
+    ),
+    Case(
+        "the best model is evaluated before an early stop",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if stopper.should_stop:
+                model.eval()
+                print(model(probe))
+                sys.exit()
+        """,
+    ),
+    Case(
+        "the last step is evaluated",
+        """
+        model.train()
+        for it in range(total):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if it == total - 1:
+                model.eval()
+        """,
+    ),
+    Case(
+        "the generator is evaluated while the critic trains",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            generator.train()
+            critic.eval()
+            opt_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            generator.eval()
+            critic.train()
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+        """,
+    ),
+    Case(
+        "a second pass runs without dropout on purpose",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            model.train()
+            noisy = model(x)
+            model.eval()
+            (criterion(noisy, y) + criterion(model(x), y)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "an average of the weights is evaluated",
+        """
+        model = Net()
+        average = copy.deepcopy(model)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            average.eval()
+        """,
+    ),
+    Case(
+        "a schedule-free optimizer has modes too",
+        """
+        for epoch in range(epochs):
+            model.train()
+            optimizer.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+            optimizer.eval()
+        """,
+    ),
+    Case(
+        "a frozen extractor is called inside the loss",
+        """
+        backbone, head = Backbone(), Head()
+        optimizer = torch.optim.Adam(head.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(head(backbone(x)), y).backward()
+                optimizer.step()
+            backbone.eval()
+        """,
+    ),
+)

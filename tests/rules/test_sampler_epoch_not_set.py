@@ -352,3 +352,121 @@ test_faults = cases(
         obstacle="does not name its epoch",
     ),
 )
+
+test_loaders_made_elsewhere = cases(
+    Case(
+        "the sampler shuffles only for training",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def make_loader(data, shuffle):
+            return DataLoader(data, sampler=DistributedSampler(data, shuffle=shuffle))
+
+        loader = make_loader(dataset, shuffle=False)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a subclass counts its own epochs",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        class Reshuffling(DistributedSampler):
+            def __iter__(self):
+                self.epoch += 1
+                return super().__iter__()
+
+        loader = DataLoader(dataset, sampler=Reshuffling(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a loader of the project's own sets the epoch",
+        """
+        from mylib import DataLoader
+        from torch.utils.data import DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a helper makes the loader",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def make_loader(data):
+            sampler = DistributedSampler(data)
+            return DataLoader(data, sampler=sampler)
+
+        loader = make_loader(dataset)
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def make_loader(data):
+            sampler = DistributedSampler(data)
+            return DataLoader(data, sampler=sampler)
+
+        loader = make_loader(dataset)
+        for epoch in range(epochs):
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the constructor makes the sampler",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        class Trainer:
+            def __init__(self, dataset):
+                self.sampler = DistributedSampler(dataset)
+                self.loader = DataLoader(dataset, sampler=self.sampler)
+
+            def fit(self):
+                for epoch in range(self.epochs):  # warning: ACC504
+                    for x, y in self.loader:
+                        self.optimizer.zero_grad()
+                        criterion(self.model(x), y).backward()
+                        self.optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        class Trainer:
+            def __init__(self, dataset):
+                self.sampler = DistributedSampler(dataset)
+                self.loader = DataLoader(dataset, sampler=self.sampler)
+
+            def fit(self):
+                for epoch in range(self.epochs):
+                    self.sampler.set_epoch(epoch)
+                    for x, y in self.loader:
+                        self.optimizer.zero_grad()
+                        criterion(self.model(x), y).backward()
+                        self.optimizer.step()
+        """,
+    ),
+)
