@@ -60,6 +60,21 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "the test asks for the window's first pass",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            if updates % 500 == 0:
+                if i % accum == 0:
+                    evaluate(model)
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+        """,
+    ),
+    Case(
         "the action notes that it has run",
         """
         updates, saved_at = 0, 0
@@ -75,6 +90,20 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "the checkpoint is written only if it is missing",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0 and not os.path.exists(f"{updates}.pt"):
+                torch.save(model.state_dict(), f"{updates}.pt")
+        """,
+    ),
+    Case(
         "it only logs",
         """
         updates = 0
@@ -87,6 +116,35 @@ test_near_misses = cases(
                 updates += 1
             if updates % 10 == 0:
                 writer.add_scalar("loss", loss.item(), updates)
+        """,
+    ),
+    Case(
+        "each micro-batch of the window is saved",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if updates % 500 == 0:
+                save_image(x, f"batch_{i}.png")
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+        """,
+    ),
+    Case(
+        "each micro-batch of the window is scored",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            logits = model(x)
+            (criterion(logits, y) / accum).backward()
+            if updates % 50 == 0:
+                correct += evaluate_accuracy(logits, y)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
         """,
     ),
     Case(

@@ -52,6 +52,20 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "the backward names its inputs",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            critic(generator(z)).mean().backward(inputs=list(generator.parameters()))
+            opt_g.step()
+            opt_g.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
         "the fakes are made without a graph",
         """
         opt_g = torch.optim.Adam(generator.parameters())
@@ -91,6 +105,22 @@ test_near_misses = cases(
             opt_e.step()
             opt_d.step()
             opt_e.zero_grad()
+            opt_d.zero_grad()
+        """,
+    ),
+    Case(
+        "the decoder updates less often on the same losses",
+        """
+        opt_e = torch.optim.Adam(encoder.parameters())
+        opt_d = torch.optim.Adam(decoder.parameters())
+        for x, x2 in loader:
+            criterion(decoder(encoder(x)), x).backward()
+            opt_e.step()
+            opt_e.zero_grad()
+            criterion(decoder(encoder(x2)), x2).backward()
+            opt_e.step()
+            opt_e.zero_grad()
+            opt_d.step()
             opt_d.zero_grad()
         """,
     ),

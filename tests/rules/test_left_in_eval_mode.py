@@ -53,6 +53,29 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "a class's exit restores it",
+        """
+        class Evaluating:
+            def __init__(self, model):
+                self.model = model
+                model.eval()
+
+            def __enter__(self):
+                return self
+
+            def __exit__(self, *error):
+                self.model.train()
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with Evaluating(model):
+                print(model(probe))
+        """,
+    ),
+    Case(
         "the wrapper's train reaches the module inside",
         """
         net = Net()
@@ -76,6 +99,18 @@ test_near_misses = cases(
             optimizer.step()
             snapshot = copy.deepcopy(model).eval()
             print(snapshot(probe))
+        """,
+    ),
+    Case(
+        "a teacher stays in evaluation mode",
+        """
+        student, teacher = Net(), Net()
+        optimizer = torch.optim.Adam(student.parameters())
+        for x in loader:
+            optimizer.zero_grad()
+            criterion(student(x), teacher(x)).backward()
+            optimizer.step()
+            teacher.eval()
         """,
     ),
     Case(
@@ -114,6 +149,21 @@ test_near_misses = cases(
             if time.time() > deadline:
                 model.eval()
                 break
+        """,
+    ),
+    Case(
+        "a flag ends the training after the evaluation",
+        """
+        model.train()
+        done = False
+        while not done:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            if loss.item() < tolerance:
+                model.eval()
+                done = True
         """,
     ),
     Case(
@@ -365,6 +415,32 @@ test_faults = cases(
         """,
     ),
     Case(
+        "the same pass goes on to use the model",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()  # warning: ACC801
+            print(model(probe))
+        """,
+        unsafe="""
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()
+                model.train()
+            print(model(probe))
+        """,
+    ),
+    Case(
         "train would wake a frozen backbone",
         """
         model.train()
@@ -378,6 +454,20 @@ test_faults = cases(
         """,
         no_fix=True,
         obstacle="frozen on purpose",
+    ),
+    Case(
+        "train would wake a part that was frozen by train(False)",
+        """
+        model.train()
+        model.backbone.train(False)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        no_fix=True,
     ),
 )
 

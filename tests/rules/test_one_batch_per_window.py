@@ -14,6 +14,18 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "an offset moves through the batch",
+        """
+        for x, y in loader:
+            at = 0
+            for _ in range(accum):
+                (criterion(model(x[at : at + 8]), y[at : at + 8]) / accum).backward()
+                at += 8
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "the next batch is fetched during the pass",
         """
         x, y = get_batch("train")
@@ -55,6 +67,30 @@ test_near_misses = cases(
         for x, y in loader:
             for _ in range(num_samples):
                 (criterion(model(x), y) / num_samples).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a recurrent state is carried on",
+        """
+        for x, y in loader:
+            state = None
+            for _ in range(accum):
+                out, state = model(x, state)
+                (criterion(out, y) / accum).backward()
+                state = state.detach()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a supernet takes another path on each pass",
+        """
+        for x, y in loader:
+            for _ in range(accum):
+                model.sample_active_subnet()
+                (criterion(model(x), y) / accum).backward()
             optimizer.step()
             optimizer.zero_grad()
         """,
@@ -107,6 +143,27 @@ test_near_misses = cases(
 )
 
 test_faults = cases(
+    Case(
+        "the draw stands before the loop",
+        """
+        for step in range(steps):
+            x, y = next(batches)
+            x = x.to(device)
+            for _ in range(accum):
+                (criterion(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        unsafe="""
+        for step in range(steps):
+            for _ in range(accum):
+                x, y = next(batches)
+                x = x.to(device)
+                (criterion(model(x), y) / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
     Case(
         "one draw before the loop",
         """

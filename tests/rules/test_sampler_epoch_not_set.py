@@ -337,6 +337,47 @@ test_faults = cases(
         """,
     ),
     Case(
+        "the sampler is inside a batch sampler",
+        """
+        from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, batch_sampler=BatchSampler(sampler, 8, drop_last=True))
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, batch_sampler=BatchSampler(sampler, 8, drop_last=True))
+        for epoch in range(epochs):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the loader's name is taken by a progress bar",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        loader = tqdm(loader)
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
         "the epoch has no name",
         """
         from torch.utils.data import DataLoader, DistributedSampler

@@ -108,6 +108,25 @@ test_near_misses = cases(
         """,
     ),
     Case(
+        "a helper updates for the skipped batch",
+        """
+        def drop_batch():
+            optimizer.zero_grad()
+            scaler.update()
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            norm = clip_grad_norm_(model.parameters(), 1.0)
+            if not norm.isfinite():
+                drop_batch()
+                continue
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
         "an overflow ends the run",
         """
         for x, y in loader:
@@ -120,6 +139,34 @@ test_near_misses = cases(
                 scaler.update()
             else:
                 sys.exit("diverged")
+        """,
+    ),
+    Case(
+        "batches are skipped only while the scaler is off",
+        """
+        import torch
+
+        scaler = torch.amp.GradScaler(enabled=args.amp)
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            norm = clip_grad_norm_(model.parameters(), 1.0)
+            if not args.amp and not norm.isfinite():
+                continue
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "the caller updates",
+        """
+        def train_steps(model, loader, optimizer, scaler):
+            for x, y in loader:
+                optimizer.zero_grad()
+                scaler.scale(criterion(model(x), y)).backward()
+                scaler.step(optimizer)
+                yield
         """,
     ),
     Case(
@@ -177,6 +224,19 @@ test_near_misses = cases(
         for x, y in loader:
             optimizer.zero_grad()
             scaler.scale(criterion(model(x), y)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "Accelerate's optimizer steps through its scaler",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(mixed_precision="fp16")
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            optimizer.zero_grad()
+            accelerator.scaler.scale(criterion(model(x), y)).backward()
             optimizer.step()
         """,
     ),
@@ -259,6 +319,19 @@ test_faults = cases(
             scaler.step(decoder_optimizer)
             scaler.update()
         """,
+    ),
+    Case(
+        "the second optimizer steps after the update",
+        """
+        for x, y in loader:
+            encoder_optimizer.zero_grad()
+            decoder_optimizer.zero_grad()
+            scaler.scale(criterion(decoder(encoder(x)), y)).backward()
+            scaler.step(encoder_optimizer)
+            scaler.update()
+            decoder_optimizer.step()  # error: ACC305
+        """,
+        no_fix=True,
     ),
     Case(
         "the step is in a helper that has no scaler",
