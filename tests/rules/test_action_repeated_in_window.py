@@ -266,6 +266,23 @@ test_faults = cases(
         """,
         no_fix=True,
     ),
+    Case(
+        "the other arm would take over the skipped passes",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0:  # warning: ACC405
+                torch.save(model.state_dict(), f"{updates}.pt")
+            elif updates % 100 == 0:  # warning: ACC405
+                torch.save(model.state_dict(), "last.pt")
+        """,
+        no_fix=True,
+    ),
 )
 
 test_other_spellings = cases(
@@ -287,7 +304,8 @@ test_other_spellings = cases(
         """
         import deepspeed
 
-        engine, _, _, _ = deepspeed.initialize(model=model, config={"gradient_accumulation_steps": 4})
+        config = {"gradient_accumulation_steps": 4}
+        engine, _, _, _ = deepspeed.initialize(model=model, config=config)
         updates = 0
         for x, y in loader:
             engine.backward(criterion(engine(x), y))

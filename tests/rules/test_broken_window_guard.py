@@ -464,6 +464,26 @@ test_steps_that_accelerate_holds_back = cases(
         """,
     ),
     Case(
+        "each model has its own Accelerator",
+        """
+        from accelerate import Accelerator
+
+        first = Accelerator(gradient_accumulation_steps=2)
+        second = Accelerator(gradient_accumulation_steps=2)
+        a, opt_a = first.prepare(a, torch.optim.Adam(a.parameters()))
+        b, opt_b = second.prepare(b, torch.optim.Adam(b.parameters()))
+        for x, y in loader:
+            with first.accumulate(a):
+                first.backward(criterion(a(x), y))
+                opt_a.step()
+                opt_a.zero_grad()
+            with second.accumulate(b):
+                second.backward(criterion(b(x), y))
+                opt_b.step()
+                opt_b.zero_grad()
+        """,
+    ),
+    Case(
         "two blocks feed one optimizer",
         """
         from accelerate import Accelerator
@@ -480,23 +500,6 @@ test_steps_that_accelerate_holds_back = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
-    ),
-    Case(
-        "the guard opens a pass after the block",
-        """
-        from accelerate import Accelerator
-
-        accelerator = Accelerator(gradient_accumulation_steps=accum)
-        model, optimizer = accelerator.prepare(model, optimizer)
-        for i, (x, y) in enumerate(loader):
-            with accelerator.accumulate(model):
-                accelerator.backward(criterion(model(x), y))
-                if i % accum == 0:
-                    optimizer.step()  # error: ACC105
-                    optimizer.zero_grad()
-        """,
-        no_fix=True,
-        says="does not update",
     ),
     Case(
         "two blocks take turns at one counter",

@@ -301,6 +301,20 @@ test_pairs_under_any_name = cases(
         """,
     ),
     Case(
+        "the second of each pair is a weight",
+        """
+        import torch.nn.functional as F
+
+        for x, y in loader:
+            total = 0
+            for scale, weight in [(0.5, 0.3), (1.0, 0.7)]:
+                total += weight * F.mse_loss(model(x, scale), y)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
         "inputs and targets",
         """
         for epoch in range(epochs):

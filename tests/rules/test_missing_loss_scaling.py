@@ -847,6 +847,22 @@ test_windows_without_a_named_length = cases(
         """,
     ),
     Case(
+        "a generator that switches the all-reduce off must stay lazy",
+        """
+        def micro_batches(batch):
+            for k, part in enumerate(batch.split(8)):
+                model.require_backward_grad_sync = k == 3
+                yield part
+
+        for batch in loader:
+            optimizer.zero_grad()
+            for x in micro_batches(batch):
+                model(x).backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
         "some slices are skipped",
         """
         for x, y in loader:
@@ -873,7 +889,8 @@ test_overrides_of_the_trainers_loss = cases(
         class Tuner(Trainer):
             def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
                 logits = model(inputs["input_ids"]).logits
-                return F.cross_entropy(logits, inputs["labels"], reduction="sum") / num_items_in_batch
+                total = F.cross_entropy(logits, inputs["labels"], reduction="sum")
+                return total / num_items_in_batch
 
         args = TrainingArguments(gradient_accumulation_steps=8)
         Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
@@ -932,6 +949,20 @@ test_overrides_of_the_trainers_loss = cases(
         class Tuner(Trainer):
             def compute_loss(self, model, inputs, return_outputs=False):
                 return F.cross_entropy(model(inputs["input_ids"]).logits, inputs["labels"])
+
+        args = TrainingArguments(gradient_accumulation_steps=8)
+        Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+        """,
+    ),
+    Case(
+        "preference pairs have no key called labels",
+        """
+        import torch.nn.functional as F
+        from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+        class Tuner(Trainer):
+            def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+                return F.cross_entropy(model(inputs["chosen_ids"]).logits, inputs["chosen_labels"])
 
         args = TrainingArguments(gradient_accumulation_steps=8)
         Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()

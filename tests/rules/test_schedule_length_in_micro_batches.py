@@ -490,7 +490,8 @@ test_phases_and_parts = cases(
     Case(
         "a warm-up that the loader's length only caps",
         """
-        scheduler = get_constant_schedule_with_warmup(optimizer, num_warmup_steps=min(500, len(loader)))
+        warm_up = min(500, len(loader))
+        scheduler = get_constant_schedule_with_warmup(optimizer, num_warmup_steps=warm_up)
         for i, (x, y) in enumerate(loader):
             (criterion(model(x), y) / accum).backward()
             if (i + 1) % accum == 0:

@@ -306,7 +306,7 @@ test_beside_deepspeeds_engine = cases(
 
         if args.deepspeed:
             config = {"gradient_accumulation_steps": 8}
-            model, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+            model = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)[0]
         for x, y in loader:
             loss = criterion(model(x), y)
             if args.deepspeed:
@@ -349,7 +349,7 @@ test_beside_deepspeeds_engine = cases(
 
         if args.deepspeed:
             config = {"gradient_accumulation_steps": 8}
-            model, _, _, _ = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)
+            model = deepspeed.initialize(model=model, lr_scheduler=scheduler, config=config)[0]
         for x, y in loader:
             loss = criterion(model(x), y)
             if args.deepspeed:

@@ -310,6 +310,37 @@ test_what_accelerate_was_not_given = cases(
         """,
     ),
     Case(
+        "the setting is taken from the Accelerator",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        args.accum_steps = accelerator.gradient_accumulation_steps
+        print(len(loader) // args.accum_steps)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the setting is about evaluation",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        evaluate(model, args.eval_accumulation_steps)
+        """,
+    ),
+    Case(
         "the setting goes through the environment",
         """
         from accelerate import Accelerator

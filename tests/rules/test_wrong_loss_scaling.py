@@ -282,6 +282,22 @@ test_token_counts = cases(
         """,
     ),
     Case(
+        "a micro-batch's count is added up over its heads",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, targets) in enumerate(loader):
+            loss, tokens = 0, 0
+            for logits, y in zip(model(x), targets):
+                loss += F.cross_entropy(logits, y, reduction="sum")
+                tokens += (y != -100).sum()
+            (loss / tokens / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
         "the sum of the class weights is no count of tokens",
         """
         import torch.nn.functional as F
@@ -307,6 +323,21 @@ test_token_counts = cases(
                 (F.mse_loss(model(x) * mask, y * mask, reduction="sum") / pixels / accum).backward()
             optimizer.step()
             optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the last count stands for equal micro-batches, times N",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            tokens = (y != -100).sum()
+            (F.cross_entropy(model(x), y, reduction="sum") / accum).backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad /= tokens
+                optimizer.step()
+                optimizer.zero_grad()
         """,
     ),
     Case(
@@ -358,6 +389,25 @@ test_token_counts = cases(
         says="is never reset",
     ),
     Case(
+        "never reset, and the run's budget goes by it",
+        """
+        import torch.nn.functional as F
+
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            tokens += (y != -100).sum()
+            F.cross_entropy(model(x), y, reduction="sum").backward()
+            if (i + 1) % accum == 0:
+                for p in model.parameters():
+                    p.grad.div_(tokens)  # warning: ACC202
+                optimizer.step()
+                optimizer.zero_grad()
+            if tokens > budget:
+                break
+        """,
+        no_fix=True,
+    ),
+    Case(
         "overwritten by each micro-batch",
         """
         import torch.nn.functional as F
@@ -405,6 +455,21 @@ test_token_counts = cases(
                 optimizer.step()
                 optimizer.zero_grad()
                 tokens = 0
+        """,
+    ),
+    Case(
+        "a mask's count is taken once a window, but is one micro-batch's",
+        """
+        import torch.nn.functional as F
+
+        for step in range(steps):
+            x, y = next(batches)
+            pixels = mask.sum()
+            for xs, ys in zip(x.chunk(accum), y.chunk(accum)):
+                loss = F.mse_loss(model(xs) * mask, ys * mask, reduction="sum") / pixels
+                (loss / accum).backward()
+            optimizer.step()
+            optimizer.zero_grad()
         """,
     ),
     Case(
