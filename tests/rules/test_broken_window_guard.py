@@ -502,6 +502,23 @@ test_steps_that_accelerate_holds_back = cases(
         """,
     ),
     Case(
+        "the guard opens a pass after the block",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator(gradient_accumulation_steps=accum)
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for i, (x, y) in enumerate(loader):
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                if i % accum == 0:
+                    optimizer.step()  # error: ACC105
+                    optimizer.zero_grad()
+        """,
+        no_fix=True,
+        says="never called as the",
+    ),
+    Case(
         "two blocks take turns at one counter",
         """
         from accelerate import Accelerator

@@ -863,6 +863,28 @@ test_windows_without_a_named_length = cases(
         no_fix=True,
     ),
     Case(
+        "the slice's start is overwritten",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for at in range(0, len(x), rows):
+                at = slice(at, at + rows)
+                loss = criterion(model(x[at]), y[at])
+                loss.backward()  # warning: ACC201
+            optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            micro_batches = list(range(0, len(x), rows))
+            for at in micro_batches:
+                at = slice(at, at + rows)
+                loss = criterion(model(x[at]), y[at])
+                (loss / len(micro_batches)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
         "some slices are skipped",
         """
         for x, y in loader:
