@@ -61,7 +61,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from accumlint.events import Occasion, only
+from accumlint.events import Occasion, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -123,12 +123,14 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
         title=f"Also test `{closes}`",
         grade=Grade.UNSAFE,
         edits=rewriting.replace(bench, test, f"{closes} and {bench.layout.text(test)}"),
-        goal=_is_still_tested,
+        goal=_is_tested_at_each_step,
         changes_training=False,
     )
 
 
-def _is_still_tested(before: Timeline, after: Timeline) -> bool:
-    """A counter that the guard sets back would keep the new test false."""
+def _is_tested_at_each_step(before: Timeline, after: Timeline) -> bool:
+    """The guard's counter may have moved on, or been set back, by the time of the new test."""
     old, new = ({each.count for each in only(Occasion, t.events)} for t in (before, after))
-    return len(old - new) <= 1
+    tested = {each.at.micro_batch for each in only(Occasion, after.events)}
+    closing = {step.at.micro_batch for step in only(Step, after.events)}
+    return len(old - new) <= 1 and len(closing - tested) <= 1

@@ -125,7 +125,9 @@ def _repairs(
 
 def _epoch_of(bench: Workbench, loop: nodes.Statement) -> str:
     if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name):
-        counted = loop.iterable
+        named = bench.effects.flow.definitions(flow.Use(loop, loop.iterable))
+        is_named = isinstance(loop.iterable, nodes.Name) and len(named) == 1
+        counted = named[0].expression if is_named else loop.iterable
         while isinstance(counted, nodes.Call) and counted.last_name == "tqdm" and counted.arguments:
             counted = counted.arguments[0]
         name = loop.target.name

@@ -19,6 +19,8 @@ _MODELESS = {
     *("state_dict", "load_state_dict", "zero_grad", "to", "cuda", "cpu", "no_sync", "accumulate"),
     *("unwrap_model", "deepcopy", "isinstance", "hasattr", "getattr"),
 }
+# Any other may put the mode back.
+_PLAIN_DECORATORS = {"no_grad", "inference_mode", "autocast", "staticmethod", "classmethod"}
 
 
 @dataclass(frozen=True)
@@ -50,19 +52,19 @@ class Modes:
         if statement not in self._summaries:
             self._summaries[statement] = []  # a recursive call adds nothing
             if not isinstance(statement, Def | nodes.ClassDef):
-                self._summaries[statement] = _last_of_each(list(self._calls_in(statement)))
+                self._summaries[statement] = _last_of_each(self._calls_in(statement))
         return self._summaries[statement]
 
-    def _calls_in(self, statement: Statement) -> Iterator[ModeCall]:
-        for found in (each for call in flow.calls(statement) for each in self._of_call(call)):
-            # A context manager may undo it on the way out.
-            yield replace(found, is_training=None) if isinstance(statement, nodes.With) else found
+    def _calls_in(self, statement: Statement) -> list[ModeCall]:
+        own = [found for call in flow.calls(statement) for found in self._of_call(call)]
         inner = [found for block in statement.blocks for found in self._of_block(block)]
+        if isinstance(statement, nodes.With):  # the manager has the last word, on the way out
+            return [*inner, *(replace(found, is_training=None) for found in own)]
         if isinstance(statement, nodes.If):
             evaluating = [found for found in inner if found.is_training is False]
-            yield from () if _marks_a_phase(statement) else evaluating
-            inner = [found for found in inner if found not in evaluating]
-        yield from inner
+            others = [found for found in inner if found not in evaluating]
+            inner = others if _marks_a_phase(statement) else evaluating + others
+        return own + inner
 
     def _of_block(self, block: list[Statement]) -> list[ModeCall]:
         found = _last_of_each([each for statement in block for each in self.left_by(statement)])
@@ -87,6 +89,8 @@ class Modes:
                 seen = (
                     _from_caller(each, function, call) for each in self._of_block(function.body)
                 )
+                if not _PLAIN_DECORATORS.issuperset(function.decorators):
+                    seen = (replace(each, is_training=None) for each in seen)
                 yield from (e for e in seen if len(functions) == 1 or e.is_training is not False)
         elif not (call.last_name in _MODELESS or names.recording(call.last_name)):
             is_field = call.last_name in self._fields or names.model(call.last_name)

@@ -48,7 +48,15 @@ def _acts_alike(run: Run, test: nodes.If, counters: set[str]) -> bool:
     actions = [s for s in inner if any(names.costly(call.last_name) for call in flow.calls(s))]
     given = (value for action in actions for value in changing(action))
     data = (v for v in given if isinstance(v, Symbol) and not v.is_named(names.loss))
-    return not (any(data) or all(map(is_picked, actions)))
+    helpers = (helper for action in actions for helper in run.effects.callees[action])
+    return not (any(data) or all(map(is_picked, actions)) or any(map(_keeps_a_record, helpers)))
+
+
+def _keeps_a_record(helper: nodes.Def) -> bool:
+    """Whether it returns early by something that it changes itself."""
+    body = list(nodes.walk(helper.body))
+    exits = (s for s in body if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Return)
+    return any(flow.read(s) & flow.mutated(later) for s in exits for later in s.following())
 
 
 def _is_steady(truth: Condition) -> bool:

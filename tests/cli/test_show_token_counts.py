@@ -105,3 +105,31 @@ def test_a_second_division_is_faulty():
     state, reason = scaling(COUNTED_AHEAD.format(loss=f"{SUM} / tokens / accum", sharing=""))
     assert state == "faulty"
     assert reason.startswith("ACC202 the loss is divided by its window's count and again")
+
+
+def test_means_that_are_divided_by_a_count_of_tokens_are_not_called_right():
+    script = f"""
+    tokens = 0
+    for i, (x, y) in enumerate(loader):
+        tokens += (y != -100).sum()
+        {MEAN}.backward()
+        if (i + 1) % accum == 0:
+            {EACH_GRADIENT}p.grad /= tokens
+            optimizer.step()
+            optimizer.zero_grad()
+            tokens = 0
+    """
+    assert scaling(script)[0] == "not judged"
+
+
+def test_a_sum_that_is_divided_by_the_trainers_count_is_right():
+    script = """
+    class Tuner(Trainer):
+        def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            logits = model(inputs["input_ids"]).logits
+            return F.cross_entropy(logits, inputs["labels"], reduction="sum") / num_items_in_batch
+
+    args = TrainingArguments(gradient_accumulation_steps=8)
+    Tuner(AutoModelForCausalLM.from_pretrained(name), args).train()
+    """
+    assert scaling(script) == ("right", BY_THE_COUNT)

@@ -318,3 +318,42 @@ test_other_spellings = cases(
         """,
     ),
 )
+
+test_records_and_counters = cases(
+    Case(
+        "the helper notes that it has run",
+        """
+        def save_checkpoint(count):
+            if count in saved:
+                return
+            saved.add(count)
+            torch.save(model.state_dict(), "last.pt")
+
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0:
+                save_checkpoint(updates)
+        """,
+    ),
+    Case(
+        "the guard's counter has moved on by then",
+        """
+        updates = seen = 0
+        for x, y in loader:
+            (criterion(model(x), y) / accum).backward()
+            if (seen + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            seen += 1
+            if updates % 500 == 0:  # warning: ACC405
+                evaluate(model)
+        """,
+        no_fix=True,
+    ),
+)

@@ -613,3 +613,39 @@ test_other_ways_back_and_other_models = cases(
         """,
     ),
 )
+
+test_unread_ways_back = cases(
+    Case(
+        "a decorator may put the mode back",
+        """
+        from mylib import keeps_mode
+
+        @keeps_mode
+        def sample(model):
+            model.eval()
+            return model(probe)
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            sample(model)
+        """,
+    ),
+    Case(
+        "so may a manager that holds the model",
+        """
+        from mylib import preserve_mode
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with preserve_mode(model):
+                model.eval()
+                print(model(probe))
+        """,
+    ),
+)

@@ -511,3 +511,34 @@ test_loaders_made_elsewhere = cases(
         """,
     ),
 )
+
+test_named_ranges = cases(
+    Case(
+        "the range of epochs has a name",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        rounds = trange(epochs)
+        for epoch in rounds:  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        rounds = trange(epochs)
+        for epoch in rounds:
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)
