@@ -254,3 +254,85 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_pairs_under_any_name = cases(
+    Case(
+        "each pair has its own network",
+        """
+        import torch.nn.functional as F
+
+        for x, y in loader:
+            total = 0
+            for head, target in pairs:
+                total += F.mse_loss(head(x), target)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a state links the pairs",
+        """
+        import torch.nn.functional as F
+
+        for sequence in loader:
+            total, state = 0, None
+            for x, y in sequence:
+                out, state = model(x, state)
+                total += F.mse_loss(out, y)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the pairs are one forward's features",
+        """
+        import torch.nn.functional as F
+
+        for images in loader:
+            total = 0
+            pairs = backbone(images)
+            for feature, target in pairs:
+                total += F.mse_loss(head(feature), target)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the second of each pair is a weight",
+        """
+        import torch.nn.functional as F
+
+        for x, y in loader:
+            total = 0
+            for scale, weight in [(0.5, 0.3), (1.0, 0.7)]:
+                total += weight * F.mse_loss(model(x, scale), y)
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "inputs and targets",
+        """
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            total = 0
+            for x, y in examples:
+                loss = criterion(model(x), y)
+                total += loss  # warning: ACC601
+            total.backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in examples:
+                loss = criterion(model(x), y)
+                loss.backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -1,0 +1,651 @@
+"""ACC801: after an evaluation, training goes on without `train()`."""
+
+from .harness import Case, cases
+
+test_near_misses = cases(
+    Case(
+        "each epoch starts with train",
+        """
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "the helper restores the mode that it found",
+        """
+        def validate(net):
+            was_training = net.training
+            net.eval()
+            print(net(probe))
+            net.train(was_training)
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            validate(model)
+        """,
+    ),
+    Case(
+        "a context manager restores it",
+        """
+        @contextmanager
+        def evaluating(net):
+            net.eval()
+            try:
+                yield
+            finally:
+                net.train()
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with evaluating(model):
+                print(model(probe))
+        """,
+    ),
+    Case(
+        "a class's exit restores it",
+        """
+        class Evaluating:
+            def __init__(self, model):
+                self.model = model
+                model.eval()
+
+            def __enter__(self):
+                return self
+
+            def __exit__(self, *error):
+                self.model.train()
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with Evaluating(model):
+                print(model(probe))
+        """,
+    ),
+    Case(
+        "the wrapper's train reaches the module inside",
+        """
+        net = Net()
+        model = DistributedDataParallel(net)
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            net.eval()
+        """,
+    ),
+    Case(
+        "a copy is evaluated",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            snapshot = copy.deepcopy(model).eval()
+            print(snapshot(probe))
+        """,
+    ),
+    Case(
+        "a teacher stays in evaluation mode",
+        """
+        student, teacher = Net(), Net()
+        optimizer = torch.optim.Adam(student.parameters())
+        for x in loader:
+            optimizer.zero_grad()
+            criterion(student(x), teacher(x)).backward()
+            optimizer.step()
+            teacher.eval()
+        """,
+    ),
+    Case(
+        "a part is frozen",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.backbone.eval()
+        """,
+    ),
+    Case(
+        "statistics are frozen from some epoch on",
+        """
+        model.train()
+        for epoch in range(epochs):
+            if epoch >= args.freeze_after:
+                model.eval()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the evaluation ends the training",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if time.time() > deadline:
+                model.eval()
+                break
+        """,
+    ),
+    Case(
+        "a flag ends the training after the evaluation",
+        """
+        model.train()
+        done = False
+        while not done:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            if loss.item() < tolerance:
+                model.eval()
+                done = True
+        """,
+    ),
+    Case(
+        "phases take turns",
+        """
+        for epoch in range(epochs):
+            for phase in ["train", "val"]:
+                if phase == "train":
+                    model.train()
+                else:
+                    model.eval()
+                for x, y in loaders[phase]:
+                    optimizer.zero_grad()
+                    loss = criterion(model(x), y)
+                    if phase == "train":
+                        loss.backward()
+                        optimizer.step()
+        """,
+    ),
+    Case(
+        "no layer acts by the mode",
+        """
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Linear(8, 1))
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a pretrained model never was in training mode",
+        """
+        model = AutoModel.from_pretrained(name)
+        for batch in loader:
+            optimizer.zero_grad()
+            model(**batch).loss.backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a helper that cannot be read is given the model",
+        """
+        from mylib import validate
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+            validate(model)
+        """,
+    ),
+    Case(
+        "each fold has a new model",
+        """
+        for fold in folds:
+            model = Net()
+            optimizer = torch.optim.Adam(model.parameters())
+            for x, y in fold:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "a loop over the networks sets them back",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(head(model(x)), y).backward()
+            optimizer.step()
+            model.eval()
+            [net.train() for net in (model, head)]
+        """,
+    ),
+    Case(
+        "the model's forward sets its own mode",
+        """
+        from torch import nn
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.drop = nn.Dropout()
+
+            def forward(self, x, train=True):
+                self.train(train)
+                return self.drop(x)
+
+        model = Net()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "an attack runs in evaluation mode",
+        """
+        for x, y in loader:
+            model.eval()
+            x = attack.perturb(x, y)
+            model.train()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_faults = cases(
+    Case(
+        "train stands before the epochs",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+            print(model(probe))
+        """,
+        safe="""
+        model.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+            print(model(probe))
+        """,
+    ),
+    Case(
+        "an evaluation within the epoch",
+        """
+        for epoch in range(epochs):
+            model.train()
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if i % 100 == 0:
+                    model.eval()  # warning: ACC801
+                    print(model(probe))
+        """,
+        safe="""
+        for epoch in range(epochs):
+            model.train()
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if i % 100 == 0:
+                    model.eval()
+                    print(model(probe))
+                    model.train()
+        """,
+    ),
+    Case(
+        "a helper evaluates under another name",
+        """
+        def validate(net):
+            net.eval()  # warning: ACC801
+            return net(probe)
+
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(validate(model))
+        """,
+        safe="""
+        def validate(net):
+            net.eval()
+            return net(probe)
+
+        model.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(validate(model))
+        """,
+    ),
+    Case(
+        "the file never calls train",
+        """
+        model = Net()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        unsafe="""
+        model = Net()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "later code uses the model as it was left",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()  # warning: ACC801
+                print(model(probe))
+        predictions = model(test_inputs)
+        """,
+        unsafe="""
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()
+                print(model(probe))
+                model.train()
+        predictions = model(test_inputs)
+        """,
+    ),
+    Case(
+        "the same pass goes on to use the model",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()  # warning: ACC801
+            print(model(probe))
+        """,
+        unsafe="""
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if args.validate:
+                model.eval()
+                model.train()
+            print(model(probe))
+        """,
+    ),
+    Case(
+        "train would wake a frozen backbone",
+        """
+        model.train()
+        model.backbone.eval()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        no_fix=True,
+        obstacle="frozen on purpose",
+    ),
+    Case(
+        "train would wake a part that was frozen by train(False)",
+        """
+        model.train()
+        model.backbone.train(False)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        no_fix=True,
+    ),
+)
+
+test_other_ways_back_and_other_models = cases(
+    Case(
+        "the algorithm's own setter",
+        """
+        class Agent:
+            def set_training(self, mode):
+                for net in (self.actor, self.critic):
+                    net.train(mode)
+
+            def fit(self, loader):
+                self.actor.train()
+                for x, y in loader:
+                    self.set_training(True)
+                    self.optimizer.zero_grad()
+                    criterion(self.actor(x), y).backward()
+                    self.optimizer.step()
+                    self.actor.eval()
+        """,
+    ),
+    Case(
+        "an exit stack restores it",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with ExitStack() as stack:
+                stack.callback(model.train)
+                model.eval()
+                print(model(probe))
+        """,
+    ),
+    Case(
+        "Unsloth switches back",
+        """
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            model.eval()
+            model.for_training()
+        """,
+    ),
+    Case(
+        "the best model is evaluated before an early stop",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if stopper.should_stop:
+                model.eval()
+                print(model(probe))
+                sys.exit()
+        """,
+    ),
+    Case(
+        "the last step is evaluated",
+        """
+        model.train()
+        for it in range(total):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if it == total - 1:
+                model.eval()
+        """,
+    ),
+    Case(
+        "the generator is evaluated while the critic trains",
+        """
+        opt_g = torch.optim.Adam(generator.parameters())
+        opt_d = torch.optim.Adam(critic.parameters())
+        for real, z in loader:
+            generator.train()
+            critic.eval()
+            opt_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            opt_g.step()
+            generator.eval()
+            critic.train()
+            opt_d.zero_grad()
+            (critic(real) - critic(generator(z).detach())).mean().backward()
+            opt_d.step()
+        """,
+    ),
+    Case(
+        "a second pass runs without dropout on purpose",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            model.train()
+            noisy = model(x)
+            model.eval()
+            (criterion(noisy, y) + criterion(model(x), y)).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "an average of the weights is evaluated",
+        """
+        model = Net()
+        average = copy.deepcopy(model)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            average.eval()
+        """,
+    ),
+    Case(
+        "a schedule-free optimizer has modes too",
+        """
+        for epoch in range(epochs):
+            model.train()
+            optimizer.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+            optimizer.eval()
+        """,
+    ),
+    Case(
+        "a frozen extractor is called inside the loss",
+        """
+        backbone, head = Backbone(), Head()
+        optimizer = torch.optim.Adam(head.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(head(backbone(x)), y).backward()
+                optimizer.step()
+            backbone.eval()
+        """,
+    ),
+)
+
+test_unread_ways_back = cases(
+    Case(
+        "a decorator may put the mode back",
+        """
+        from mylib import keeps_mode
+
+        @keeps_mode
+        def sample(model):
+            model.eval()
+            return model(probe)
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            sample(model)
+        """,
+    ),
+    Case(
+        "so may a manager that holds the model",
+        """
+        from mylib import preserve_mode
+
+        model.train()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with preserve_mode(model):
+                model.eval()
+                print(model(probe))
+        """,
+    ),
+)
