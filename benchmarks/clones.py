@@ -56,7 +56,7 @@ class Clones:
         home = self._folder / repo.replace("/", "+")
         # Fetches go to a clone of their own, so that one which the user gave is never changed.
         fetched = self._folder / ".fetched" / home.name
-        for clone in (home / ".git", home, home / "repo", fetched):
+        for clone in (home / ".git", home, home / "repo" / ".git", home / "repo", fetched):
             if _has_commit(clone, commit):
                 return clone
         if self._remote is None:
