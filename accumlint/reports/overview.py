@@ -10,7 +10,8 @@ from accumlint.reports.results import FileResult
 from accumlint.reports.text import Style, counted, paint, visible, visible_code
 
 if TYPE_CHECKING:
-    from accumlint.checker.overview import Judgement, Overview, VariantOverview
+    from accumlint.checker.drawing import VariantOverview
+    from accumlint.checker.overview import Judgement, Overview
 
 
 _STYLES = {"faulty": Style.RED, "not judged": Style.YELLOW, "right": Style.GREEN}

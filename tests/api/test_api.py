@@ -114,6 +114,14 @@ def test_a_pack_is_a_rule_like_any_other():
     assert run("explain", "LAB101").startswith("# unclipped-update (LAB101)\n\nThe optimizer")
 
 
+def test_a_packs_repair_is_proved_and_applied():
+    pack = installed_pack(unclipped_update=EXAMPLE.read_text())
+    script = write(b"import torch\n" + CORRECT)
+    run = in_process_of_its_own("check", "--fix", "--unsafe-fixes", environment=pack)
+    assert run.returncode == 0, run.stdout
+    assert b"parameters(), 1.0)\n            optimizer.step()" in script.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("modules", "message"),
     [

@@ -1,6 +1,7 @@
 """The manual's examples give what it says, and its tables leave nothing out."""
 
 import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 import pytest
 from commands import UNCLEARED, UNSCALED, accumlint, codes, findings, write
 
+from accumlint import events
 from accumlint.cli.check import check
+from accumlint.rule_api import Fault, Repair
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
 
@@ -69,3 +72,18 @@ def test_the_python_session():
     [session] = blocks("python-api", "pycon")
     examples = doctest.DocTestParser().get_doctest(session, {}, "python-api.md", None, 0)
     assert doctest.DocTestRunner().run(examples) == (0, 6)
+
+
+def test_the_reference_for_rule_packs_names_what_exists():
+    sections = page("python-api").split("### ")
+    for kind, fields in re.findall(r"(?m)^\| `(\w+)` \| .* \| (`.*) \|$", sections[2]):
+        assert set(re.findall(r"`(\w+)`", fields)) <= fields_of(getattr(events, kind))
+    for table, kind in zip(sections[3].split("\n\n")[1:], (Fault, Repair), strict=False):
+        listed = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\| .*? \| ", table)[1:]))
+        assert listed and set(listed) <= fields_of(kind)
+    example = DOCS.parent / "examples/rule-pack/lab_rules/unclipped_update.py"
+    assert blocks("python-api", "python")[-1] in example.read_text(encoding="utf-8")
+
+
+def fields_of(kind):
+    return set(inspect.signature(kind).parameters)

@@ -6,9 +6,20 @@ This lab clips every update, so that one bad batch cannot end a long run.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
-from accumlint.events import Clip, Unknown, only
-from accumlint.rule_api import Fault, Severity, Timeline, quoted, training_in
+from accumlint.events import Clip, Step, Unknown, only
+from accumlint.rule_api import (
+    Fault,
+    Grade,
+    Repair,
+    Severity,
+    Timeline,
+    Unfixable,
+    Workbench,
+    quoted,
+    training_in,
+)
 
 CODE = "LAB101"
 
@@ -24,4 +35,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 event=update.step,
                 label="no clip comes before this step",
                 help="call `clip_grad_norm_` before the step",
+                repairs=partial(_repairs, update.step),
             )
+
+
+def _repairs(step: Step, bench: Workbench) -> Iterator[Repair]:
+    if step.scaler or not bench.binds("torch") or not bench.binds("model"):
+        raise Unfixable("only a plain loop over `model` is rewritten")
+    clip = "torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)"
+    edit = bench.layout.insert_before(step.at.statement, [clip])
+    yield Repair(title="Clip before the step", grade=Grade.UNSAFE, edits=(edit,), recounts=(Clip,))
