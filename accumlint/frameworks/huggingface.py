@@ -7,7 +7,7 @@ from accumlint.program import flow, nodes
 from accumlint.symbolic import functions, losses
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Constant, Function, Symbol, Value
-from accumlint.timeline.events import MEANS, Reduction
+from accumlint.timeline.events import MEANS, May, Reduction
 
 _COUNT = "num_items_in_batch"
 _LENGTH = "gradient_accumulation_steps"
@@ -36,8 +36,10 @@ def host(run: Run, method: Function, variables: dict[str, Value]) -> None:
         loss = functions.enter(run, method, {**variables, **batch})
         terms = (losses.graph_of(loss) or losses.UNREADABLE).terms
         if takes_count:
-            is_sum = all(term.reduction is Reduction.SUM for term in terms)
-            return loss if is_sum else losses.tensor([loss], *losses.UNREADABLE.terms)
+            if all(term.reduction is Reduction.SUM for term in terms):
+                return loss
+            run.emit_unknown(May.SCALE, "the override may, by the count that it is given")
+            return losses.tensor([loss], *losses.UNREADABLE.terms)
         means = (
             replace(t, reduction=Reduction.TOKEN_MEAN) if t.reduction in MEANS else t for t in terms
         )
@@ -45,9 +47,8 @@ def host(run: Run, method: Function, variables: dict[str, Value]) -> None:
 
     run.path.append(method.definition)
     counter = windowing.counter_of(run, Symbol(_LENGTH), _LENGTH)
-    windowing.host(
-        run, counter, loss_of_batch, divides=not _expects_a_share(run, method.definition)
-    )
+    gives_share = takes_count or _expects_a_share(run, method.definition)
+    windowing.host(run, counter, loss_of_batch, divides=not gives_share)
 
 
 def _expects_a_share(run: Run, method: nodes.Def) -> bool:
