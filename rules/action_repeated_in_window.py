@@ -115,14 +115,19 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
     closes, test = pacing.closing_test(update), occasion.at.node
     if not closes:
         raise Unfixable("the window's guard cannot be repeated here")
-    if occasion.at.statement.blocks[-1]:
+    statement, asked = occasion.at.statement, bench.layout.text(test)
+    if statement.blocks[-1]:
         raise Unfixable("the other micro-batches would then take the test's other arm")
-    if " or " in closes:
-        closes = rewriting.operand(closes)
+    if " or " not in closes and rewriting.fits(bench, test, f"{closes} and {asked}"):
+        edits = rewriting.replace(bench, test, f"{closes} and {asked}")
+    else:
+        name = bench.fresh_name("is_update")
+        naming = bench.layout.insert_before(statement, [f"{name} = {closes}"])
+        edits = (naming, *rewriting.replace(bench, test, f"{name} and {asked}"))
     yield Repair(
         title=f"Also test `{closes}`",
         grade=Grade.UNSAFE,
-        edits=rewriting.replace(bench, test, f"{closes} and {bench.layout.text(test)}"),
+        edits=edits,
         goal=_is_tested_at_each_step,
         changes_training=False,
     )

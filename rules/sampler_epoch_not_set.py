@@ -39,7 +39,7 @@ for epoch in range(3):
 ## Fix
 
 Safe: `set_epoch` starts each epoch, under a test if the sampler may be of another kind. There is
-none unless a loop over a `range` names the epoch.
+none unless a loop over a `range` counts the epochs.
 """
 
 from collections.abc import Iterator
@@ -49,6 +49,7 @@ from itertools import pairwise
 
 from accumlint.events import Fetch, Loader, LoaderChange, May, NewIterator, may_happen, only
 from accumlint.rule_api import (
+    Edits,
     Fault,
     Grade,
     Repair,
@@ -58,6 +59,7 @@ from accumlint.rule_api import (
     Workbench,
     flow,
     nodes,
+    rewriting,
     training_in,
 )
 
@@ -103,7 +105,7 @@ def _epochs(timeline: Timeline) -> Iterator[tuple[NewIterator, NewIterator]]:
 def _repairs(
     iterator: NewIterator, epochs: nodes.Statement, first: nodes.Statement, bench: Workbench
 ) -> Iterator[Repair]:
-    epoch, loader = _epoch_of(bench, epochs), iterator.loader
+    (epoch, naming), loader = _epoch_of(bench, epochs), iterator.loader
     assert loader.sampler
     sampler = _variable(bench, loader.sampler, epochs)
     if sampler and _is_the_only_value(bench, sampler, loader):
@@ -119,11 +121,12 @@ def _repairs(
     yield Repair(
         title=f"Insert `{sampler}.set_epoch({epoch})`",
         grade=Grade.SAFE,
-        edits=(bench.layout.insert_before(first, lines),),
+        edits=(*naming, bench.layout.insert_before(first, lines)),
     )
 
 
-def _epoch_of(bench: Workbench, loop: nodes.Statement) -> str:
+def _epoch_of(bench: Workbench, loop: nodes.Statement) -> tuple[str, Edits]:
+    """The loop's count, with the edit that gives it a name if it has none."""
     if isinstance(loop, nodes.For) and isinstance(loop.target, nodes.Name):
         named = bench.effects.flow.definitions(flow.Use(loop, loop.iterable))
         is_named = isinstance(loop.iterable, nodes.Name) and len(named) == 1
@@ -131,10 +134,22 @@ def _epoch_of(bench: Workbench, loop: nodes.Statement) -> str:
         while isinstance(counted, nodes.Call) and counted.last_name == "tqdm" and counted.arguments:
             counted = counted.arguments[0]
         name = loop.target.name
-        is_own = name != "_" and not any(name in flow.written(s) for s in nodes.walk(loop.body))
-        if is_own and isinstance(counted, nodes.Call) and counted.last_name in ("range", "trange"):
-            return name
+        is_range = isinstance(counted, nodes.Call) and counted.last_name in ("range", "trange")
+        if is_range and name == "_" and not any(map(_reads_blank, bench.effects.statements)):
+            name = bench.fresh_name("epoch")
+            return name, rewriting.replace(bench, loop.target, name)
+        if (
+            is_range
+            and name != "_"
+            and not any(name in flow.written(s) for s in nodes.walk(loop.body))
+        ):
+            return name, ()
     raise Unfixable("the loop does not name its epoch")
+
+
+def _reads_blank(statement: nodes.Statement) -> bool:
+    stored = {part for target in statement.targets for part in flow.parts(target)}
+    return any(part.code == "_" and part not in stored for part in statement.expressions)
 
 
 def _variable(bench: Workbench, made: nodes.Expression | None, loop: nodes.Statement) -> str:

@@ -73,9 +73,7 @@ def replace_or_name(
 ) -> Edits:
     """Replace equal expressions by an operation, which gets a variable if that reads better."""
     statement = bench.statement_of(expressions[0])
-    source = bench.layout.source
-    line = source.line(source.position(bench.layout.span(expressions[0]).start)[0])
-    is_short = len(line) + len(code) - len(expressions[0].code) <= _LONGEST_LINE
+    is_short = fits(bench, expressions[0], code)
     is_lazy = any(isinstance(e, _EVALUATED_LATER) for e in statement.expressions)
     if is_lazy or statement.blocks or (len(expressions) == 1 and is_short):
         put = replace if operand(code) == code else replace_grouped
@@ -83,6 +81,13 @@ def replace_or_name(
     name = bench.fresh_name(name)
     naming = bench.layout.insert_before(statement, [f"{name} = {code}"])
     return naming, *(edit for e in expressions for edit in replace(bench, e, name))
+
+
+def fits(bench: Workbench, node: nodes.Node, code: str) -> bool:
+    """Whether the node's line is still short with this code in its place."""
+    source = bench.layout.source
+    line = source.line(source.position(bench.layout.span(node).start)[0])
+    return len(line) + len(code) - len(node.code) <= _LONGEST_LINE
 
 
 def replace_with_parentheses(bench: Workbench, expression: nodes.Expression, atom: str) -> Edits:

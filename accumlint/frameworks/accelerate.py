@@ -313,11 +313,12 @@ def _backward(run: Run, state: _AccelerateState, loss: Value | None) -> Value:
 def _engine_update(run: Run, state: _AccelerateState) -> None:
     # With nothing to set `sync_gradients`, whether the engine waits depends on the version.
     is_open = _is_open(run, state) if state.is_gating else None
-    run.emit_unknown(May.ANYTHING if is_open is None else May.READ)
-    if is_open is False:
-        return
     prepared = run.state(_Accelerators).prepared
-    optimizer = next(roles.optimizers_in(run, list(prepared)), state.engine)
+    optimizer, *others = dict.fromkeys(roles.optimizers_in(run, list(prepared))) or [state.engine]
+    # Several optimizers each have an engine, and which one this is cannot be told.
+    run.emit_unknown(May.ANYTHING if is_open is None or others else May.READ)
+    if is_open is False or others:
+        return
     with windowing.guarded(run, state.guard):
         run.emit(Step(run.here(), optimizer, None))
         run.emit(Clear(run.here(), optimizer))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.symbolic import losses, opaque_calls, roles
+from accumlint.symbolic import losses, opaque_calls, roles, unread
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
     NONE,
@@ -146,13 +146,20 @@ def _spent(run: Run, parameters: Value | None) -> nodes.Expression | None:
     maker = parameters.made_by if isinstance(parameters, Symbol) else None
     if not (maker and isinstance(parameters, Symbol) and roles.parameters_in([parameters])):
         return None
-    if not (maker.name == "parameters" or maker.path in ("builtins.filter", "itertools.chain")):
+    if maker.path not in ("builtins.filter", "itertools.chain") and not _is_a_modules(run, maker):
         return None
     run.note_unrepeatable(parameters.made)
     used = run.state(_UsedGenerators)
     was_used = parameters in used
     used.add(parameters)
     return maker.node if was_used else None
+
+
+def _is_a_modules(run: Run, call: Invocation) -> bool:
+    """Whether it is `nn.Module.parameters`. A project's own method may return a list."""
+    is_stored = call.name == "parameters" and call.node not in run.statement.expressions
+    source = unread.source_of(run, call) if is_stored else None
+    return source is not None and not source.candidates
 
 
 def _allows_for_scale(run: Run) -> bool:

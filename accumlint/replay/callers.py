@@ -18,9 +18,11 @@ _NO_CALLER = "its caller may, and none was found in the project"
 def is_per_batch(effects: Effects, function: nodes.Def) -> bool:
     """Whether it steps outside any loop, and has no training loop whose flush that could be."""
     both = Effect.BACKWARD | Effect.STEP
-    own_loops = (s for s in nodes.walk(function.body) if isinstance(s, nodes.Loop))
-    has_own_loop = any(effects.of([loop]) & both == both for loop in own_loops)
-    return bool(effects.of_call(function) & Effect.OPEN_STEP) and not has_own_loop
+    # One that also starts whole runs, as a test of a trainer does, is no step of another.
+    callees = (callee for s in nodes.walk(function.body) for callee in effects.callees[s])
+    loops_in_sight = (s for s in nodes.walk([function, *callees]) if isinstance(s, nodes.Loop))
+    has_a_loop = any(effects.of([loop]) & both == both for loop in loops_in_sight)
+    return bool(effects.of_call(function) & Effect.OPEN_STEP) and not has_a_loop
 
 
 def call_for_each_batch(run: Run, function: Function, variables: dict[str, Value]) -> None:

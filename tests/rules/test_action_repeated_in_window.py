@@ -210,7 +210,8 @@ test_faults = cases(
                 optimizer.step()
                 optimizer.zero_grad()
                 updates += 1
-            if ((i + 1) % accum == 0 or i + 1 == len(loader)) and updates % 500 == 0:
+            is_update = (i + 1) % accum == 0 or i + 1 == len(loader)
+            if is_update and updates % 500 == 0:
                 evaluate(model)
         """,
     ),

@@ -241,3 +241,22 @@ test_generators_of_parameters = cases(
         """,
     ),
 )
+
+test_parameters_of_the_projects_own = cases(
+    Case(
+        "a method of that name may return a list",
+        """
+        class Groups:
+            def parameters(self):
+                return [p for group in self.groups for p in group]
+
+        def train(model, loader, optimizer):
+            trained = model.groups.parameters()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                torch.nn.utils.clip_grad_norm_(trained, 1.0)
+                optimizer.step()
+        """,
+    ),
+)

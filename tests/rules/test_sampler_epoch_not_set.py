@@ -378,7 +378,7 @@ test_faults = cases(
         no_fix=True,
     ),
     Case(
-        "the epoch has no name",
+        "the epoch has no name, and gets one",
         """
         from torch.utils.data import DataLoader, DistributedSampler
 
@@ -389,8 +389,18 @@ test_faults = cases(
                 criterion(model(x), y).backward()
                 optimizer.step()
         """,
-        no_fix=True,
-        obstacle="does not name its epoch",
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        loader = DataLoader(dataset, sampler=DistributedSampler(dataset))
+        for epoch in range(epochs):
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
     ),
 )
 

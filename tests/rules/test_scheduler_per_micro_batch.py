@@ -364,3 +364,26 @@ test_beside_deepspeeds_engine = cases(
         no_fix=True,
     ),
 )
+
+test_two_engines = cases(
+    Case(
+        "each engine steps its own scheduler once",
+        """
+        from accelerate import Accelerator, DeepSpeedPlugin
+
+        first = Accelerator(deepspeed_plugins=plugins)
+        second = Accelerator()
+        a_optimizer, b_optimizer = Adam(a.parameters()), Adam(b.parameters())
+        a_scheduler, b_scheduler = StepLR(a_optimizer, 10), StepLR(b_optimizer, 10)
+        a, a_optimizer, a_scheduler = first.prepare(a, a_optimizer, a_scheduler)
+        b, b_optimizer, b_scheduler = second.prepare(b, b_optimizer, b_scheduler)
+        for batch in loader:
+            with first.accumulate(a, b):
+                first.backward(a(batch).loss)
+                a_scheduler.step()
+                second.backward(b(batch).loss)
+                b_scheduler.step()
+        """,
+        unread=True,
+    ),
+)

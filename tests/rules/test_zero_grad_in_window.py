@@ -959,3 +959,29 @@ test_sharded_gradients = cases(
         """,
     ),
 )
+
+test_functions_that_start_whole_runs = cases(
+    Case(
+        "a test of a trainer is not called for each batch",
+        """
+        class Learner:
+            def backprop(self, loss):
+                (loss / self.accum).backward()
+                self.count += 1
+                if self.count == self.accum:
+                    self.optimizer.step()
+                    self.optimizer.zero_grad()
+                    self.count = 0
+
+            def fit(self):
+                for batch in self.loader:
+                    self.backprop(self.model(batch))
+
+        def check(batch):
+            learner = Learner()
+            learner.optimizer.zero_grad()
+            learner.fit()
+            learner.backprop(learner.model(batch))
+        """,
+    ),
+)
