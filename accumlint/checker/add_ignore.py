@@ -16,7 +16,7 @@ def ignore_edit(source: Source, finding: Finding) -> Edit | None:
     """The comment goes at the first line end that can take one, or joins the one that is there."""
     if finding.code in _ABOUT_THE_FILE or not source.lossless:
         return None
-    ends = (token.start() for token, _ in line_ends(source.text))
+    ends = line_ends(source.text)
     end = next((end for end in ends if end > finding.primary.span.start), len(source.text))
     row = source.position(end)[0]
     for suppression in suppressions_in(source):

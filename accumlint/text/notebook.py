@@ -13,29 +13,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from accumlint.text import ipython
 from accumlint.text.byte_filter import may_train
 from accumlint.text.findings import Edit, Finding, Label, Report, Severity, Span
-from accumlint.text.source import LINE_END, Place, Source
-from accumlint.text.tokens import line_ends
+from accumlint.text.source import LEADING_FORM_FEEDS, LINE_END, Place, Source
 
 # Blank lines keep a cell's last comment from the next cell's first statement. A fix may delete
 # one along with either neighbour. With three, one is left to show which cell the edit was in.
 _GAP = "\n\n\n"
 _INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*[ \t]+[^\s#]")
-
-_MAGICS_WITH_PYTHON_BODY = {"capture", "debug", "memit", "prun", "px", "time", "timeit", "wandb"}
-_CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*%%(\w+)")
-_AUTOMAGIC = re.compile(
-    r"\s*(?P<magic>(?:cat|cd|conda|cp|env|load_ext|ls|matplotlib|mkdir|mv|pip|rm|run)"
-    r"[ \t]+(?![(\[,]|\S?=)\S[^\r\n]*)\s*"
-)
-_LINE_MAGIC = re.compile(
-    r"""[ \t]*(?P<target>[\w.,()\[\] \t]+=[ \t]*(?=[%!]))?
-    (?: (?P<timed>%time[ \t]+)(?!(?:for|while|if|with)\b|[-!%\s])
-      | (?P<magic>[%!?](?:\\\r?\n|[^\r\n])* | [\w.*]+\?\??(?=[ \t]*[\r\n])) )""",
-    re.VERBOSE,
-)
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
@@ -47,36 +33,39 @@ class NotebookError(Exception):
 class Cell:
     """`number` counts from one, over cells of all types. `written` ends with a line end.
 
-    `code` is `written` with its masks on, and `skipped` says why all of it is masked.
+    `code` is `written` with its `masks` on, and `skipped` says why all of it is masked. `opening`
+    is `if True:` before a cell that is indented as a whole, which IPython accepts.
     """
 
     number: int
     written: str
     code: str
+    masks: tuple[Span, ...]
+    opening: str
     skipped: Finding | None = None
 
     @classmethod
     def of(cls, number: int, source: str) -> Cell:
         written = source + _missing_line_end(source)
-        return cls(number, written, Source(written).edited(_masks(written)).text)
+        code, masks = ipython.masked(written)
+        is_indented = _INDENTED.match(LEADING_FORM_FEEDS.sub("", code))
+        return cls(number, written, code, masks, "if True:\n" if is_indented else "")
 
     def skip(self, cause: str, severity: Severity, offset: int = 0) -> Cell:
         label = Label(Span(offset, offset), "")
         finding = Finding("ACC001", severity, f"cell skipped: {cause}", label)
-        return replace(self, code=_blank(self.code), skipped=finding)
+        code, opening = ipython.blank(self.code), ipython.blank(self.opening)
+        return replace(self, code=code, opening=opening, skipped=finding)
 
     @property
     def may_train(self) -> bool:
         return may_train(self.written.encode(errors="replace"))
 
-    @property
-    def opening(self) -> str:
-        """`if True:` before a cell that is indented as a whole, which IPython accepts.
-
-        For a skipped cell it has the same length, so that no offset moves.
-        """
-        opening = "if True:\n" if _INDENTED.match(self.written) else ""
-        return _blank(opening) if self.skipped else opening
+    def allows(self, edit: Edit) -> bool:
+        if self.skipped or any(_overlap(edit.span, mask) for mask in self.masks):
+            return False
+        # Among lines that were pasted from a terminal, a new one would lack its prompt.
+        return not (LINE_END.search(edit.text) and ipython.has_prompts(self.written))
 
 
 @dataclass(frozen=True)
@@ -131,7 +120,7 @@ class Notebook(Source):
                 return self
             [(cell, start)] = touched
             span = Span(max(edit.span.start - start, 0), min(edit.span.end - start, len(cell.code)))
-            if cell.skipped or any(_overlap(span, mask.span) for mask in _masks(cell.written)):
+            if not cell.allows(Edit(span, edit.text)):
                 return self
             by_cell.setdefault(cell, []).append(Edit(span, edit.text))
         return self._with(
@@ -212,11 +201,11 @@ def _python_cells(notebook: Any) -> Iterator[Cell]:
         source = "".join(lines)
         if not (source and _is_python(_lookup(cell, "metadata", "vscode", "languageId"))):
             continue
-        found, magic = Cell.of(number, source), _CELL_MAGIC.match(source)
-        if not magic or magic[1] in _MAGICS_WITH_PYTHON_BODY:
+        found = Cell.of(number, source)
+        if not (magic := ipython.foreign_magic(found.written)):
             yield found
         elif found.may_train:
-            yield found.skip(f"the code under `%%{magic[1]}` is not checked", Severity.NOTE)
+            yield found.skip(f"the code under `%%{magic}` is not checked", Severity.NOTE)
 
 
 def _lookup(value: Any, *keys: str) -> Any:
@@ -246,50 +235,6 @@ def _blank_if_broken(cell: Cell, parse_failure: Callable[[Source], Report | None
             finding.message, Severity.ERROR if cell.may_train else Severity.NOTE, offset
         )
     return cell
-
-
-def _blank(text: str) -> str:
-    return re.sub(r"[^\r\n]", " ", text)
-
-
-def _masks(written: str) -> list[Edit]:
-    """Python of the same length for each magic, shell line and request for help."""
-    masks = list(_magic_masks(written))
-    # The parser rejects half of an emoji, even in a comment.
-    halves = (Span(*match.span()) for match in _SURROGATE.finditer(written))
-    return masks + [Edit(h, "?") for h in halves if not any(_overlap(h, m.span) for m in masks)]
-
-
-def _magic_masks(written: str) -> Iterator[Edit]:
-    if automagic := _AUTOMAGIC.fullmatch(written):
-        yield _unknown_value(automagic)
-        return
-    offset = 0
-    while offset < len(written):
-        if match := _LINE_MAGIC.match(written, offset):
-            if timed := match["timed"]:
-                prefix = "" if match["target"] else "pass;"
-                yield Edit(Span(*match.span("timed")), prefix.ljust(len(timed)))
-            else:
-                yield _unknown_value(match)
-            offset = match.end()
-        offset = _next_logical_line(written, offset)
-
-
-def _unknown_value(match: re.Match[str]) -> Edit:
-    """The mask for a line such as `!ls`.
-
-    It is an expression, not a comment: it may be all that a block holds, and must not be moved.
-    """
-    blank = _blank(match["magic"].rstrip("\r\n"))
-    text = f"(_{blank[2:-1]})" if len(blank) > 2 else "_" + blank[1:]
-    return Edit(Span(match.start("magic"), match.start("magic") + len(text)), text)
-
-
-def _next_logical_line(written: str, offset: int) -> int:
-    """Within brackets and strings, a line may start with `%` or `!=` and be Python."""
-    ends = (token.end() for token, in_brackets in line_ends(written, offset) if not in_brackets)
-    return next(ends, len(written))
 
 
 def _members(document: str, start: int) -> Iterator[tuple[str, Span]]:

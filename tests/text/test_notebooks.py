@@ -135,6 +135,7 @@ def test_what_is_not_python_is_passed_over_and_kept(other):
         'x = """\n!important\n%d\n"""\n',
         "x = ['#', a\n  % b]  # why?\n",
         "run = 1\n",
+        "x = 1\n...\n",
     ],
 )
 def test_python_that_looks_like_a_magic_is_not_masked(python):
