@@ -13,6 +13,7 @@ from accumlint.config.toml import FILE_NAMES
 from accumlint.runner.jobs import parsable, prepare_process, with_skipped_cells
 from accumlint.runner.texts import source_of
 from accumlint.server.answers import Checked, Offer, Rewrite
+from accumlint.server.baseline import without_known
 from accumlint.server.buffers import Buffer
 from accumlint.server.file_states import states_of
 from accumlint.text.errors import ConfigError
@@ -60,7 +61,8 @@ def check(buffer: Buffer, *, with_fixes: bool = False) -> Checked:
     )
     report, loops = (outcome, ()) if isinstance(outcome, Report) else outcome
     states |= states_of(report.consulted)
-    return Checked(states, with_skipped_cells(source, report), source, loops)
+    checked = Checked(states, with_skipped_cells(source, report), source, loops)
+    return without_known(checked, buffer.path)
 
 
 def prove(buffer: Buffer) -> Checked:

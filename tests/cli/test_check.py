@@ -130,7 +130,7 @@ def test_the_working_directorys_configured_format_gives_way_to_options():
 
 @pytest.mark.parametrize("wrong", ['output-format = "jsn"', 'baseline = "gone.json"'])
 def test_a_wrong_configuration_does_not_swallow_standard_input(wrong):
-    write(wrong.replace("jsn", "jsn"), "accumlint.toml")
+    write(wrong, "accumlint.toml")
     run = accumlint("check", "--fix", "-", stdin=UNCLEARED)
     assert (run.exit_code, run.stdout_bytes) == (2, UNCLEARED)
 
