@@ -30,12 +30,16 @@ _MOST_WORKERS = 16
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 # These options print something of their own, and can do so only in some formats.
 _FORMATS_FOR = {"--diff": ("full", "concise"), "--statistics": ("full", "concise", "json")}
-_EXCLUSIVE = {
-    "--add-ignore": ("--fix",),
-    "--statistics": ("--diff",),
-    "--baseline": ("--no-baseline", "--write-baseline"),
-    "--write-baseline": ("--fix", "--diff", "--add-ignore", _STANDARD_INPUT),
-}
+_EXCLUSIVE = (
+    ("--add-ignore", "--fix"),
+    ("--statistics", "--diff"),
+    ("--baseline", "--no-baseline"),
+    ("--baseline", "--write-baseline"),
+    ("--write-baseline", "--fix"),
+    ("--write-baseline", "--diff"),
+    ("--write-baseline", "--add-ignore"),
+    ("--write-baseline", _STANDARD_INPUT),
+)
 
 
 def _rules_option(name: str, text: str) -> Callable[[Any], Any]:
@@ -127,9 +131,13 @@ def check(
         options = replace(options, baseline=False)
 
     def output() -> Output:
-        shown_as = FORMATS[output_format or _configured_format(options, given)]
         return Output(
-            shown_as, action, diff, statistics, verbose, _STANDARD_INPUT in given and writes
+            format=FORMATS[output_format or _configured_format(options, given)],
+            action=action,
+            diff=diff,
+            statistics=statistics,
+            verbose=verbose,
+            echoes_source=_STANDARD_INPUT in given and writes,
         )
 
     if _STANDARD_INPUT in given:
@@ -148,11 +156,11 @@ def _given_options() -> set[str]:
 
 
 def _refuse_conflicts(given: set[str], output_format: str | None) -> None:
-    for option, others in _EXCLUSIVE.items():
-        if option in given and (other := next((o for o in others if o in given), None)):
+    for option, other in _EXCLUSIVE:
+        if {option, other} <= given:
             raise click.UsageError(f"{option} and {other} exclude each other")
-    if output_format and (other := _option_against(output_format, given)):
-        raise click.UsageError(f"{other} and --output-format {output_format} exclude each other")
+    if output_format and (against := _option_against(output_format, given)):
+        raise click.UsageError(f"{against} and --output-format {output_format} exclude each other")
 
 
 def _option_against(output_format: str, given: set[str]) -> str | None:

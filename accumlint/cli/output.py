@@ -13,7 +13,7 @@ from accumlint.runner.jobs import Action
 from accumlint.runner.sifting import Sifted
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Output:
     """`echoes_source` is true when standard output holds the edited standard input."""
 

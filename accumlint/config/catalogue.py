@@ -17,7 +17,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from accumlint.config.entry_points import named_packages
 from accumlint.text.errors import ConfigError
 
 _PACKAGE = "accumlint_rules"
@@ -77,8 +76,10 @@ def built_in_rules() -> tuple[Rule, ...]:
 @cache
 def rules() -> tuple[Rule, ...]:
     """The built-in rules, then those of the installed packs."""
+    from importlib.metadata import entry_points  # slow, and a run without training needs no rule
+
     found = list(built_in_rules())
-    for package in sorted(named_packages(_ENTRY_POINTS)):
+    for package in sorted({entry.value for entry in entry_points(group=_ENTRY_POINTS)}):
         for rule in sorted(_rules_in(package), key=lambda rule: rule.code):
             if rule.code.startswith(_PREFIX):
                 raise ConfigError(f"{rule.file}: codes that start with {_PREFIX} are reserved")

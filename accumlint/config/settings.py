@@ -80,9 +80,9 @@ class Resolver:
         unsafe = self.options.unsafe_fixes
         return Settings(
             path,
-            (config.selection, self._chosen, *ignored),
-            config.roles,
-            self.options.fail_on or config.fail_on,
-            config.unsafe_fixes if unsafe is None else unsafe,
-            config.baseline if self.options.baseline is None else self.baseline,
+            selection=(config.selection, self._chosen, *ignored),
+            roles=config.roles,
+            fail_on=self.options.fail_on or config.fail_on,
+            unsafe_fixes=config.unsafe_fixes if unsafe is None else unsafe,
+            baseline=config.baseline if self.options.baseline is None else self.baseline,
         )

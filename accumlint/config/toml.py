@@ -141,15 +141,18 @@ def _config(table: _Table) -> Config:
     table.allow_only(_KEYS)
     select = table.rules("select") if "select" in table.values else None
     ignores = table.table("per-file-ignores")
+    fail_on = table.choice("fail-on", str(Config.fail_on), list(map(str, Severity)))
     return Config(
-        Selection(select, table.rules("extend-select"), table.rules("ignore")),
-        table.patterns("exclude", table.words("exclude")),
-        tuple((ignores.patterns(key, [key]), ignores.rules(key)) for key in ignores.values),
-        Severity[table.choice("fail-on", str(Config.fail_on), list(map(str, Severity))).upper()],
-        table.get("unsafe-fixes", Config.unsafe_fixes),
-        _roles(table.table("roles")),
-        table.path("baseline"),
-        table.choice("output-format", Config.output_format, OUTPUT_FORMATS),
+        selection=Selection(select, table.rules("extend-select"), table.rules("ignore")),
+        exclude=table.patterns("exclude", table.words("exclude")),
+        per_file_ignores=tuple(
+            (ignores.patterns(key, [key]), ignores.rules(key)) for key in ignores.values
+        ),
+        fail_on=Severity[fail_on.upper()],
+        unsafe_fixes=table.get("unsafe-fixes", Config.unsafe_fixes),
+        roles=_roles(table.table("roles")),
+        baseline=table.path("baseline"),
+        output_format=table.choice("output-format", Config.output_format, OUTPUT_FORMATS),
     )
 
 

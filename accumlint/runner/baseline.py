@@ -95,11 +95,13 @@ class Baseline:
             result = by_name.get(entry.path)
             if not result:
                 return not os.path.lexists(self._root / entry.path)
-            if result.error or entry.code == "ACC001":
-                return not result.error
-            is_unread = any(finding.code == "ACC001" for finding in result.findings)
+            if result.error:
+                return False
+            if entry.code == "ACC001":  # no selection turns it off
+                return True
+            is_unread = not result.report.loops and any(f.code == "ACC001" for f in result.findings)
             codes = resolver.settings_for(result.path).context().codes
-            return entry.code in codes and not (is_unread and not result.report.loops)
+            return entry.code in codes and not is_unread
 
         return list(filter(is_judged, entries))
 

@@ -21,6 +21,7 @@ from accumlint.text.findings import Report
 
 if TYPE_CHECKING:
     from accumlint.runner.cache import Cache
+    from accumlint.runner.index import IndexEntry
     from accumlint.runner.workers import Pool
 
 Progress = Callable[[int, int], None]
@@ -64,14 +65,17 @@ class Batch:
         # A file's fixes were proved against the files that it imports, so those go first, and
         # it is done again if they changed.
         imports = {result.path: _imports_among(edited, result) for result in results}
-        alone, done = replace(self, progress=None), {}
+        done = {}
         for result in sorted(results, key=lambda result: len(imports[result.path])):
             path = result.path
-            [done[path]] = alone._results([path], sieve) if imports[path] else [result]
+            done[path] = self._again(path, sieve, self.action) if imports[path] else result
             if error := self._write(done[path]):
-                [as_it_is] = replace(alone, action=Action.CHECK)._results([path], sieve)
-                done[path] = replace(as_it_is, error=error)
+                done[path] = replace(self._again(path, sieve, Action.CHECK), error=error)
         return [done[result.path] for result in results]
+
+    def _again(self, path: Path, sieve: Sieve, action: Action) -> FileResult:
+        [result] = replace(self, action=action, progress=None)._results([path], sieve)
+        return result
 
     def _write(self, result: FileResult) -> str | None:
         """Returns the error, if there is one."""
@@ -127,22 +131,28 @@ class _BatchRun:
         """The file's result, unless the engine has to be asked."""
         path, given = self._files[number], self._batch.given
         settings = self._sieve.settings[path]
-        cache = self._open_cache() if len(self._files) >= FILES_WORTH_AN_INDEX else None
-        subject = f"filter {sorted(settings.roles)} {path}"
-        if cache and status and cache.index.recall(subject, status):
+        verdict = self._filter_verdict(path, status)
+        if verdict and verdict.fact:
             return FileResult(path, _HELD_BACK)
-        is_settled = cache and status and cache.index.is_settled(status)
         try:
             data = given[path] if path in given else reading.read_bytes(path)
         except OSError as error:
             return FileResult(path, reading.unreadable(f"could not read: {_cause(error)}"))
         source = reading.decode(path, data, settings.roles)
-        if cache and status and is_settled and source == _HELD_BACK:
-            cache.index.remember(subject, status, "held back")
+        if verdict and source == _HELD_BACK:
+            verdict.keep("held back")
         if isinstance(source, Report):
             return FileResult(path, source)
         job = Job(path, source, settings, self._batch.action, self._sieve.entries_for(path))
         return self._submit(number, job, data)
+
+    def _filter_verdict(self, path: Path, status: os.stat_result | None) -> IndexEntry | None:
+        """The index's note that the byte filter held this file back."""
+        cache = self._open_cache() if len(self._files) >= FILES_WORTH_AN_INDEX else None
+        if not (cache and status):
+            return None
+        roles = sorted(self._sieve.settings[path].roles)
+        return cache.index.entry(f"filter {roles} {path}", status)
 
     def _submit(self, number: int, job: Job, data: bytes) -> FileResult | None:
         cache = self._open_cache()

@@ -1,19 +1,15 @@
 """The reports of earlier runs, one file for each checked file."""
 
 import os
-import sys
 import time
-from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
-from functools import cache
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from accumlint.config import catalogue
 from accumlint.config.settings import Settings
 from accumlint.runner.cache_folder import CacheFolder
+from accumlint.runner.code_digest import code_digest
 from accumlint.runner.dependencies import PathState, Snapshot
 from accumlint.runner.index import Index
 from accumlint.text import findings, tree
@@ -32,7 +28,7 @@ class Cache:
 
     def __init__(self) -> None:
         self._folder, self._opened = CacheFolder(), time.time_ns()
-        self.index = Index(self._folder)
+        self.index = Index(self._folder, code_digest())
         self._first = Snapshot(self.index)
         self._new: list[tuple[str, bytes, Report, list[PathState]]] = []
 
@@ -73,36 +69,9 @@ def _name_and_key(settings: Settings, data: bytes) -> tuple[str, bytes]:
     path = settings.path or Path()
     real = os.path.realpath(path)
     given = real, path.suffix, settings.selection, sorted(settings.roles.items())
-    parts = (_code_digest(), ascii(given).encode(), data)
+    parts = (code_digest(), ascii(given).encode(), data)
     key = b"".join(sha256(part).digest() for part in parts)
     return sha256(os.fsencode(real)).hexdigest()[:32], key
-
-
-def code_files() -> list[Path]:
-    """The source of accumlint and of every rule, and LibCST's version: each may change a report."""
-    package = Path(__file__).parents[1]
-    folders = {package, *(rule.file.parent for rule in catalogue.rules())}
-    files = [
-        Path(parent, name)
-        for folder in folders
-        for parent, _, names in os.walk(folder)
-        for name in names
-        if name.endswith(".py")
-    ]
-    # `importlib.metadata` takes longer to import than all of this takes to run.
-    if (parser := find_spec("libcst")) and parser.origin:
-        files.append(Path(parser.origin).with_name("_version.py"))
-    return sorted(files, key=str)
-
-
-@cache
-def _code_digest() -> bytes:
-    """A digest of the source files, because the version number does not change with each edit."""
-    digest = sha256(sys.version.encode())
-    for file in code_files():
-        with suppress(OSError):
-            digest.update(os.fsencode(file.name) + sha256(file.read_bytes()).digest())
-    return digest.digest()
 
 
 def _to_json(value: Any) -> Any:

@@ -47,9 +47,11 @@ class Snapshot:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 return PathState("present")
-            if digest := self._index.recall(f"digest {path}", status):
-                return PathState(digest, *times_of(status))
-            digest = "too large" if status.st_size > _LARGEST_READ else self._digest(path, status)
+            entry = self._index.entry(f"digest {path}", status)
+            if entry.fact:
+                return PathState(entry.fact, *times_of(status))
+            digest = "too large" if status.st_size > _LARGEST_READ else _digest(path)
+            entry.keep(digest)
             status = os.stat(path)  # it may have been written while it was read
             return PathState(digest, *times_of(status))
         except OSError as error:
@@ -59,10 +61,7 @@ class Snapshot:
         except ValueError:  # a name that no file can have
             return PathState("absent")
 
-    def _digest(self, path: str, status: os.stat_result) -> str:
-        is_settled = self._index.is_settled(status)
-        with open(path, "rb", buffering=0) as stream:
-            digest = sha256(stream.read()).hexdigest()
-        if is_settled:
-            self._index.remember(f"digest {path}", status, digest)
-        return digest
+
+def _digest(path: str) -> str:
+    with open(path, "rb", buffering=0) as stream:
+        return sha256(stream.read()).hexdigest()

@@ -6,11 +6,10 @@ git's index, stat data is trusted only if it was already old when the content wa
 
 import os
 import stat
-import sys
 import time
-from functools import cached_property
-from hashlib import sha256
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 from accumlint.runner.cache_folder import CacheFolder
 
@@ -21,45 +20,44 @@ _NAME = "index"
 _MOST_UNUSED = 50_000
 
 
-class Index:
-    """A `subject` names the kind of fact and the file. Take `status` before reading the file."""
+@dataclass(frozen=True)
+class IndexEntry:
+    """`fact` is what is known about the file as it is, and `keep` stores what a read has shown."""
 
-    def __init__(self, folder: CacheFolder) -> None:
-        self._folder = folder
+    fact: str | None
+    keep: Callable[[str], None]
+
+
+class Index:
+    def __init__(self, folder: CacheFolder, key: bytes) -> None:
+        self._folder, self._key = folder, key
         self._used: dict[str, str] = {}
         self._has_news = False
 
-    def recall(self, subject: str, status: os.stat_result) -> str | None:
+    def entry(self, subject: str, status: os.stat_result) -> IndexEntry:
+        """`subject` names the kind of fact and the file. Ask before the file is read."""
+        stamp = _stamp(status)
         record = self._used.get(subject) or self._stored.get(subject, "")
-        stamp, _, fact = record.partition("=")
-        if stamp != _stamp(status):
-            return None
-        self._used[subject] = record
-        return fact
-
-    def is_settled(self, status: os.stat_result) -> bool:
-        """Whether any later write will show. A fact is kept only if this held before the read."""
-        return stat.S_ISREG(status.st_mode) and max(times_of(status)) < self._settled_before
-
-    def remember(self, subject: str, status: os.stat_result, fact: str) -> None:
-        self._used[subject] = f"{_stamp(status)}={fact}"
-        self._has_news = True
+        stored_stamp, _, fact = record.partition("=")
+        if stored_stamp == stamp:
+            self._used[subject] = record
+            return IndexEntry(fact, _forget)
+        # Only then is any later write sure to show.
+        is_settled = stat.S_ISREG(status.st_mode) and max(times_of(status)) < self._settled_before
+        return IndexEntry(None, partial(self._remember, subject, stamp) if is_settled else _forget)
 
     def save(self) -> None:
         if self._has_news:
             unused = [pair for pair in self._stored.items() if pair[0] not in self._used]
             self._folder.write(_NAME, self._key, dict(unused[-_MOST_UNUSED:]) | self._used)
 
+    def _remember(self, subject: str, stamp: str, fact: str) -> None:
+        self._used[subject] = f"{stamp}={fact}"
+        self._has_news = True
+
     @cached_property
     def _stored(self) -> dict[str, str]:
         return self._folder.read(_NAME, self._key) or {}
-
-    @cached_property
-    def _key(self) -> bytes:
-        digest = sha256(sys.version.encode())
-        for file in code_files():
-            digest.update(file.read_bytes())
-        return digest.digest()
 
     @cached_property
     def _settled_before(self) -> int:
@@ -67,15 +65,13 @@ class Index:
         return min(self._folder.now() or 0, time.time_ns()) - SETTLING_NANOSECONDS
 
 
-def code_files() -> list[Path]:
-    """The source of all that finds a fact."""
-    package = Path(__file__).parents[1]
-    return [file for name in ("runner", "text") for file in sorted((package / name).glob("*.py"))]
-
-
 def times_of(status: os.stat_result) -> tuple[int, int]:
     """A program can set the first back, as `cp -p` does, but not the second."""
     return status.st_mtime_ns, status.st_ctime_ns
+
+
+def _forget(fact: str) -> None:
+    pass
 
 
 def _stamp(status: os.stat_result) -> str:

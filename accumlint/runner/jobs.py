@@ -61,9 +61,9 @@ class Job:
             self.path,
             with_skipped_cells(done.source, done.report),
             done.source,
-            done.applied,
-            source if done.applied else None,
-            self.settings.fail_on,
+            applied=done.applied,
+            unfixed=source if done.applied else None,
+            fail_on=self.settings.fail_on,
         )
 
     def _spared(self, source: Source, context: Context) -> Spared | None:

@@ -3,7 +3,6 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,7 @@ from commands import (
 )
 
 from accumlint import Options, check_paths, check_text
-from accumlint.runner import cache, index
+from accumlint.runner import code_digest, index
 from accumlint.text import reading
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
@@ -61,7 +60,7 @@ def test_neither_the_cache_nor_the_filter_changes_a_finding_in_the_fixtures(monk
     assert any(cold.values())
     assert reports(cache=True) == cold
     monkeypatch.setattr(reading, "may_train", lambda data, **_: True)
-    monkeypatch.setattr(index.Index, "recall", lambda *_: None)
+    monkeypatch.setattr(index.Index, "_stored", {})
     assert reports(cache=True) == cold  # only what the filter had held back is not in the cache
 
 
@@ -201,14 +200,18 @@ def test_every_module_that_a_check_runs_is_in_the_key():
     assert {"interpreter.py", "fix_search.py", "missing_zero_grad.py"} <= {
         file.name for file in ran
     }
-    assert ran <= set(cache.code_files())
-    [parser] = (file for file in cache.code_files() if file.parent.name == "libcst")
-    assert version("libcst") in parser.read_text()
+    assert ran <= set(code_digest.code_files())
 
 
 def test_a_change_in_any_of_those_changes_the_key(monkeypatch):
     module = write("x = 1", "engine.py")
-    monkeypatch.setattr(cache, "code_files", lambda: [module])
-    before = cache._code_digest.__wrapped__()
+    monkeypatch.setattr(code_digest, "code_files", lambda: [module])
+    before = code_digest.code_digest.__wrapped__()
     write("x = 2", "engine.py")
-    assert cache._code_digest.__wrapped__() != before
+    assert code_digest.code_digest.__wrapped__() != before
+
+
+def test_another_version_of_the_parser_changes_the_key(monkeypatch):
+    before = code_digest.code_digest()
+    monkeypatch.setattr(code_digest, "version", lambda package: "99")
+    assert code_digest.code_digest.__wrapped__() != before

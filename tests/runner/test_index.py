@@ -8,7 +8,7 @@ import pytest
 from commands import UNCLEARED, write
 
 from accumlint import check_paths
-from accumlint.runner import batch, cache_folder, dependencies, index
+from accumlint.runner import batch, cache, cache_folder, dependencies, index
 from accumlint.text import reading
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
@@ -130,13 +130,10 @@ def test_a_file_that_cannot_be_decoded_is_reported_each_time():
 
 
 @pytest.mark.usefixtures("settled")
-def test_a_change_in_the_filters_code_drops_the_index(monkeypatch, reads):
-    assert Path(reading.__file__).with_name("byte_filter.py") in index.code_files()
-    module = write("x = 1", "filter.txt")
-    monkeypatch.setattr(index, "code_files", lambda: [module])
+def test_a_change_in_accumlints_code_drops_the_index(monkeypatch, reads):
     write("y = 1")
     assert found() == found() == []
     assert reads == ["train.py"]
-    module.write_text("x = 2")
+    monkeypatch.setattr(cache, "code_digest", lambda: b"other code")
     found()
     assert reads == ["train.py"] * 2

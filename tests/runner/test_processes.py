@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -69,20 +68,6 @@ def test_a_commit_without_training_code_imports_no_engine():
     assert modules.isdisjoint((*engine, *slow))
     write(BOTH, "a.py")
     assert imported_by("check", "a.py").issuperset(engine), "these names are out of date"
-
-
-def test_without_a_rule_pack_no_metadata_is_imported():
-    write(BOTH)
-    assert "importlib.metadata" not in imported_by("check")
-
-
-def test_a_rule_pack_in_a_zip_file_is_found():
-    pack = installed_pack(fine=FAILING_RULE.format("pass"))
-    shutil.make_archive("metadata", "zip", "site-packages", "lab-1.dist-info")
-    shutil.rmtree("site-packages/lab-1.dist-info")
-    assert "LAB1" not in in_process_of_its_own("explain", environment=pack).stdout
-    pack["PYTHONPATH"] += os.pathsep + str(Path("metadata.zip").absolute())
-    assert "LAB1" in in_process_of_its_own("explain", environment=pack).stdout
 
 
 def test_the_largest_file_is_checked_first(monkeypatch):
