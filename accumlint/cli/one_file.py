@@ -1,4 +1,4 @@
-"""What `show` and `accumulate` share: opening the one file that they were given."""
+"""What `show`, `accumulate` and `verify` share: opening the one file that they were given."""
 
 import sys
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from accumlint.reports.results import FileResult, shown_path
 from accumlint.runner.jobs import parsable
 from accumlint.text import reading
 from accumlint.text.findings import Report
+from accumlint.text.notebook import Notebook, NotebookError
 from accumlint.text.source import Source
 
 FILE = click.Path(exists=True, dir_okay=False, readable=False, path_type=Path)
@@ -33,16 +34,32 @@ class OpenFile:
 def open_file(path: Path, *, isolated: bool, signs: tuple[str, ...] = ()) -> OpenFile:
     """`signs` are further words that make the file worth parsing."""
     settings = Resolver(Options(isolated=isolated)).settings_for(path)
-    try:
-        data = reading.read_bytes(path)
-    except OSError as error:
-        fail(f"{shown_path(path)}: could not read: {error.strerror or error}")
+    data = _read(path)
     source = reading.decode(path, data, (*settings.roles, *signs))
     if isinstance(source, Report):
         if source.findings:
             fail(f"{shown_path(path)}: {source.findings[0].message}")
         source = Source("")
     return OpenFile(path, data, parsable(source), settings.context())
+
+
+def open_whole(path: Path, context: Context) -> OpenFile:
+    """For a file that is to be run: neither the byte filter nor a broken cell takes from it."""
+    data = _read(path)
+    try:
+        source = (Notebook if reading.is_notebook(path) else Source).decode(data)
+    except SyntaxError as error:
+        fail(f"{shown_path(path)}: could not decode: {error.msg}")
+    except NotebookError as error:
+        fail(f"{shown_path(path)}: could not read the notebook: {error}")
+    return OpenFile(path, data, source, context)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return reading.read_bytes(path)
+    except OSError as error:
+        fail(f"{shown_path(path)}: could not read: {error.strerror or error}")
 
 
 def fail_unparsed(file: OpenFile, report: Report) -> NoReturn:

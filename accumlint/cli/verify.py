@@ -1,9 +1,7 @@
-"""`accumlint verify`: the command, and its table of the fixtures."""
+"""`accumlint verify`: its options, and what must be installed for them."""
 
 import shlex
 import warnings
-from collections import Counter
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,16 +9,10 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from accumlint.cli.terminal import ExitStatus, show
-from accumlint.reports.text import Style, paint
-from accumlint.text.truncation import truncated
+from accumlint.cli.terminal import ExitStatus
 
 if TYPE_CHECKING:
     import torch
-
-    from accumlint.runtime.comparison import Deviation
-    from accumlint.runtime.fixture import Fixture
-    from accumlint.runtime.verdict import Verdict
 
 NO_TORCH = (
     "`accumlint verify` needs PyTorch, which comes with the `verify` extra. Run "
@@ -32,10 +24,6 @@ NO_PSUTIL = (
     "in the environment where accumlint is installed."
 )
 _FOR_A_SCRIPT = ("updates", "timeout", "nproc", "no_compare", "against", "output_format")
-HEADINGS = ("fixture", "findings", "original", "fixed", "result")
-# "gradients weights rates batches" is the longest usual cell; an exception's text is cut to it.
-ORIGINAL_WIDTH = 31
-FIXED_WIDTH = len("match 1e-16")
 
 
 class CannotVerifyError(click.ClickException):
@@ -117,8 +105,7 @@ def verify(
         for option in _FOR_A_SCRIPT:
             if context.get_parameter_source(option) is not ParameterSource.DEFAULT:
                 raise click.UsageError(f"--{option.replace('_', '-')} needs a SCRIPT")
-        _verify_fixtures(device_name)
-        return
+        context.exit(_verify_fixtures(device_name))
 
     if no_compare and against is not None:
         raise click.UsageError("--against and --no-compare exclude each other")
@@ -133,10 +120,10 @@ def verify(
     from accumlint.cli.verify_script import Request, verify_script
 
     request = Request(
-        script,
-        arguments if module else arguments[1:],
-        updates,
-        timeout,
+        path=script,
+        arguments=arguments if module else arguments[1:],
+        updates=updates,
+        timeout=timeout,
         hides_gpus=device_name == "cpu",
         module=name,
         ranks=nproc or 0,
@@ -176,104 +163,27 @@ def _device(name: str) -> "torch.device":
         raise CannotVerifyError(f"--device {name}: {error}. Use --device cpu.") from error
 
 
-def _verify_fixtures(device_name: str) -> None:
-    torch_version = _import_torch()
-    from accumlint.runtime.comparison import TOLERANCE
+def _verify_fixtures(device_name: str) -> ExitStatus:
+    _import_torch()
+    from accumlint.cli.verify_fixtures import verify_fixtures
     from accumlint.runtime.fixture import shipped_fixtures
-    from accumlint.runtime.verdict import verify_fixture
 
     device = _device(device_name)
     fixtures = shipped_fixtures()
     if not fixtures:
         raise CannotVerifyError("this installation has no fixtures; reinstall accumlint")
 
-    show(
-        f"Comparing {len(fixtures)} fixtures with a large-batch trainer on {device} "
-        f"(PyTorch {torch_version}, float64, tolerance {TOLERANCE:g})\n\n"
-    )
-    progress = [f"{done + 1}/{len(fixtures)}" for done in range(len(fixtures))]
-    widths = (
-        len(progress[-1]),
-        max(len(HEADINGS[0]), *(len(fixture.name) for fixture in fixtures)),
-        max(len(HEADINGS[1]), *(len(_findings_cell(fixture)) for fixture in fixtures)),
-        ORIGINAL_WIDTH,
-        FIXED_WIDTH,
-    )
-    show(_row(("", *HEADINGS), widths))
-    failed = 0
-    for position, fixture in zip(progress, fixtures, strict=True):
-        verdict = verify_fixture(fixture, device)
-        show(_row((position.rjust(widths[0]), *_cells(fixture, verdict)), widths))
-        for remark in _remarks(fixture, verdict):
-            show(f"{'':{widths[0]}}    {remark}\n")
-        failed += bool(verdict.failures)
-
-    if failed:
-        show(f"\n{failed} of {len(fixtures)} fixtures failed on {device}.\n")
-        raise SystemExit(ExitStatus.FINDINGS)
-    show(f"\nAll {len(fixtures)} fixtures passed on {device}:\n")
-    for claim, count in Counter(map(_claim, fixtures)).most_common():
-        show(f"{count:{widths[0]}}  {claim}\n")
+    return verify_fixtures(fixtures, device)
 
 
-def _import_torch() -> str:
-    """Import PyTorch, which is optional and takes seconds, and return its version."""
+def _import_torch() -> None:
+    """PyTorch is optional, and takes seconds to import."""
     try:
         with warnings.catch_warnings():
             # PyTorch does not depend on NumPy, yet warns when it is absent.
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")
-            import torch
+            import torch  # noqa: F401
     except (ImportError, OSError) as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "torch"
         message = NO_TORCH if absent else f"PyTorch is installed but cannot be imported: {error}"
         raise CannotVerifyError(message) from error
-    return str(torch.__version__)
-
-
-def _row(cells: tuple[str, ...], widths: tuple[int, ...]) -> str:
-    padded = (cell.ljust(width) for cell, width in zip(cells[:-1], widths, strict=True))
-    return "  ".join((*padded, cells[-1])) + "\n"
-
-
-def _cells(fixture: "Fixture", verdict: "Verdict") -> tuple[str, ...]:
-    if verdict.fixed is None:
-        fixed = "-"
-    else:
-        fixed = _comparison_cell(verdict.fixed) if verdict.fixed.matches else "differs"
-    result = paint("FAILED", Style.RED) if verdict.failures else paint("ok", Style.GREEN)
-    return fixture.name, _findings_cell(fixture), _comparison_cell(verdict.original), fixed, result
-
-
-def _remarks(fixture: "Fixture", verdict: "Verdict") -> Iterator[str]:
-    from accumlint.runtime.memory import UNITS
-
-    if fixture.sibling:
-        yield f"no fix: the second run is {fixture.sibling}"
-    if fixture.saving and verdict.peaks:
-        before, after = verdict.peaks
-        yield f"peak {UNITS[fixture.saving.of]}: {before:,} as written, {after:,} once fixed"
-    for failure in verdict.failures:
-        yield paint(failure, Style.RED)
-
-
-def _claim(fixture: "Fixture") -> str:
-    """What it shows that the fixture passed."""
-    if not fixture.expected_codes:
-        return "correct, and matching as written"
-    if fixture.sibling:
-        return "faulty with no fix, beside a correct sibling that matches"
-    if fixture.saving:
-        return "wasteful, and holding less memory once fixed"
-    return "faulty, and matching only once fixed"
-
-
-def _findings_cell(fixture: "Fixture") -> str:
-    # "ACC101,201,301" keeps a loop with many faults from widening the whole table.
-    return ",".join(fixture.expected_codes).replace(",ACC", ",") or "-"
-
-
-def _comparison_cell(comparison: "Deviation") -> str:
-    if comparison.matches:
-        return f"match {comparison.largest_error:.0e}"
-    text = " ".join(" ".join(comparison.differences).split())
-    return truncated(text, ORIGINAL_WIDTH)

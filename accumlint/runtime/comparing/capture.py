@@ -3,11 +3,9 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial, wraps
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -21,10 +19,8 @@ from accumlint.runtime.comparing.dealing import Dealer
 from accumlint.runtime.comparing.tally import Tally
 from accumlint.runtime.comparing.trials import Outcome, Sightings, Trial
 from accumlint.runtime.observing.gradients import GRAD, Gradients, local, parameters_of, wrapped_by
-from accumlint.runtime.observing.hooks import CLIPS
+from accumlint.runtime.observing.patches import Original, Patches, clip_functions
 from accumlint.runtime.observing.records import Kind, Record
-
-Original = Callable[..., Any]
 
 
 def outcome_file(folder: str, rank: int) -> Path:
@@ -48,27 +44,16 @@ class Capture:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Install it beneath the recording's hooks, which then see the script's own calls."""
-        with ExitStack() as undo:
-
-            def hook(owner: object, name: str, handler: Original) -> None:
-                original = getattr(owner, name)
-                hooked = wraps(original)(lambda *a, **k: handler(original, *a, **k))
-                undo.enter_context(patch.object(owner, name, hooked))
-
-            hook(torch.autograd, "backward", self._backward)
-            hook(GradScaler, "scale", self._scaled)
-            for owner in (Optimizer, nn.Module):
-                hook(owner, "zero_grad", self._clear)
-            for module in (nn.utils, nn.utils.clip_grad):
-                for name in filter(partial(hasattr, module), CLIPS):
-                    hook(module, name, self._clipped)
-            undo.enter_context(register_optimizer_step_pre_hook(self._before_step))
-            undo.enter_context(register_module_forward_pre_hook(stillness.without_own_dropout))
-            undo.enter_context(register_module_forward_pre_hook(self._before_forward))
-            undo.enter_context(self._dealer.installed())
-            undo.enter_context(stillness.seeded_samples(self._marker))
-            freezes = self._trial.freezes_batch_norm
-            undo.enter_context(stillness.StillMode(self._sightings, freezes_batch_norm=freezes))
+        freezes = self._trial.freezes_batch_norm
+        with (
+            self._hooks(),
+            register_optimizer_step_pre_hook(self._before_step),
+            register_module_forward_pre_hook(stillness.without_own_dropout),
+            register_module_forward_pre_hook(self._before_forward),
+            self._dealer.installed(),
+            stillness.seeded_samples(self._marker),
+            stillness.StillMode(self._sightings, freezes_batch_norm=freezes),
+        ):
             # Each trial must start from the same weights, and shuffle alike.
             torch.manual_seed(_rank())
             stillness.seed(_rank())
@@ -85,6 +70,16 @@ class Capture:
             self._iterators += 1
         elif record.kind is Kind.FETCH and self._is_open:
             self._random_state = stillness.random_state()
+
+    def _hooks(self) -> Patches:
+        patches = Patches()
+        patches.hook(torch.autograd, "backward", self._backward)
+        patches.hook(GradScaler, "scale", self._scaled)
+        patches.hook(Optimizer, "zero_grad", self._clear)
+        patches.hook(nn.Module, "zero_grad", self._clear)
+        for module, name in clip_functions():
+            patches.hook(module, name, self._clipped)
+        return patches
 
     @property
     def _is_open(self) -> bool:

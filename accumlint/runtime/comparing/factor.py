@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from accumlint.runtime.observing.records import Addend
-from accumlint.runtime.observing.static_hints import ScalingHints
+from accumlint.runtime.observing.scaling_hints import ScalingHints
 
 
 @dataclass(frozen=True)

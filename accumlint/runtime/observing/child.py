@@ -11,25 +11,16 @@ import sys
 import threading
 import traceback
 import warnings
-from collections import Counter, deque
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from accumlint.runtime.observing import writers
-from accumlint.runtime.observing.exchange import LONGEST_WINDOW, Ending, Exchange, RunRequest
+from accumlint.runtime.observing.exchange import Ending, Exchange, RunRequest
 from accumlint.runtime.observing.process_tree import ProcessTree, adopt_orphans, kill_group
-from accumlint.runtime.observing.records import Kind, Record
+from accumlint.runtime.observing.record_writer import RecordWriter
 from accumlint.text.reading import is_notebook
-
-_PREPARATIONS = (Kind.NEW_ITERATOR, Kind.FETCH, Kind.FORWARD)
-_MOST_PREPARATIONS = 4096
-# The run also stops once one optimizer has made this many times the wanted updates, because
-# another may never step again, as after pre-training.
-_MOST_LEAD = 5
 
 
 def main() -> None:
@@ -42,7 +33,7 @@ def main() -> None:
 
 def record(request: RunRequest, exchange: Exchange) -> None:
     """Returns only if the script comes to its own end."""
-    writer = _RecordWriter(exchange, request.updates)
+    writer = RecordWriter(exchange, request.updates)
     process = os.getpid()
     ending, cause = _run(request, writer)
     if os.getpid() != process:  # a fork of the script has run to its end
@@ -71,73 +62,16 @@ def _follow_parent(exchange: Exchange) -> threading.Event:
     return released
 
 
-class _RecordWriter:
-    """Writes the records, and stops the run when there are enough."""
-
-    def __init__(self, exchange: Exchange, updates: int) -> None:
-        self._exchange, self._wanted = exchange, updates
-        self._file = os.open(exchange.records_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        # A whole pass over the data may come before training, and only its end matters.
-        self._waiting: deque[Record] = deque(maxlen=_MOST_PREPARATIONS)
-        self._updates: Counter[tuple[int, ...]] = Counter()
-        self._backwards = 0
-
-    def add(self, record: Record) -> None:
-        self._waiting.append(record)
-        if record.kind not in _PREPARATIONS:
-            self._flush()
-        self._backwards += record.kind is Kind.BACKWARD
-        if record.kind is Kind.STEP and not record.is_skipped:
-            self._updates[record.optimizers] += 1
-            self._backwards = 0
-
-    def stop_if_done(self) -> None:
-        """It is called as work begins, so the last update's scheduler and clearing are seen."""
-        counts = self._updates.values() or [0]
-        if min(counts) >= self._wanted or max(counts) >= self._wanted * _MOST_LEAD:
-            self.stop()
-        elif self._backwards >= LONGEST_WINDOW:
-            self.stop(Ending.STALLED)
-
-    def stop(self, ending: Ending = Ending.STOPPED) -> None:
-        """It never returns."""
-        if remark := writers.wait_for_threads(self._exchange.folder):
-            self._exchange.remark_file.write_text(remark, encoding="utf-8", errors="replace")
-        self.end(ending)
-        threading.Event().wait()
-
-    def end(self, ending: Ending, cause: str = "") -> None:
-        self._flush()
-        self._exchange.write_ending(ending, cause)
-
-    def _flush(self) -> None:
-        while self._waiting:
-            os.write(self._file, f"{self._waiting.popleft().encode()}\n".encode("ascii"))
-
-
-def _run(request: RunRequest, writer: _RecordWriter) -> tuple[Ending, str]:
+def _run(request: RunRequest, writer: RecordWriter) -> tuple[Ending, str]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Failed to initialize NumPy")
-            from accumlint.runtime.comparing.capture import Capture
-            from accumlint.runtime.observing.hooks import watching
-            from accumlint.runtime.observing.recording import Recording
-            from accumlint.runtime.observing.stacks import Stacks
+            from accumlint.runtime.observing.instruments import instrumented
     except (ImportError, OSError) as error:
         return Ending.FAILED, f"PyTorch is installed but cannot be imported: {error}"
 
-    stacks = Stacks({request.file: request.spellings}, counts_passes=True)
-    listeners: list[Callable[[Record], None]] = [writer.add]
-
-    def emit(record: Record) -> None:
-        for listener in listeners:
-            listener(record)
-
-    recording = Recording(emit, stacks, writer.stop_if_done)
-    capture = request.trial and Capture(request.trial, recording.gradients, writer.stop)
-    listeners += [capture.note] if capture else []
     try:
-        with capture.installed() if capture else nullcontext(), watching(recording):
+        with instrumented(request, writer):
             _execute(request)
     except SystemExit as exit_:
         if exit_.code not in (None, 0):

@@ -4,8 +4,8 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial, wraps
+from contextlib import contextmanager, suppress
+from functools import partial
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
@@ -25,14 +25,11 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from accumlint.runtime.observing import graphs
 from accumlint.runtime.observing.gradients import GRAD, parameters_of, wrapped_by
+from accumlint.runtime.observing.patches import Original, Patches, clip_functions
 from accumlint.runtime.observing.recording import Recording
 from accumlint.runtime.observing.records import Kind
 from accumlint.runtime.observing.stacks import callers
 
-# A hook is given the original function, and then the call's own arguments.
-Original = Callable[..., Any]
-
-CLIPS = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 _SCHEDULE_LENGTHS = ("T_max", "total_steps", "total_iters")
 _BEYOND_ANY_NORM = 1e6
@@ -41,19 +38,8 @@ _BEYOND_ANY_NORM = 1e6
 @contextmanager
 def watching(recording: Recording) -> Iterator[None]:
     """Record what PyTorch is asked to do. No hook outlives the block."""
-    with ExitStack() as undo:
-
-        def hook(owner: object, name: str, handler: Callable[..., Any]) -> None:
-            original = getattr(owner, name)
-
-            @wraps(original)
-            def hooked(*arguments: Any, **keywords: Any) -> Any:
-                call = partial(handler, original) if recording.is_listening else original
-                return call(*arguments, **keywords)
-
-            undo.enter_context(patch.object(owner, name, hooked))
-
-        undo.callback(sys.settrace, sys.gettrace())
+    with Patches(lambda: recording.is_listening) as patches:
+        patches.callback(sys.settrace, sys.gettrace())
         steps = _StepHooks(recording)
         for watcher in (
             steps,
@@ -61,10 +47,10 @@ def watching(recording: Recording) -> Iterator[None]:
             _ModelHooks(recording),
             _LoaderHooks(recording),
         ):
-            watcher.install(hook)
-        undo.enter_context(register_optimizer_step_pre_hook(steps.before))
-        undo.enter_context(register_optimizer_step_post_hook(steps.after))
-        undo.enter_context(patch.object(nn.Parameter, "grad", _watched_grad(recording, steps)))
+            watcher.install(patches.hook)
+        patches.enter_context(register_optimizer_step_pre_hook(steps.before))
+        patches.enter_context(register_optimizer_step_post_hook(steps.after))
+        patches.enter_context(patch.object(nn.Parameter, "grad", _watched_grad(recording, steps)))
         yield
 
 
@@ -216,9 +202,8 @@ class _GradientHooks:
         for scaler in _scaler_classes():
             hook(scaler, "scale", self._scale)
             hook(scaler, "unscale_", self._unscale)
-        for module in (nn.utils, nn.utils.clip_grad):
-            for name in filter(partial(hasattr, module), CLIPS):
-                hook(module, name, self._clip)
+        for module, name in clip_functions():
+            hook(module, name, self._clip)
 
     def _backward(
         self, original: Original, tensors: Any, grad_tensors: Any = None, *a: Any, **k: Any

@@ -10,7 +10,8 @@ from accumlint.runtime.observing.judgement import Assessment, RunJudge, format_f
 from accumlint.runtime.observing.places import Places
 from accumlint.runtime.observing.reconstruction import LAYERS, Reconstruction
 from accumlint.runtime.observing.records import Kind, Record
-from accumlint.runtime.observing.static_hints import ScalingHints, StaticHints
+from accumlint.runtime.observing.scaling_hints import ScalingHints
+from accumlint.runtime.observing.static_hints import StaticHints
 from accumlint.timeline.events import Backward, Event, Forward, MissedStep, Step, only
 from accumlint.timeline.training import Training, training_in
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import accumlint
 from accumlint.runner.processes import own_process_group
@@ -46,6 +46,14 @@ class ScriptRun:
     remark: str = ""
 
 
+class _Ended(NamedTuple):
+    """`exchange` is that of the rank whose output tells why."""
+
+    exchange: Exchange
+    ending: Ending
+    cause: str
+
+
 def run_script(
     request: RunRequest, *, timeout: float, hides_gpus: bool, ranks: int = 0
 ) -> ScriptRun:
@@ -67,7 +75,7 @@ def run_script(
                 output = stack.enter_context(exchange.output_file.open("wb"))
                 child = _start(exchange, output, environment | variables)
                 children[exchange] = stack.enter_context(child)
-            telling, ending, cause = _wait(children, tree, timeout)
+            ended = _wait(children, tree, timeout)
         finally:
             tree.scan()
             for child in children.values():
@@ -76,7 +84,9 @@ def run_script(
         remarks = (each.remark_file for each in children if each.remark_file.exists())
         remark = " ".join(file.read_text(encoding="utf-8") for file in remarks)
         records = next(iter(children)).read_records()
-        return ScriptRun(records, ending, cause, _tail(telling.output_file), remark)
+        return ScriptRun(
+            records, ended.ending, ended.cause, _tail(ended.exchange.output_file), remark
+        )
 
 
 def _start(exchange: Exchange, output: BinaryIO, environment: dict[str, str]) -> _Child:
@@ -87,7 +97,7 @@ def _start(exchange: Exchange, output: BinaryIO, environment: dict[str, str]) ->
         stdout=output,
         stderr=output,
         env=environment,
-        **own_process_group(),  # or the script could catch it, and save a checkpoint
+        **own_process_group(),  # or the script could catch Ctrl-C, and save a checkpoint
     )
 
 
@@ -107,40 +117,41 @@ def _rank_variables(ranks: int) -> list[dict[str, str]]:
     return [{**shared, "RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
 
 
-def _wait(
-    children: dict[Exchange, _Child], tree: ProcessTree, timeout: float
-) -> tuple[Exchange, Ending, str]:
+def _wait(children: dict[Exchange, _Child], tree: ProcessTree, timeout: float) -> _Ended:
     """Until all have ended or one has failed, for which the others would wait for ever."""
-    deadline, first = time.monotonic() + timeout, next(iter(children))
+    deadline = time.monotonic() + timeout
     while True:
         tree.scan()
-        endings = {exchange: _ending_of(child, exchange) for exchange, child in children.items()}
-        failed = (each for each, ended in endings.items() if ended and ended[0] is Ending.FAILED)
-        telling = next(failed, first if all(endings.values()) else None)
-        if telling and (ended := endings[telling]):
-            break
+        ended = list(filter(None, map(_ending_of, children.values(), children)))
+        failed = [each for each in ended if each.ending is Ending.FAILED]
+        if failed or len(ended) == len(children):
+            _release([children[each.exchange] for each in ended if each.ending in _OWN_ENDINGS])
+            return (failed or ended)[0]
         if time.monotonic() > deadline:
             cause = f"the script timed out after {timeout:g} s (see --timeout)"
-            return first, Ending.TIMED_OUT, cause
+            return _Ended(next(iter(children)), Ending.TIMED_OUT, cause)
         time.sleep(_POLL_SECONDS)
-    # A script that has come to its own end may close its files as usual.
-    done = [children[each] for each, end in endings.items() if end and end[0] in _OWN_ENDINGS]
+
+
+def _release(children: Sequence[_Child]) -> None:
+    """A script that has come to its own end may close its files as usual."""
     with suppress(OSError, subprocess.TimeoutExpired):
-        for child in (child for child in done if child.stdin and child.poll() is None):
-            assert child.stdin
-            child.stdin.write(b".")
-        for child in done:
+        for child in children:
+            if child.stdin and child.poll() is None:
+                child.stdin.write(b".")
+        for child in children:
             child.wait(_EXIT_SECONDS)
-    return telling, *ended
 
 
-def _ending_of(child: _Child, exchange: Exchange) -> tuple[Ending, str] | None:
-    if (ended := exchange.read_ending()) or (status := child.poll()) is None:
-        return ended
+def _ending_of(child: _Child, exchange: Exchange) -> _Ended | None:
+    if reported := exchange.read_ending():
+        return _Ended(exchange, *reported)
+    if (status := child.poll()) is None:
+        return None
     if status == 0:  # through `os._exit`
-        return Ending.FINISHED, ""
+        return _Ended(exchange, Ending.FINISHED, "")
     how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-    return Ending.FAILED, f"the script {how}"
+    return _Ended(exchange, Ending.FAILED, f"the script {how}")
 
 
 def _tail(file: Path) -> str:

@@ -4,65 +4,23 @@ A run shows what happened but not what was meant. Where the replay has read the 
 run's event takes those from there. Whether and when it ran is never taken from the replay.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
 from accumlint.checker.analysis import Analysis
-from accumlint.program import names, nodes
+from accumlint.program import nodes
 from accumlint.runtime.observing.places import Places
 from accumlint.timeline.event_context import LoopRun
 from accumlint.timeline.events import (
     AnyEvent,
-    Backward,
     Event,
     LoaderChange,
     MissedStep,
-    Step,
     only,
 )
 from accumlint.timeline.quantity import Quantity
-from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
-from accumlint.timeline.verdicts import Aspect, State
-
-
-@dataclass(frozen=True)
-class ScalingHints:
-    """A loss that `has_weights` in the source may have a factor that only happens to be 1/N.
-
-    A script that `divides_rate` by N means its gradient to be the sum over the window.
-    """
-
-    is_sound: bool
-    has_weights: bool
-    divides_rate: bool
-
-    @classmethod
-    def of(cls, analysis: Analysis) -> "ScalingHints":
-        loops = analysis.loops.understood.values()
-        states = {each.state for loop in loops if (each := loop.verdicts.get(Aspect.SCALING))}
-        backwards = ((t, b) for t in analysis.timelines for b in only(Backward, t.events))
-        factors = ((t, term.factor) for t, b in backwards for term in b.loss.terms)
-        return cls(
-            states - {State.ABSENT} == {State.SOUND},
-            any(_is_weighted(factor, timeline) for timeline, factor in factors),
-            any(map(_divides_rate, analysis.timelines)),
-        )
-
-
-def _divides_rate(timeline: Timeline) -> bool:
-    rates = {rate for step in only(Step, timeline.events) for rate in step.rates}
-    return any(rate.power_of(window) < 0 for rate in rates for window in timeline.sizes)
-
-
-def _is_weighted(factor: Quantity, timeline: Timeline) -> bool:
-    windows = {origin for size in timeline.sizes for origin, _ in size.powers}
-    others = (origin for origin, _ in factor.powers if origin not in windows)
-    spelled = (re.findall(r"\w+", origin.key) for origin in others)
-    return factor.coefficient != 1 or not all(any(map(names.window, each)) for each in spelled)
 
 
 def window_spellings(analysis: Analysis) -> list[str]:
