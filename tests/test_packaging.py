@@ -164,7 +164,9 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     script.write_text(FAULTY)
     (project / "accumlint.toml").write_text('baseline = "known.json"')
     run(sys.executable, "-m", "accumlint", "check", "--write-baseline", "known.json", cwd=project)
-    assert last_line_of("accumlint-fix", 0) == "Found no new faults. 1 in the baseline."
+    git("add", ".", cwd=project)
+    known = "Found no new faults. 1 in the baseline."
+    assert last_line_of("accumlint", 0) == last_line_of("accumlint-fix", 0) == known
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

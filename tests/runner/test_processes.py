@@ -211,6 +211,25 @@ def test_a_second_worker_starts_only_for_enough_work(padding, expected):
     assert (max(counts), multiprocessing.active_children()) == (expected, [])
 
 
+def test_the_logs_for_code_hosts_keep_the_other_files_findings_when_one_fails():
+    pack = installed_pack(broken=FAILING_RULE.format("1 / 0"))
+    write(DOOMED, "a.py")
+    write(UNCLEARED, "b.py")
+
+    def log(name):
+        run = in_process_of_its_own("check", "--output-format", name, environment=pack)
+        assert run.returncode == 2
+        return json.loads(run.stdout)
+
+    [run] = log("sarif")["runs"]
+    [invocation] = run["invocations"]
+    assert invocation["executionSuccessful"]
+    assert len(invocation["toolExecutionNotifications"]) == 1
+    assert [result["ruleId"] for result in run["results"]] == ["ACC102"]
+    entries = [(entry["location"]["path"], entry["severity"]) for entry in log("gitlab")]
+    assert entries == [("a.py", "critical"), ("b.py", "major")]
+
+
 @STARTS
 def test_a_crash_names_its_file_and_spares_the_others(prelude):
     pack = installed_pack(crash=FAILING_RULE.format("ctypes.string_at(0)"))
