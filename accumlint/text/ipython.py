@@ -70,7 +70,7 @@ def blank(text: str) -> str:
 def _prompt_masks(cell: str) -> Iterator[Edit]:
     for sign, prompt in _PROMPTS.items():
         # A `>>>` in a docstring starts no logical line.
-        if sign.search(cell) and any(sign.match(cell, start) for start in _logical_lines(cell)):
+        if any(sign.match(cell, start) for start in _logical_lines(cell)):
             # Python counts a line's indent from its last form feed.
             for match in prompt.finditer(cell):
                 yield Edit(Span(*match.span()), "\f".rjust(len(match[0])))
