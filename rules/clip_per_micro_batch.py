@@ -68,7 +68,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         filling = update.windows[-1].filling
-        is_per_sample = may_happen(May.READ, filling) and only(Clear, filling)
+        is_per_sample = only(Clear, filling) and may_happen(May.READ, filling)
         for clip in () if is_per_sample else training.inside_window(Clip, update):
             yield Fault(
                 severity=Severity.ERROR,

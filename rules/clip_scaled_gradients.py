@@ -87,11 +87,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 def _clips_of_scaled(training: Training, window: Window) -> Iterator[tuple[Clip, Backward]]:
     scaled = None
-    for event in window.events:
+    for event in window.events if only(Clip, window.events) else ():
         is_own = training.serves(event, window.step.optimizer)
         if isinstance(event, Backward) and event in window.backwards:
             scaled = event if event.loss.is_scaled else None
-        elif isinstance(event, Clip) and is_own and scaled and not event.unscales:
+        elif not scaled:
+            continue
+        elif isinstance(event, Clip) and is_own and not event.unscales:
             yield event, scaled
         elif (isinstance(event, Unscale | Clip) and is_own) or may_happen(May.SCALE, [event]):
             scaled = None

@@ -70,13 +70,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         yield from _of_spent_generators(timeline, update)
         windows = [window for window in update.windows if window.previous and window.backwards]
-        if not windows or may_happen(May.STEP | May.SCALE, windows[-1].events):
+        early = {c.at.site: c for w in windows for c in _clips(training, w, late=False)}
+        if not early or may_happen(May.STEP | May.SCALE, windows[-1].events):
             continue
         effective = {
             clip.at.node for w in training.windows for clip in _clips(training, w, late=True)
         }
         working = {clip.at.node.code for clip in _clips(training, windows[-1], late=True)}
-        early = {c.at.site: c for w in windows for c in _clips(training, w, late=False)}
         for clip in early.values():
             only_measures = working and isinstance(clip.at.statement, nodes.Assign)
             if (

@@ -66,13 +66,14 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         first = update.all_windows[0]
-        if not first.backwards or may_happen(May.STEP, first.events):
+        early = _early_calls(timeline, first) if first.backwards else []
+        if not early or may_happen(May.STEP, first.events):
             continue
         per_micro_batch = {
             call.at.node for call in training.on_every_micro_batch(SchedulerStep, update)
         }
         has_rival = bool(only(Step, first.events))
-        for call in _early_calls(timeline, first):
+        for call in early:
             # A loop that only steps the scheduler fast-forwards it.
             shares_loop = call.at.loop and first.step.at.is_within(call.at.loop)
             is_its = training.serves(call, first.step.optimizer) and (

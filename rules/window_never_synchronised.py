@@ -52,13 +52,12 @@ EXPLAINS = ("ACC604",)
 def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training_in(timeline).updates:
         windows = [window for window in update.windows if window.backwards]
-        # Code that touches the gradients may be averaging them by hand.
-        is_by_hand = any(may_happen(May.SCALE, window.events) for window in windows)
         if (
             update.accumulates
             and windows
-            and not is_by_hand
             and all(_ends_unsynced(window) for window in windows)
+            # Code that touches the gradients may be averaging them by hand.
+            and not any(may_happen(May.SCALE, window.events) for window in windows)
         ):
             backward = windows[-1].backwards[-1]
             yield Fault(

@@ -41,7 +41,7 @@ def _details(timeline: Timeline, event: Event) -> object:
         case NewIterator():
             return event.loader.is_unshuffled, event.repeats_order
         case Step():
-            return any(r.power_of(window) < 0 for r in event.rates for window in timeline.sizes)
+            return event.divides_rate(timeline.sizes)
     return type(event)
 
 

@@ -250,6 +250,10 @@ class Step(Event):
     divisor: StepDivisor | None = None
     rates: frozenset[Quantity] = frozenset()
 
+    def divides_rate(self, windows: Iterable[Quantity]) -> bool:
+        """As with `SGD(parameters, lr=args.lr / args.accum)`."""
+        return any(rate.power_of(window) < 0 for window in windows for rate in self.rates)
+
 
 @dataclass(frozen=True)
 class StepDivisor:

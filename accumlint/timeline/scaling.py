@@ -74,13 +74,11 @@ def is_averaged_by_hand(update: Update) -> bool:
 
 
 def is_scaled_elsewhere(update: Update) -> bool:
-    window = update.quantity or Quantity()
-    rate_is_divided = any(rate.power_of(window) < 0 for rate in update.step.rates)
     filling = update.windows[-1].filling
     # Gradients that are taken out before each clear are added up, and averaged, elsewhere.
     is_collected = bool(only(Clear, filling)) and may_happen(May.READ, filling)
     return (
-        rate_is_divided
+        update.step.divides_rate([update.quantity or Quantity()])
         or is_collected
         or may_happen(May.SCALE | May.AVERAGE, update.windows[-1].with_gradients)
     )

@@ -36,9 +36,7 @@ class ScalingHints:
 
 
 def _divides_rate(timeline: Timeline) -> bool:
-    """As in `SGD(parameters, lr=args.lr / args.accum)`."""
-    rates = {rate for step in only(Step, timeline.events) for rate in step.rates}
-    return any(rate.power_of(window) < 0 for rate in rates for window in timeline.sizes)
+    return any(step.divides_rate(timeline.sizes) for step in only(Step, timeline.events))
 
 
 def _has_weights(timeline: Timeline) -> bool:
