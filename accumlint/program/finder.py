@@ -13,6 +13,7 @@ from accumlint.text import tree
 
 _HIGHEST_ROOT = 8
 _MOST_REEXPORTS = 3
+_MOST_DEFINERS = 100
 _MOST_STARS = 64  # more make a catalogue, as of a library's models, which is too large to search
 # Their meaning is built in, even where a project is their own source tree or vendors them.
 LIBRARIES = {
@@ -70,9 +71,12 @@ class Finder:
         return found
 
     def methods(self, name: str) -> list[Definition]:
-        """All the project's methods of this name."""
+        """All the project's methods of this name, or none if it is too common to tell anything."""
         if name not in self._methods:
-            outlines = [self.own, *map(self._outline, self._definers.get(name.encode(), ()))]
+            files = self._definers.get(name.encode(), [])
+            outlines = (
+                [self.own, *map(self._outline, files)] if len(files) <= _MOST_DEFINERS else []
+            )
             classes = (d for each in dict.fromkeys(outlines) for d in each.definitions.values())
             classes = (of for of in classes if name in of.text)
             self._methods[name] = [of.methods[name] for of in classes if name in of.methods]
