@@ -178,10 +178,10 @@ def _loader_name(bench: Workbench, iterator: NewIterator, loop: nodes.Statement)
     for caller, inner in reversed(list(pairwise(path[path.index(loop) :]))):
         if inner.function and inner.function is not caller.function:
             name = "" if _may_be_wrapped(name, inner) else _as_given(name, inner.function, caller)
-    name = name or _variable(bench, iterator.loader.maker, loop)
-    if not name or _may_be_wrapped(name, loop):
-        raise Unfixable("the loader has no name here")
-    return name
+    for spelling in (_variable(bench, iterator.loader.maker, loop), name):
+        if spelling and not _may_be_wrapped(spelling, loop):
+            return spelling
+    raise Unfixable("the loader has no name here")
 
 
 def _as_given(name: str, function: nodes.Def, caller: nodes.Statement) -> str:

@@ -1,6 +1,6 @@
 """`train()` and `eval()`."""
 
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect
 from accumlint.symbolic import roles, storage
 from accumlint.symbolic.state import Run
@@ -14,10 +14,13 @@ _MODAL_LAYERS = ("dropout", "batchnorm", "instancenorm", "spectral", "transforme
 
 
 def note_switches(run: Run, statement: nodes.Statement) -> None:
-    """Emit the switches of an outermost statement that does not train itself."""
+    """Emit the switches of an outermost statement. One that trains is followed instead."""
     found, trains = run.effects.modes.left_by(statement), run.effects.of
-    if not found or trains([statement]) & _TRAINS or not _is_outermost(run):
+    if not found or not _is_outermost(run):
         return
+    if trains([statement]) & _TRAINS:
+        # `model.train()` seems to train if the file has a method of that name.
+        found = [e for e in found if e.is_training and e.call in flow.calls(statement)]
     for each in found:
         model = run.evaluate(each.subject) if each.subject else None
         for name in each.fields:

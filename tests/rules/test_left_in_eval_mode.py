@@ -649,3 +649,33 @@ test_unread_ways_back = cases(
         """,
     ),
 )
+
+test_methods_called_train = cases(
+    Case(
+        "the trainer has a method that is called train too",
+        """
+        class Task:
+            def __init__(self):
+                self.net = Net()
+                self.optimizer = torch.optim.SGD(self.net.parameters(), lr=0.1)
+
+            def set_phase(self, is_training):
+                if is_training:
+                    self.net.train()
+                else:
+                    self.net.eval()
+
+            def train(self, loader):
+                self.set_phase(True)
+                for x, y in loader:
+                    self.optimizer.zero_grad()
+                    criterion(self.net(x), y).backward()
+                    self.optimizer.step()
+
+            def run(self, loader):
+                for epoch in range(epochs):
+                    self.train(loader)
+                    self.set_phase(False)
+        """,
+    ),
+)

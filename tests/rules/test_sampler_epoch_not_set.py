@@ -552,3 +552,35 @@ test_named_ranges = cases(
         """,
     ),
 )
+
+test_progress_bars = cases(
+    Case(
+        "a bar is put around the loader for each epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler, RandomSampler
+
+        sampler = RandomSampler(dataset) if args.rank == -1 else DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):  # warning: ACC504
+            bar = tqdm(loader)
+            for step, (x, y) in enumerate(bar):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler, RandomSampler
+
+        sampler = RandomSampler(dataset) if args.rank == -1 else DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(epochs):
+            bar = tqdm(loader)
+            if hasattr(loader.sampler, "set_epoch"):
+                loader.sampler.set_epoch(epoch)
+            for step, (x, y) in enumerate(bar):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)
