@@ -113,7 +113,7 @@ def _stalled(timeline: Timeline) -> Iterator[Fault]:
             needed = 2 * (timeline.sizes.get(period.quantity) or 0)
             is_unbroken = len(passes) == needed > 0 and passes[-1] - passes[0] == needed - 1
             if is_unbroken and _is_certain(timeline, event.guard, backwards):
-                message = "the guard stays shut, so the optimizer stops updating"
+                message = "the guard stays shut, so the step under it does not run"
                 yield _fault(timeline, event, event.guard, message, _COUNT)
 
 

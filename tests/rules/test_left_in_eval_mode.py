@@ -656,25 +656,26 @@ test_methods_called_train = cases(
         """
         class Task:
             def __init__(self):
-                self.net = Net()
-                self.optimizer = torch.optim.SGD(self.net.parameters(), lr=0.1)
+                self.head = Head()
+                self.head = self.head.to(device)
+                self.optimizer = torch.optim.SGD(self.head.parameters(), lr=0.1)
 
             def set_phase(self, is_training):
                 if is_training:
-                    self.net.train()
+                    self.head.train()
                 else:
-                    self.net.eval()
+                    self.head.eval()
 
-            def train(self, loader):
+            def train(self):
                 self.set_phase(True)
-                for x, y in loader:
+                for x, y in self.loader:
                     self.optimizer.zero_grad()
-                    criterion(self.net(x), y).backward()
+                    criterion(self.head(x), y).backward()
                     self.optimizer.step()
 
-            def run(self, loader):
+            def run(self):
                 for epoch in range(epochs):
-                    self.train(loader)
+                    self.train()
                     self.set_phase(False)
         """,
     ),
