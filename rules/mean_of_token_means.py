@@ -21,13 +21,20 @@ for i, (x, y) in enumerate(loader):
 Use instead:
 
 ```python
-for window in windows:
-    tokens = sum((y != -100).sum() for x, y in window)
-    for x, y in window:
-        loss = torch.nn.functional.cross_entropy(model(x), y, reduction="sum")
-        (loss / tokens).backward()
-    optimizer.step()
-    optimizer.zero_grad()
+window_tokens = 0
+for i, (x, y) in enumerate(loader):
+    loss = torch.nn.functional.cross_entropy(model(x), y, ignore_index=-100)
+    num_tokens = (y != -100).sum().item()
+    window_tokens += num_tokens
+    (loss * num_tokens).backward()
+    if (i + 1) % accum == 0:
+        for group in optimizer.param_groups:
+            for param in group["params"]:
+                if param.grad is not None:
+                    param.grad /= window_tokens or 1
+        window_tokens = 0
+        optimizer.step()
+        optimizer.zero_grad()
 ```
 
 ## When it stays silent
@@ -38,13 +45,35 @@ for window in windows:
 
 ## Fix
 
-None: the window's tokens must be counted before its first backward.
+Unsafe, because it changes what is trained. Each loss is multiplied by its number of tokens, and the
+gradients are divided by the window's before they are clipped or applied. Logged losses keep their
+values. In float16 a loss scaler skips more of its first updates, as the sums are larger.
+
+Where the file shows distributed training, the processes average their counts. If only another file
+does, add that yourself, or they drift apart.
+
+There is no fix unless the labels are in sight, and the backward pass and the update are in the
+function that has the loop.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
-from accumlint.events import Reduction
-from accumlint.rule_api import Fault, Quantity, Severity, Timeline, evidence, scaling, training_in
+from accumlint.events import Backward, Reduction
+from accumlint.rule_api import (
+    Fault,
+    Grade,
+    Quantity,
+    Repair,
+    Severity,
+    Timeline,
+    Update,
+    Workbench,
+    evidence,
+    reweighing,
+    scaling,
+    training_in,
+)
 
 CODE = "ACC203"
 OPT_IN = True
@@ -68,4 +97,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     help="sum the loss, and divide by the number of tokens in the whole window",
                     step=update.step,
                     evidence=evidence(timeline, update, backward),
+                    repairs=partial(_repairs, update, backward),
                 )
+
+
+def _repairs(update: Update, backward: Backward, bench: Workbench) -> Iterator[Repair]:
+    edits = reweighing.by_tokens(bench, update, backward)
+    yield Repair(title="Weigh each micro-batch by its tokens", grade=Grade.UNSAFE, edits=edits)

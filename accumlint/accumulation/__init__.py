@@ -15,19 +15,25 @@ __all__ = ["Accumulated", "Refusal", "Unreadable", "accumulate_source"]
 
 
 def accumulate_source(
-    source: Source, steps: str, *, line: int | None = None, context: Context
+    source: Source,
+    steps: str,
+    *,
+    line: int | None = None,
+    context: Context,
+    mean_over: str | None = None,
 ) -> Accumulated:
     """Make a loop update once per `steps` batches. Raises `Refusal` where that is not surely right.
 
     `steps` is a number or an expression. `line` is a one-based row of `source.text` within the
-    loop, and is needed only if there are several.
+    loop, and is needed only if there are several. `mean_over`, a value of `MeanOver`, says what the
+    loss that a model computes itself is a mean over.
     """
     from accumlint.accumulation.conversion import convert  # it imports LibCST
 
     if not source.lossless:
         raise Refusal("the file has bytes that its encoding does not allow")
     outcome = linter.inspect_source(
-        source, context, lambda analysis: convert(analysis, steps, line)
+        source, context, lambda analysis: convert(analysis, steps, line, mean_over)
     )
     if isinstance(outcome, Report):
         raise Unreadable(outcome)

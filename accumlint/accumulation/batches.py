@@ -35,8 +35,7 @@ class BatchSource:
 
 
 def batches_of(loop: PlainLoop) -> BatchSource:
-    roots = {Use(b.at.statement, b.spelling) for b in loop.backwards if b.spelling}
-    inputs = list(loop.flow.trace(roots, lambda _, found: found.statement in loop.scope))
+    inputs = list(loop.flow.trace(loop.losses, lambda _, found: found.statement in loop.scope))
     fetched = {fetch.at.node for fetch in only(Fetch, loop.all_events)}
     sources = [use for use in inputs if use.expression in fetched or _draws(use.expression)]
     batches = BatchSource({use.statement for use in inputs}, sources)

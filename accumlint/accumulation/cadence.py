@@ -47,6 +47,7 @@ class Rate(Enum):
 class Cadence:
     """`state` has the statements that move something on by a step, such as `step += 1` and
     `lr *= decay`. `tallies` are the counters that only serve to average over batches.
+    `deferred` statements could run at either pace, and have been chosen to wait for the update.
     """
 
     def __init__(self, loop: PlainLoop, batches: BatchSource) -> None:
@@ -57,6 +58,7 @@ class Cadence:
         advancing = [s for s in loop.scope if self._advances(s)]
         self.tallies = {s for s in advancing if self._is_tally(s)}
         self.state = {s for s in advancing if s not in self.tallies}
+        self.deferred: set[Statement] = set()
         self._settled = set(self.state)
 
     def is_data(self, roots: Iterable[Use]) -> bool:
@@ -194,7 +196,8 @@ class Cadence:
 
     def _own_rate(self, statement: Statement, is_early: bool, *, has_helper: bool) -> Rate:
         own_events = self._loop.events.get(statement, [])
-        if statement in self.state or any(isinstance(e, PER_UPDATE) for e in own_events):
+        is_set = statement in self.state or statement in self.deferred
+        if is_set or any(isinstance(e, PER_UPDATE) for e in own_events):
             return Rate.UPDATE
         if isinstance(statement, nodes.Break | nodes.Return | nodes.Continue):
             return Rate.UPDATE if self.leaves_pass(statement) and not is_early else Rate.EITHER

@@ -1,6 +1,6 @@
 """Moving a clear from before the backward to the end of the update, where it is usually written."""
 
-from accumlint.accumulation.draft import Line
+from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.checker.proofs import gradients
@@ -13,8 +13,7 @@ from accumlint.timeline.events import Clear, ScalerUpdate, Step, only
 
 def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:
     """The early clears, if all can move. Otherwise they stay, and run as a window opens."""
-    early = [s for guard in plan.guards if guard.signal is Signal.OPENS for s in guard.statements]
-    clears = [statement for statement in early if loop.has([statement], Clear)]
+    clears = [statement for statement in plan.under(Signal.OPENS) if loop.has([statement], Clear)]
     updates = _updates(loop, plan)
     functions = {s.function for s in (*clears, *(guard.statements[0] for guard in updates))}
     can_move = (
@@ -36,8 +35,7 @@ def move_clears(loop: PlainLoop, plan: GuardPlan, clears: list[Statement]) -> No
         draft.take(rows)
         for guard in _updates(loop, plan):
             last = [s for s in guard.statements if loop.has([s], Step, ScalerUpdate)][-1]
-            moved = (Line(draft.margin(last) + line) for line in lines)
-            draft.put_after(draft.rows(last)[-1], moved)
+            draft.follow(last, *lines)
 
 
 def can_precede_loop(loop: PlainLoop, clear: Statement) -> bool:
@@ -78,3 +76,22 @@ def _reads_gradients_late(loop: PlainLoop) -> bool:
     """Whether code after the step may look at the gradients that it applied."""
     steps = (statement for statement, events in loop.events.items() if only(Step, events))
     return any(gradients.are_read_after(loop.analysis, step) for step in steps)
+
+
+def for_a_clean_start(
+    loop: PlainLoop, cadence: Cadence, plan: GuardPlan, *, flushes: bool
+) -> list[Statement]:
+    """The clears to repeat before a loop that may end within a window, for its next run."""
+    guarded = plan.guarded
+    breaks = (s for s in loop.scope if isinstance(s, nodes.Break) and s not in guarded)
+    stops_early = any(
+        cadence.leaves_pass(s) and not (s.parent and cadence.is_paced(s.parent)) for s in breaks
+    )
+    if (flushes and not stops_early) or loop.has(plan.under(Signal.OPENS), Clear):
+        return []
+    clears = [s for s in plan.under(Signal.CLOSES) if loop.has([s], Clear)]
+    if not (clears and all(can_precede_loop(loop, s) for s in clears)):
+        raise loop.refusal(
+            loop.statement, "the loop may end within a window, and leave its gradients"
+        )
+    return clears

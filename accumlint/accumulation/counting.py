@@ -1,13 +1,11 @@
 """For a loop over batches: the count that tells where in its window each one stands."""
 
 from accumlint.accumulation.batches import BatchSource
-from accumlint.accumulation.draft import Line
 from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
 from accumlint.program import nodes
 from accumlint.program.flow import written
-from accumlint.program.nodes import Statement
 
 
 class Counting:
@@ -28,6 +26,8 @@ class Counting:
         elif not batches.index:
             self._name, self._start = self._free_index(), 0
         self.is_index_reused = any(self._name in written(s) for s in nodes.walk(self._header.body))
+        self._setup: list[str] = []
+        self._is_written = False
         self._length = batches.length
         if self._length.startswith("len(range("):
             self._length = fresh_name(loop, "num_batches", "batch_count")
@@ -49,8 +49,7 @@ class Counting:
             Signal.NUMBER: f"{done} // {n}{' + 1' if self._start else ''}",
         }
 
-    def write(self, clears: list[Statement]) -> None:
-        """Give the loop its count, and a start without gradients."""
+    def write_count(self) -> None:
         draft, header = self._loop.draft, self._header
         if self._runs_on:
             draft.declare(header.body[0], f"{self._name} += 1")
@@ -60,14 +59,16 @@ class Counting:
             draft.insert(start, f"{self._name}, {'(' * is_bare}")
             draft.insert(draft.span(header.target).end, ")" * is_bare)
             draft.wrap(header.iterable, "enumerate(", ")")
-        opening = [clear.code for clear in clears]
         if self._runs_on:
-            opening.append(f"{self._name} = 0")
+            self._setup.append(f"{self._name} = 0")
         if self._length != self._batches.length:
-            opening.insert(0, f"{self._length} = {self._batches.length}")
-        margin = draft.margin(self._outermost)
-        row = draft.extent([self._outermost]).start
-        draft.put_before(row, (Line(margin + code) for code in dict.fromkeys(opening)))
+            self._setup.append(f"{self._length} = {self._batches.length}")
+        self._is_written = True
+
+    def write_start(self, code: list[str]) -> None:
+        """Put code before the first window, along with what the count needs."""
+        start = self._outermost if self._is_written else self._header
+        self._loop.draft.declare(start, *dict.fromkeys([*code, *self._setup]))
 
     def _free_index(self) -> str:
         if not (self._loop.flow.readers("i", self._header) or self._is_parameter("i")):

@@ -9,8 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
+from accumlint.accumulation.brackets import last_item
 from accumlint.accumulation.outcome import Refusal
 from accumlint.edits.layout import Layout, Unfixable
+from accumlint.edits.rewriting import takes_a_factor
+from accumlint.program import nodes
+from accumlint.program.flow import Use, parent_of
 from accumlint.program.nodes import Node, Statement
 from accumlint.program.parsed import Program
 from accumlint.text.findings import Edit, Span
@@ -106,15 +110,50 @@ class Draft:
         self.insert(span.start, before)
         self.insert(span.end, after)
 
+    def scale(self, use: Use, factors: str) -> None:
+        """Append `factors`, such as ` / n`, to an expression."""
+        expression = use.expression
+        before, after = ("", factors) if takes_a_factor(expression) else ("(", f"){factors}")
+        if isinstance(parent_of(use), nodes.Attribute) and not expression.parentheses:
+            before, after = f"({before}", f"{after})"
+        self.wrap(expression, before, after)
+
+    def replace_grouped(self, use: Use, product: str) -> None:
+        """Replace an expression by a product, in parentheses where it is itself an operand."""
+        parent = parent_of(use)
+        is_operand = isinstance(parent, nodes.Unary | nodes.Attribute) or (
+            type(parent) is nodes.Binary and parent.operator not in ("+", "-")
+        )
+        needs_group = is_operand and not use.expression.parentheses
+        self.replace(use.expression, f"({product})" if needs_group else product)
+
+    def add_arguments(self, call: nodes.Call, added: list[str]) -> None:
+        self._extend(self.source.text.index("(", self.span(call.callee).end), added)
+
+    def add_parameters(self, function: nodes.Def, added: list[str]) -> None:
+        text = self.source.text
+        opening = text.index("(", self.span(function).start)
+        last = last_item(text, opening)
+        if last and text.startswith("**", last.start):
+            self.insert(last.start, "".join(f"{code}, " for code in added))
+        else:
+            self._extend(opening, added)
+
     def put_before(self, row: int, lines: Iterable[Line]) -> None:
         self._slot(row)[:0] = lines
 
     def put_after(self, row: int, lines: Iterable[Line]) -> None:
         self._slot(row).extend(lines)
 
-    def declare(self, statement: Statement, code: str) -> None:
-        """Put a line of code before a statement and its comments."""
-        self.put_before(self.extent([statement]).start, [Line(self.margin(statement) + code)])
+    def declare(self, statement: Statement, *code: str) -> None:
+        """Put lines of code before a statement and its comments."""
+        self.put_before(self.extent([statement]).start, self.beside(statement, code))
+
+    def follow(self, statement: Statement, *code: str) -> None:
+        self.put_after(self.rows(statement)[-1], self.beside(statement, code))
+
+    def beside(self, statement: Statement, code: Iterable[str]) -> list[Line]:
+        return [Line(self.margin(statement) + line) for line in code]
 
     def take(self, rows: range) -> list[Line]:
         """Empty some slots, and one of the blank rows that would then meet."""
@@ -126,6 +165,9 @@ class Draft:
         if self.is_blank(after) and (self.is_blank(before) or self._opens_block(before)):
             self._slot(after)[:] = [line for line in self._slot(after) if line.row != after]
         return lines
+
+    def take_all(self, statements: list[Statement]) -> list[Line]:
+        return [line for statement in statements for line in self.take(self.own_rows(statement))]
 
     def nest(self, header: str, rows: range, beside: Statement) -> None:
         """Make some rows the body of a new compound statement."""
@@ -141,6 +183,17 @@ class Draft:
         runs = groupby(enumerate(touched), key=lambda pair: pair[1] - pair[0])
         edits = (self._edit([row for _, row in run]) for _, run in runs)
         return tuple(e for e in edits if e.text != self.source.text[e.span.start : e.span.end])
+
+    def _extend(self, opening: int, added: list[str]) -> None:
+        """Add to a list in parentheses, on lines of their own if its last item has one."""
+        if not (last := last_item(self.source.text, opening)):
+            self.insert(opening + 1, ", ".join(added))
+            return
+        row, column = self.source.position(last.start)
+        line = self.source.line(row)
+        has_own_line = not line[: column - 1].strip() and "#" not in line
+        joint = f",\n{line[: column - 1]}" if has_own_line else ", "
+        self.insert(last.end, "".join(joint + code for code in added))
 
     def _edit(self, rows: list[int]) -> Edit:
         text, start = self.source.text, self.source.line_starts[rows[0] - 1]

@@ -1,8 +1,9 @@
 """Sorting a pass's statements into guards: those for the window's start, and those for its end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from itertools import groupby
 
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
@@ -21,6 +22,9 @@ class Signal(Enum):
     OPENS = "starts_window"
     CLOSES = "should_step"
     NUMBER = "update_idx"
+    LENGTH = "full_window_size"
+    TOKENS = "num_tokens"
+    WINDOW_TOKENS = "window_tokens"
 
 
 @dataclass(eq=False)
@@ -54,6 +58,18 @@ class GuardPlan:
     @property
     def guarded(self) -> set[Statement]:
         return set(self._loop.flow.within(s for guard in self.guards for s in guard.statements))
+
+    def under(self, signal: Signal) -> list[Statement]:
+        return [s for guard in self.guards if guard.signal is signal for s in guard.statements]
+
+    def cut_out(self, statements: list[Statement]) -> None:
+        """End a guard before each of these, which stay where they are, and resume it after."""
+        guards: list[GuardedBlock] = []
+        for guard in self.guards:
+            runs = groupby(guard.statements, key=statements.__contains__)
+            kept = (list(run) for is_cut, run in runs if not is_cut)
+            guards += (replace(guard, statements=run) for run in kept)
+        self.guards = guards
 
     def release(self, statements: list[Statement]) -> None:
         """Take out of their guards the statements that move elsewhere."""

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
-from accumlint.accumulation.draft import Line
 from accumlint.accumulation.guards import GuardPlan, Signal, commutes
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Units
-from accumlint.accumulation.window_length import fresh_name
 from accumlint.program import names, nodes
 from accumlint.program.flow import Use, addend, inputs, read, uses, variable, written
 from accumlint.program.nodes import Call, Statement, mentioned_names
@@ -17,15 +15,11 @@ from accumlint.program.nodes import Call, Statement, mentioned_names
 
 @dataclass
 class InnerLoop:
-    """`lifted` statements leave the stretch to run before it, and `joining` ones follow it in.
-
-    `loss` names the loss, if later code reads it and is to be given the whole window's.
-    """
+    """`lifted` statements leave the stretch to run before it, and `joining` ones follow it in."""
 
     stretch: list[Statement]
     lifted: list[Statement] = field(default_factory=list)
     joining: list[Statement] = field(default_factory=list)
-    loss: str = ""
 
 
 def stretch_of(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list[Statement]:
@@ -55,25 +49,26 @@ def plan_inner_loop(
         if isinstance(jump, nodes.Break) and cadence.leaves_pass(jump):
             raise loop.refusal(jump, "this `break` would leave only the new inner loop")
     joining = _sample_counts(loop, cadence, units, stretch)
-    return InnerLoop(stretch, lifted, joining, _loss_read_later(loop, stretch))
+    return InnerLoop(stretch, lifted, joining)
 
 
-def write_inner_loop(loop: PlainLoop, inner: InnerLoop, header: str, divisor: str) -> None:
+def write_inner_loop(
+    loop: PlainLoop,
+    inner: InnerLoop,
+    header: str,
+    *,
+    before: list[str],
+    inside: list[str],
+    after: list[str],
+) -> None:
+    """The lists have new code for before the inner loop, for its end, and for after it."""
     draft, first = loop.draft, inner.stretch[0]
-    rows, margin = draft.extent(inner.stretch), draft.margin(first)
-    before = [line for statement in inner.lifted for line in draft.take(draft.own_rows(statement))]
-    inside = [line for statement in inner.joining for line in draft.take(draft.own_rows(statement))]
-    after: list[Line] = []
-    if inner.loss:
-        losses = fresh_name(loop, "micro_losses")
-        before.append(Line(f"{margin}{losses} = []"))
-        inside.append(Line(f"{margin}{losses}.append({inner.loss}.detach())"))
-        total = f"sum({losses}) / {divisor}" if divisor else f"sum({losses})"
-        after.append(Line(f"{margin}{inner.loss} = {total}"))
-    draft.put_after(rows[-1], inside)
+    rows = draft.extent(inner.stretch)
+    lifted, joining = draft.take_all(inner.lifted), draft.take_all(inner.joining)
+    draft.put_after(rows[-1], [*joining, *draft.beside(first, inside)])
     draft.nest(header, rows, first)
-    draft.put_before(rows.start, before)
-    draft.put_after(rows[-1], after)
+    draft.put_before(rows.start, [*lifted, *draft.beside(first, before)])
+    draft.put_after(rows[-1], draft.beside(first, after))
 
 
 def _uses_weights(statement: Statement) -> bool:
@@ -126,18 +121,3 @@ def _sample_counts(
         if count not in later or not commutes(loop, count, later[: later.index(count)]):
             raise loop.refusal(count, "this count steers training, and would miss micro-batches")
     return counts
-
-
-def _loss_read_later(loop: PlainLoop, stretch: list[Statement]) -> str:
-    keys = {variable(backward.spelling) for backward in loop.backwards}
-    repeated = set(nodes.walk(stretch))
-    if len(keys) != 1 or not repeated.issuperset(b.at.statement for b in loop.backwards):
-        return ""
-    (key,) = keys
-    if not (key and "[" not in key and any(key in written(s) for s in repeated)):
-        return ""
-    later = (use for use in loop.flow.readers(key, stretch[0]) if use.statement not in repeated)
-    is_read = any(
-        found.statement in repeated for use in later for found in loop.flow.definitions(use)
-    )
-    return key if is_read or not key.isidentifier() else ""

@@ -1,18 +1,15 @@
-"""Dividing the loss, so that a window's gradients add up to the large batch's."""
+"""Which losses to divide, so that a window's gradients add up to the large batch's."""
 
 from accumlint.accumulation import vocabulary
 from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import nodes
-from accumlint.program.flow import Use, calls, children, inputs, parent_of
+from accumlint.program.flow import Use, calls, children, inputs
 from accumlint.program.nodes import Call, last_name, mentioned_names
 from accumlint.timeline.events import Backward, Reduction, Term
 
-_ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, Call, nodes.Literal)
 _NOT_ADDITIVE = ("sqrt", "norm", "log", "log10", "exp", "max", "min", "median", "std", "var")
-# These divide by the sum of the batch's class weights, not by its size.
-_WEIGHTED_MEANS = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
 
 
 def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list[Use]:
@@ -25,9 +22,7 @@ def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list
     )
     is_mean: dict[Use, set[bool]] = {}
     for backward in loop.backwards:
-        _require_scalar(loop, backward)
         assert backward.spelling
-        _require_additive(loop, cadence, Use(backward.at.statement, backward.spelling))
         kinds = {_is_mean(loop, backward, term) for term in backward.loss.terms} or {True}
         if penalties:  # a sum over weights does not grow with the batch, as a mean does not
             kinds = kinds | {True} if sums_data or kinds == {False} else {True}
@@ -42,22 +37,7 @@ def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list
     return [loss for loss, kinds in is_mean.items() if kinds == {True}]
 
 
-def divide(loop: PlainLoop, use: Use, divisor: str) -> None:
-    expression, parent = use.expression, parent_of(use)
-    is_product = type(expression) is nodes.Binary and expression.operator in ("*", "/")
-    before, after = ("", "") if is_product or isinstance(expression, _ATOMS) else ("(", ")")
-    after += f" / {divisor}"
-    if isinstance(parent, nodes.Attribute) and not expression.parentheses:
-        before, after = f"({before}", f"{after})"
-    loop.draft.wrap(expression, before, after)
-
-
 def _is_mean(loop: PlainLoop, backward: Backward, term: Term) -> bool:
-    if term.reduction is Reduction.TOKEN_MEAN:
-        raise loop.refusal(
-            backward.at.statement,
-            "the loss is a mean over tokens, whose number differs between micro-batches (ACC203)",
-        )
     sizes = {
         power > 0
         for scaling in term.scalings
@@ -92,22 +72,21 @@ def _is_penalty(statement: nodes.Statement) -> bool:
     return any({"parameters", "named_parameters"} & mentioned_names(s) for s in around)
 
 
-def _require_additive(loop: PlainLoop, cadence: Cadence, loss: Use) -> None:
-    """Only a mean or a sum over samples can be put together from those of smaller batches."""
-    for statement, call in _outermost_calls(loop, loss):
+def require_additive(loop: PlainLoop, cadence: Cadence) -> None:
+    """Only a mean or a sum can be put together from those of smaller batches."""
+    for backward in loop.backwards:
+        _require_scalar(loop, backward)
+    for statement, call in _outermost_calls(loop):
         assert isinstance(call, Call)
         if last_name(call) in _NOT_ADDITIVE and cadence.is_data([Use(statement, call)]):
             raise loop.refusal(
                 statement, f"`{last_name(call)}` of a batch cannot be put together from its parts"
             )
-        made = (value for _, value in loop.flow.definitions(Use(statement, call.callee)))
-        if any(map(_has_class_weights, (call, *made))):
-            raise loop.refusal(statement, "class weights give micro-batches unequal shares")
 
 
-def _outermost_calls(loop: PlainLoop, loss: Use) -> list[Use]:
+def _outermost_calls(loop: PlainLoop) -> list[Use]:
     """The calls from whose results the loss is computed by arithmetic alone."""
-    pending = [loss]
+    pending = loop.losses
     for use in pending:  # grows along operands, variables and helpers
         statement, expression = use
         if isinstance(expression, nodes.Binary | nodes.Unary):
@@ -116,14 +95,6 @@ def _outermost_calls(loop: PlainLoop, loss: Use) -> list[Use]:
             found = [f for f in loop.flow.definitions(use) if f.statement in loop.scope]
         pending += (each for each in found if each not in pending)
     return [use for use in pending if isinstance(use.expression, Call)]
-
-
-def _has_class_weights(call: nodes.Expression) -> bool:
-    if not (isinstance(call, Call) and last_name(call) in _WEIGHTED_MEANS):
-        return False
-    given = dict(call.keywords)
-    is_mean = getattr(given.get("reduction"), "value", "mean") == "mean"
-    return is_mean and "weight" in given and given["weight"].code != "None"
 
 
 def _require_scalar(loop: PlainLoop, backward: Backward) -> None:

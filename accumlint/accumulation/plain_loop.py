@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from accumlint.accumulation.draft import Draft
 from accumlint.accumulation.outcome import Refusal
+from accumlint.accumulation.trainers import refusal_for_a_trainer
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import own_statement
+from accumlint.edits.weighing import accelerator_of
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.flow import Flow, Use, calls, variable, written, yields
@@ -48,6 +50,18 @@ class PlainLoop:
     def backwards(self) -> list[Backward]:
         return only(Backward, self.all_events)
 
+    @property
+    def losses(self) -> list[Use]:
+        return list(
+            dict.fromkeys(Use(b.at.statement, b.spelling) for b in self.backwards if b.spelling)
+        )
+
+    def caller_of(self, statement: Statement, function: Def | None) -> Statement:
+        """The statement of `function` that leads to one in a helper, or that statement itself."""
+        while statement.function is not function and statement.function in self.links:
+            statement = self.links[statement.function].statement
+        return statement
+
     def has(self, statements: list[Statement], *kinds: type[Event]) -> bool:
         """Whether the statements, or the helpers that they call, give rise to such an event."""
         wanted = {*statements, *self.flow.within(statements)}
@@ -58,9 +72,15 @@ class PlainLoop:
         return Refusal(f"{self.draft.where(node)}: {reason}")
 
 
-def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
+def plain_loop(analysis: Analysis, line: int | None, steps: str) -> PlainLoop:
     draft = Draft(analysis.program)
     statement = _chosen(analysis, draft, line)
+    if not isinstance(statement, nodes.Loop) and (
+        refusal := refusal_for_a_trainer(analysis.effects, draft, steps)
+    ):
+        raise refusal
+    if not statement:
+        raise Refusal("no training loop was found")
     loop = PlainLoop(analysis, analysis.effects.flow, draft, statement)
     for event in (event for timeline in analysis.timelines for event in timeline.events):
         own = own_statement(analysis.effects, event)
@@ -68,7 +88,7 @@ def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
         if own and own is not statement and (is_called or statement in event.at.path):
             loop.events[own].append(event)
     _require_plain_updates(loop)
-    _require_own_scaling(loop)
+    _require_own_scaling(loop, steps)
     _require_no_consumer(loop)
     _follow_backwards(loop)
     loop.scope = dict.fromkeys(loop.flow.within([*statement.body, *loop.links]))
@@ -77,7 +97,7 @@ def plain_loop(analysis: Analysis, line: int | None) -> PlainLoop:
     return loop
 
 
-def _chosen(analysis: Analysis, draft: Draft, line: int | None) -> nodes.Loop | Def:
+def _chosen(analysis: Analysis, draft: Draft, line: int | None) -> nodes.Loop | Def | None:
     ways: dict[nodes.Loop | Def, set[Statement]] = defaultdict(set)
     for backward in (b for t in analysis.timelines for b in only(Backward, t.events)):
         loop = analysis.loops.header_of(backward)
@@ -86,7 +106,7 @@ def _chosen(analysis: Analysis, draft: Draft, line: int | None) -> nodes.Loop | 
     unread = {gap.header: gap.reason for gap in analysis.loops.unread}
     loops = sorted({*ways, *unread}, key=draft.span)
     if not loops:
-        raise Refusal("no training loop was found")
+        return None
     if line is not None:
         around = [loop for loop in loops if line in draft.rows(loop)][-1:]
         loops = around or [
@@ -145,7 +165,7 @@ def _require_no_consumer(loop: PlainLoop) -> None:
         )
 
 
-def _require_own_scaling(loop: PlainLoop) -> None:
+def _require_own_scaling(loop: PlainLoop, n: str) -> None:
     """Where a framework owns the window, its own setting is the way to accumulate."""
     steppers = {_receiver(step) for step in only(Step, loop.all_events)} - {""}
     for statement, events in loop.events.items():
@@ -153,9 +173,18 @@ def _require_own_scaling(loop: PlainLoop) -> None:
         if any(step.optimizer.gluon_parameters or step.divisor for step in steps):
             raise loop.refusal(statement, "Gluon loops are not converted")
         is_engine = only(EngineStep, events) or steppers.intersection(map(_receiver, backwards))
-        if is_engine or any(b.divisor not in (None, Quantity()) for b in backwards):
+        divided = [b for b in backwards if b.divisor not in (None, Quantity())]
+        if any(accelerator_of(loop.analysis.effects, backward) for backward in divided):
             raise loop.refusal(
-                statement, "the framework accumulates by itself: give the number of steps to it"
+                statement,
+                f"the Accelerator's number of steps is set elsewhere: give it"
+                f" `gradient_accumulation_steps={n}`, and run each pass under its `accumulate()`",
+            )
+        if is_engine or divided:
+            raise loop.refusal(
+                statement,
+                "the framework accumulates by itself:"
+                f" set `gradient_accumulation_steps` to `{n}` in its configuration",
             )
         if backwards and (steps or not all(b.spelling for b in backwards)):
             raise loop.refusal(statement, "this call does more than the backward pass")

@@ -7,7 +7,7 @@ from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Units
 from accumlint.program import names, nodes
-from accumlint.program.flow import Use, addend, parent_of, parts, variable
+from accumlint.program.flow import Use, addend, parent_of, parts, read, variable, written
 from accumlint.program.nodes import Statement, last_name
 
 
@@ -42,10 +42,8 @@ def inflated_addends(
         key = variable(statement.targets[0]) if amount else ""
         if not (amount and key and cadence.is_data([Use(statement, amount)])):
             continue
-        readers = [
-            use for use in loop.flow.readers(key, statement) if use.statement is not statement
-        ]
-        divisors = list(filter(None, map(_divisor_of, readers)))
+        readers = readers_of(loop, key, statement)
+        divisors = list(filter(None, map(divisor_of, readers)))
         in_updates = list(filter(counts_updates, divisors))
         others = [divisor for divisor in divisors if divisor not in in_updates]
         if _is_sum(loop, Use(statement, amount), is_mean=is_mean):
@@ -55,13 +53,23 @@ def inflated_addends(
             is_inflated = True
             units.convert(others)
         else:
-            escapes = not key.isidentifier() or any(map(_is_handed_on, readers))
+            escapes = not key.isidentifier() or any(map(is_handed_on, readers))
             is_inflated = not escapes and all(map(_is_dataset_length, others))
         if is_inflated:
             yield Use(statement, amount)
 
 
-def _divisor_of(use: Use) -> Use | None:
+def readers_of(loop: PlainLoop, total: str, beside: Statement) -> list[Use]:
+    """Where a total is used, other than to add to it or to reset it."""
+    found = loop.flow.readers(total, beside)
+    return [u for u in found if not (total in written(u.statement) and _only_writes(u))]
+
+
+def _only_writes(use: Use) -> bool:
+    return addend(use.statement) is not None or variable(use.expression) not in read(use.statement)
+
+
+def divisor_of(use: Use) -> Use | None:
     statement = use.statement
     while parent := parent_of(use):
         is_division = isinstance(parent, nodes.Binary) and parent.operator == "/"
@@ -94,6 +102,6 @@ def _is_dataset_length(divisor: Use) -> bool:
     return False
 
 
-def _is_handed_on(use: Use) -> bool:
+def is_handed_on(use: Use) -> bool:
     """Whether the total may be divided somewhere else."""
-    return not _divisor_of(use) and not isinstance(use.statement, nodes.Evaluate)
+    return not divisor_of(use) and not isinstance(use.statement, nodes.Evaluate)

@@ -212,13 +212,3 @@ class Units:
 
 def _saves_or_evaluates(statement: Statement) -> bool:
     return any(names.model(last_name(value)) for call in calls(statement) for value in inputs(call))
-
-
-def replace_grouped(loop: PlainLoop, use: Use, code: str) -> None:
-    """Replace an expression by a product, in parentheses where it is itself an operand."""
-    parent = parent_of(use)
-    is_operand = isinstance(parent, nodes.Unary | nodes.Attribute) or (
-        type(parent) is nodes.Binary and parent.operator not in ("+", "-")
-    )
-    needs_group = is_operand and not use.expression.parentheses
-    loop.draft.replace(use.expression, f"({code})" if needs_group else code)

@@ -40,9 +40,16 @@ def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str
     metavar="L",
     help="A line of the loop, if there are several. In a notebook: CELL:LINE.",
 )
+@click.option(
+    "--mean-over",
+    type=click.Choice(["samples", "tokens", "next-tokens"]),
+    help="What a model's own loss is a mean over, if its class is not in sight.",
+)
 @click.option("--diff", is_flag=True, help="Print the change as a diff and write nothing.")
 @ISOLATED
-def accumulate(path: Path, steps: str, line: str | None, diff: bool, isolated: bool) -> None:
+def accumulate(
+    path: Path, steps: str, line: str | None, mean_over: str | None, diff: bool, isolated: bool
+) -> None:
     """Rewrite a plain training loop to accumulate gradients.
 
     With its batch size divided by N, the loop then trains as it did before. FILE is a script or a
@@ -54,7 +61,9 @@ def accumulate(path: Path, steps: str, line: str | None, diff: bool, isolated: b
     file, name = open_file(path, isolated=isolated), shown_path(path)
     row = None if line is None else _row_of(line, file.source)
     try:
-        done = accumulate_source(file.source, steps, line=row, context=file.context)
+        done = accumulate_source(
+            file.source, steps, line=row, context=file.context, mean_over=mean_over
+        )
         content = done.source.encode()
     except Unreadable as error:
         fail_unparsed(file, error.report)

@@ -46,15 +46,20 @@ def operand(code: str) -> str:
     return code
 
 
+def takes_a_factor(expression: nodes.Expression) -> bool:
+    """Whether `* k` or `/ k` after it, without parentheses, applies to the whole."""
+    is_product = type(expression) is nodes.Binary and expression.operator in ("*", "/")
+    return is_product or isinstance(expression, _ATOMS)
+
+
 def scale(
     bench: Workbench, expression: nodes.Expression | None, operator: str, number: str
 ) -> Edits:
     """Multiply or divide an expression where it stands."""
     if expression is None:
         raise Unfixable
-    is_product = type(expression) is nodes.Binary and expression.operator in ("*", "/")
     text = bench.layout.text(expression)
-    text = text if is_product or isinstance(expression, _ATOMS) else f"({text})"
+    text = text if takes_a_factor(expression) else f"({text})"
     return replace_grouped(bench, expression, f"{text} {operator} {operand(number)}")
 
 

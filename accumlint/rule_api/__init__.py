@@ -1,6 +1,6 @@
 """What a rule may import from the engine, besides the events of `accumlint.events`."""
 
-from accumlint.edits import guards, hoisting, pacing, relocation, rewriting
+from accumlint.edits import guards, hoisting, pacing, relocation, reweighing, rewriting
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import names, nodes
@@ -47,6 +47,7 @@ __all__ = [
     "pacing",
     "quoted",
     "relocation",
+    "reweighing",
     "rewriting",
     "scaling",
     "training_in",

@@ -275,16 +275,8 @@ REFUSALS = {
         UPDATE,
     ),
     "the loss is scaled by the batch's size": loop_of(f"{FORWARD} * len(x)", UPDATE),
-    "the loss is a mean over tokens": loop_of(
-        "loss = F.cross_entropy(model(x), y, ignore_index=0)", UPDATE
-    ),
     "`sqrt` of a batch cannot be put together": loop_of(
         "error = torch.sqrt(F.mse_loss(model(x), y))", "loss = 2 * error", UPDATE
-    ),
-    "class weights give micro-batches unequal shares": loop_of(
-        "loss = criterion(model(x), y)",
-        UPDATE,
-        before="criterion = torch.nn.CrossEntropyLoss(weight=args.weights)",
     ),
     "is given gradients of its own": loop_of(FORWARD, UPDATE.replace("backward()", "backward(y)")),
     "`schedule` is given the batch's number": loop_of(

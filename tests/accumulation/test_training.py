@@ -1,18 +1,13 @@
 """`accumlint accumulate`, judged by PyTorch: batch B/N with N steps trains like batch B."""
 
-from contextlib import redirect_stdout
-from dataclasses import dataclass
-from io import StringIO
 from textwrap import dedent
 
 import pytest
-import torch
-from commands import accumlint, last_line, write
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from .runs import BATCH, STEPS, assert_alike, assert_converts, converted, trained
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_scratch_directory")]
 
-BATCH, STEPS = 12, 3
 # 44 samples end each epoch with a batch of 8, which is a window of two micro-batches.
 SETUP = """\
 import copy
@@ -434,49 +429,9 @@ LOOPS = {
 }
 
 
-@dataclass
-class Training:
-    """Adam hides a wrong scale from the weights, so the gradients are compared too."""
-
-    gradients: list
-    rates: list
-    weights: torch.Tensor
-    printed: list
-
-
-def trained(script, batch_size):
-    gradients, rates, variables = [], [], {}
-
-    def note(optimizer, *_):
-        (group,) = optimizer.param_groups
-        gradients.append(torch.cat([p.grad.flatten() for p in group["params"]]))
-        rates.append(group["lr"])
-
-    with register_optimizer_step_pre_hook(note), redirect_stdout(StringIO()) as output:
-        exec(script.replace("{batch_size}", str(batch_size)), variables)
-    weights = torch.nn.utils.parameters_to_vector(variables["model"].parameters())
-    return Training(gradients, rates, weights, [float(word) for word in output.getvalue().split()])
-
-
-def assert_alike(training, reference):
-    assert len(reference.gradients) >= 4
-    torch.testing.assert_close(vars(training), vars(reference), rtol=1e-10, atol=1e-12)
-
-
-def converted(script, steps):
-    path = write(script.replace("{batch_size}", "12345"))
-    run = accumlint("accumulate", str(path), "--steps", steps)
-    assert run.exit_code == 0, run.output
-    return path.read_text().replace("12345", "{batch_size}")
-
-
 @pytest.mark.parametrize("name", LOOPS)
 def test_the_converted_loop_trains_like_the_original_and_lints_clean(name):
-    original = SETUP + LOOPS[name]
-    script = converted(original, str(STEPS))
-    assert_alike(trained(script, BATCH // STEPS), trained(original, BATCH))
-    check = accumlint("check", "--select", "ACC", "--no-cache", "train.py")
-    assert last_line(check.output) == "Checked 1 file and 1 loop. Found no faults."
+    assert_converts(SETUP + LOOPS[name])
 
 
 @pytest.mark.parametrize("name", ["scaler, clip, scheduler and average", "while True in a class"])

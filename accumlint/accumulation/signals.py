@@ -1,21 +1,19 @@
 """Spelling a window's size, start and end where they are needed, in helpers too."""
 
-import io
-import tokenize
 from collections import defaultdict
 from collections.abc import Mapping
 
 from accumlint.accumulation.guards import GuardedBlock, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
-from accumlint.program.flow import Use
 from accumlint.program.nodes import Call, Def, Statement
-from accumlint.text.findings import Span
-from accumlint.text.source import Source
 
 # With these, a helper's other callers go on updating on every batch.
 _DEFAULTS = {
     Signal.SIZE: ("int", "1"),
+    Signal.LENGTH: ("int", "1"),
+    Signal.TOKENS: ("float", "1"),
+    Signal.WINDOW_TOKENS: ("float", "1"),
     Signal.OPENS: ("bool", "True"),
     Signal.CLOSES: ("bool", "True"),
 }
@@ -29,14 +27,22 @@ class WindowSignals:
         loop: PlainLoop,
         block: list[Statement],
         formulas: Mapping[Signal, str],
+        *,
         inline: set[Signal],
     ) -> None:
-        self._loop, self._block, self._formulas, self._inline = loop, block, formulas, inline
+        self._loop, self._block, self._formulas, self._inline = loop, block, {**formulas}, {*inline}
+        self.spelt: set[Signal] = set()
         self._names = {signal: fresh_name(loop, signal.value) for signal in Signal}
         self._users: dict[Signal, list[Statement]] = defaultdict(list)
         self._passed: dict[Def, dict[Signal, str]] = defaultdict(dict)
 
+    def provide(self, signal: Signal, code: str, parameter: str) -> None:
+        """For a value that other code keeps. A helper gets it as `parameter`."""
+        self._formulas[signal], self._names[signal] = code, parameter
+        self._inline.add(signal)
+
     def spell(self, signal: Signal, statement: Statement) -> str:
+        self.spelt.add(signal)
         helper = statement.function
         if helper and helper is not self._block[0].function:
             if helper not in self._loop.links:
@@ -60,7 +66,9 @@ class WindowSignals:
             signals = [signal for signal in Signal if signal in arguments]
             self._add_parameters(helper, signals)
             keywords = [f"{self._names[signal]}={arguments[signal]}" for signal in signals]
-            self._add_arguments(self._loop.links[helper], keywords)
+            call = self._loop.links[helper].expression
+            assert isinstance(call, Call)
+            self._loop.draft.add_arguments(call, keywords)
 
     def _add_parameters(self, helper: Def, signals: list[Signal]) -> None:
         if set(helper.decorators) - {"staticmethod", "classmethod"}:
@@ -73,47 +81,4 @@ class WindowSignals:
             for signal in signals
             for kind, value in [_DEFAULTS[signal]]
         ]
-        draft = self._loop.draft
-        opening = draft.source.text.index("(", draft.span(helper).start)
-        last = _last_item(draft.source.text, opening)
-        if last and draft.source.text.startswith("**", last.start):
-            draft.insert(last.start, "".join(f"{code}, " for code in added))
-        else:
-            self._extend(opening, added)
-
-    def _add_arguments(self, link: Use, keywords: list[str]) -> None:
-        draft, call = self._loop.draft, link.expression
-        assert isinstance(call, Call)
-        self._extend(draft.source.text.index("(", draft.span(call.callee).end), keywords)
-
-    def _extend(self, opening: int, added: list[str]) -> None:
-        """Add to a list in parentheses, on lines of their own if its last item has one."""
-        draft = self._loop.draft
-        if not (last := _last_item(draft.source.text, opening)):
-            draft.insert(opening + 1, ", ".join(added))
-            return
-        row, column = draft.source.position(last.start)
-        line = draft.source.line(row)
-        has_own_line = not line[: column - 1].strip() and "#" not in line
-        joint = f",\n{line[: column - 1]}" if has_own_line else ", "
-        draft.insert(last.end, "".join(joint + code for code in added))
-
-
-def _last_item(text: str, opening: int) -> Span | None:
-    """Of the list whose bracket is at `opening`, without its comma and comments."""
-    rest = Source(text[opening:])
-    last, depth, is_open = None, 0, False
-    for token in tokenize.generate_tokens(io.StringIO(rest.text, newline=None).readline):
-        mark = token.string if token.type == tokenize.OP else ""
-        depth -= mark in (")", "]", "}")
-        if not depth and token.start != (1, 0):
-            break
-        if depth == 1 and mark == ",":
-            is_open = False
-        elif depth and token.type not in (tokenize.COMMENT, tokenize.NL):
-            start, end = (
-                opening + rest.line_starts[r - 1] + c for r, c in (token.start, token.end)
-            )
-            last, is_open = Span(last.start if last and is_open else start, end), True
-        depth += mark in ("(", "[", "{")
-    return last
+        self._loop.draft.add_parameters(helper, added)

@@ -1,0 +1,147 @@
+"""The code that weighs micro-batches by their tokens, for ACC203's fix and for `accumulate`.
+
+    num_tokens = (y != -100).sum().item()
+    window_tokens += num_tokens
+    (loss * num_tokens).backward()
+
+The gradients are divided by `window_tokens` before anything else looks at them. Counting ahead
+would need the window's batches before its first forward, which few loops can supply.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
+
+from accumlint.edits.layout import Unfixable
+from accumlint.edits.rewriting import operand
+from accumlint.program import flow, names, nodes
+from accumlint.program.effects import Effects
+from accumlint.program.nodes import Call, Expression, last_name
+from accumlint.timeline.events import Backward, Clip, Event, Step, only
+from accumlint.timeline.subjects import Parameters
+
+_DISTRIBUTED = re.compile(r"[dD]istributed|\bFabric\b|\bDDP\b")
+
+
+def names_for(is_weight: bool) -> tuple[str, str]:
+    """For a micro-batch's count, and for the window's."""
+    return ("batch_weight", "window_weight") if is_weight else ("num_tokens", "window_tokens")
+
+
+def floor_for(divisor: Expression) -> tuple[str, str]:
+    """What to put around a count, so that a micro-batch without tokens adds 0 and not 0/0."""
+    if isinstance(divisor, Call) and divisor.last_name in ("sum", "count_nonzero"):
+        return "", ".clamp(min=1)"
+    return "max(", ", 1)"
+
+
+def follow_one_another(statements: list[nodes.Statement]) -> bool:
+    """Whether one pass may run two of them. Otherwise they stand in different arms."""
+    for first, second in combinations(statements, 2):
+        mine, theirs = ({s, *s.ancestors()} for s in (first, second))
+        if any(a.siblings is b.siblings for a in mine - theirs for b in theirs - mine):
+            return True
+    return False
+
+
+def accelerator_of(effects: Effects, backward: Backward) -> str:
+    """The code of the Accelerator that makes this backward pass, if one does."""
+    match backward.at.node:
+        case Call(callee=nodes.Attribute(owner=owner, name="backward"), arguments=[_]):
+            is_one = names.accelerator(last_name(owner)) or "accelerate" in effects.packages
+            return flow.variable(owner) if is_one and last_name(owner) != "autograd" else ""
+    return ""
+
+
+@dataclass(frozen=True)
+class Division:
+    """Dividing the gradients by the variable `total`. `level` is one level of indentation."""
+
+    effects: Effects
+    text: str
+    total: str
+    group: str
+    parameter: str
+    level: str
+
+    def lines(self, events: Iterable[Event], place: nodes.Statement) -> list[str]:
+        """For an update that has these events, to stand before `place`."""
+        events = list(events)
+        optimizers = _optimizers(events, place)
+        _require_all_clipped_are_stepped(events)
+        lines = self._agreement(events, optimizers[0])
+        group, parameter, level = self.group, self.parameter, self.level
+        quote = self._quote
+        groups = " + ".join(f"{optimizer}.param_groups" for optimizer in optimizers)
+        return [
+            *lines,
+            f"for {group} in {groups}:",
+            f"{level}for {parameter} in {group}[{quote}params{quote}]:",
+            f"{level * 2}if {parameter}.grad is not None:",
+            f"{level * 3}{parameter}.grad /= {self.total} or 1",
+        ]
+
+    @property
+    def _quote(self) -> str:
+        return max("\"'", key=self.text.count)
+
+    def _agreement(self, events: list[Event], optimizer: str) -> list[str]:
+        """Processes average their gradients, and would drift apart if they divided differently."""
+        accelerators = (accelerator_of(self.effects, b) for b in only(Backward, events))
+        accelerator = next(filter(None, accelerators), "")
+        if not (accelerator or is_distributed(self.text)):
+            return []
+        if self.effects.imports.get("torch") is None:
+            raise Unfixable("the processes must share their counts, which needs `import torch`")
+        total, quote = self.total, self._quote
+        if accelerator:
+            return [
+                f"{total} = torch.tensor(float({total}), device={accelerator}.device)",
+                f"{total} = {accelerator}.reduce({total}, {quote}mean{quote}).item()",
+            ]
+        aliases = (
+            name for name, path in self.effects.imports.items() if path == "torch.distributed"
+        )
+        dist = next((name for name in aliases if name != "torch"), "torch.distributed")
+        device = f"{optimizer}.param_groups[0][{quote}params{quote}][0].device"
+        return [
+            f"if {dist}.is_initialized():",
+            f"{self.level}{total} = torch.tensor({total}, device={device})",
+            f"{self.level}{dist}.all_reduce({total})",
+            f"{self.level}{total} = {total}.item() / {dist}.get_world_size()",
+        ]
+
+
+def is_distributed(text: str) -> bool:
+    return bool(_DISTRIBUTED.search(text))
+
+
+def _optimizers(events: list[Event], place: nodes.Statement) -> list[str]:
+    """Each optimizer that steps, as it is spelt at `place`."""
+    spelled: dict[str, None] = {}
+    for step in only(Step, events):
+        statement, key = step.at.statement, flow.variable(step.spelling)
+        is_shared = key.startswith("self.") or statement.function is place.function
+        loops = (s for s in statement.ancestors() if not place.is_inside(s))
+        if not (key and is_shared and step.spelling):
+            raise Unfixable("the optimizer is out of reach where its gradients must be divided")
+        match next((loop for loop in loops if key in flow.written(loop)), None):
+            case None:
+                spelled[step.spelling.code] = None
+            case nodes.For(iterable=nodes.Display(items=items)):
+                spelled.update((operand(item.code), None) for item in items)
+            case _:
+                raise Unfixable("the optimizers are not listed where they step")
+    return list(spelled)
+
+
+def _require_all_clipped_are_stepped(events: list[Event]) -> None:
+    """Gradients that are not divided would swell the norm."""
+    stepped = [step.optimizer.parameters for step in only(Step, events)]
+    for clip in only(Clip, events):
+        target = clip.target
+        if isinstance(target, Parameters) and all(
+            target.holds_all(some) and not some.holds_all(target) for some in stepped
+        ):
+            raise Unfixable("the clipping covers weights that no optimizer holds")
