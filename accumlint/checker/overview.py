@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import Key, own_statement
@@ -16,6 +16,7 @@ from accumlint.text.findings import Evidence, Label, Row
 from accumlint.text.truncation import truncated
 from accumlint.timeline import events
 from accumlint.timeline.events import Backward, Event, May, Reduction, Step, only
+from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.training import training_in
 from accumlint.timeline.verdicts import State
 from accumlint.timeline.windows import Update, Window
@@ -76,11 +77,15 @@ class LoopOverview:
 
 @dataclass(frozen=True)
 class Overview:
-    """`owned` has the stock trainers, whose loops are their frameworks'."""
+    """`owned` has the stock trainers, whose loops are their frameworks'.
+
+    A `snippet` trains without a loop, and is shown only in a file that has none.
+    """
 
     loops: tuple[LoopOverview, ...]
     unread: tuple[Judgement, ...]
     owned: tuple[Label, ...]
+    snippet: LoopOverview | None
 
 
 def overview_of(analysis: Analysis) -> Overview:
@@ -98,7 +103,36 @@ def overview_of(analysis: Analysis) -> Overview:
         for gap in analysis.loops.unread
     )
     owned = (Label(span(s), text) for s, text in owned_by_frameworks(analysis.effects))
-    return Overview(tuple(loops), tuple(unread), tuple(owned))
+    snippet = None if loops else _snippet(analysis)
+    return Overview(tuple(loops), tuple(unread), tuple(owned), snippet)
+
+
+def _snippet(analysis: Analysis) -> LoopOverview | None:
+    """Backward passes and steps outside any loop, with a column for each backward."""
+    shown: list[Event] = []
+    for event in (e for timeline in analysis.timelines[:1] for e in timeline.events):
+        if type(event) in _KINDS and not event.at.passes:
+            column = max(len(only(Backward, [*shown, event])) - 1, 0)
+            shown.append(replace(event, at=replace(event.at, micro_batch=column)))
+    training = training_in(Timeline(tuple(shown)))
+    windows = [window for window in training.windows if window.backwards]
+    if not (windows and all(analysis.program.holds(event.at.node) for event in shown)):
+        return None
+    span, judgements = analysis.program.span, []
+    for (code, node), fault in analysis.faults.items():
+        text = f"{code} {fault.message}"
+        judgements.append(Judgement(State.FAULTY, "", text, span(node).start))
+    for window in windows:
+        given = [_line_of(analysis, backward) for backward in training.gradients_at(window)]
+        text = f"is given the gradients of line {', plus those of line '.join(given)}"
+        offset = span(window.step.at.node).start
+        judgements.append(
+            Judgement(State.ABSENT, "no loop; the step", text if given else "is given none", offset)
+        )
+    lengths = tuple(len(window.micro_batches) for window in windows)
+    rows = tuple(_rows(analysis, shown, [b for window in windows for b in window.micro_batches]))
+    replay = VariantOverview((), tuple(_roles(shown)), Evidence("backward", lengths, rows))
+    return LoopOverview(span(windows[0].backwards[0].at.node).start, tuple(judgements), (replay,))
 
 
 def _judgements(analysis: Analysis, loop: TrainingLoop, reported: list[Key]) -> Iterator[Judgement]:
@@ -267,7 +301,7 @@ def _rows(analysis: Analysis, shown: list[Event], columns: list[int]) -> Iterato
     runs: dict[_Call, list[Event]] = defaultdict(list)
     position, micro_batch = 0, None
     for event in shown:  # a call that runs rarely goes after the one that it followed
-        if event.at.micro_batch != micro_batch:
+        if event.at.micro_batch != micro_batch and event.at.passes:
             position, micro_batch = 0, event.at.micro_batch
         call = type(event), event.at.site
         if call not in runs:
