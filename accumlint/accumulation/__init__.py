@@ -26,7 +26,7 @@ def accumulate_source(
 
     `steps` is a number or an expression. `line` is a one-based row of `source.text` within the
     loop, and is needed only if there are several. `mean_over`, a value of `MeanOver`, says what the
-    loss that a model computes itself is a mean over.
+    loss is a mean over, if the source does not show it.
     """
     from accumlint.accumulation.conversion import convert  # it imports LibCST
 

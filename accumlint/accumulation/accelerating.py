@@ -6,7 +6,7 @@ from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.guards import GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Unit, Units
-from accumlint.edits.weighing import accelerator_of
+from accumlint.edits.tokens.weighing import accelerator_of
 from accumlint.program import names, nodes
 from accumlint.program.flow import Use, calls, inputs, parts, read, variable
 from accumlint.program.nodes import Call, Statement, last_name

@@ -7,8 +7,8 @@ from accumlint.accumulation.cadence import Rate, is_handoff
 from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.planning import ConversionPlan
 from accumlint.accumulation.units import Unit
-from accumlint.edits.model_losses import MeanOver
-from accumlint.edits.weighing import is_distributed
+from accumlint.edits.tokens.model_losses import MeanOver
+from accumlint.edits.tokens.weighing import is_distributed
 from accumlint.program import nodes
 from accumlint.program.flow import calls, read, variable, written
 from accumlint.program.nodes import Statement
@@ -58,6 +58,8 @@ def _on_token_weights(plan: ConversionPlan) -> Iterator[str]:
     if kind := plan.tokens.model:
         first = ", without each sequence's first" if kind is MeanOver.NEXT_TOKENS else ""
         yield f"The model's loss is taken to be a mean over its labels other than -100{first}."
+    if plan.handover or plan.hindrance:
+        yield "Do not launch this with DeepSpeed, which would step before the gradients are divided."
     if loop.has(loop.statement.body, ScalerUpdate) or "fp16" in loop.draft.source.text:
         yield (
             "Until the update, the gradients are sums over tokens. In float16 the loss scaler will"

@@ -9,7 +9,7 @@ from accumlint.accumulation.steps import parse_steps
 from accumlint.accumulation.writing import write
 from accumlint.checker.analysis import Analysis
 from accumlint.edits.layout import Unfixable
-from accumlint.edits.model_losses import MeanOver
+from accumlint.edits.tokens.model_losses import MeanOver
 
 
 def convert(analysis: Analysis, steps: str, line: int | None, mean_over: str | None) -> Accumulated:

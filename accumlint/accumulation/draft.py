@@ -12,7 +12,7 @@ from itertools import groupby
 from accumlint.accumulation.brackets import last_item
 from accumlint.accumulation.outcome import Refusal
 from accumlint.edits.layout import Layout, Unfixable
-from accumlint.edits.rewriting import takes_a_factor
+from accumlint.edits.rewriting import around_for
 from accumlint.program import nodes
 from accumlint.program.flow import Use, parent_of
 from accumlint.program.nodes import Node, Statement
@@ -112,11 +112,7 @@ class Draft:
 
     def scale(self, use: Use, factors: str) -> None:
         """Append `factors`, such as ` / n`, to an expression."""
-        expression = use.expression
-        before, after = ("", factors) if takes_a_factor(expression) else ("(", f"){factors}")
-        if isinstance(parent_of(use), nodes.Attribute) and not expression.parentheses:
-            before, after = f"({before}", f"{after})"
-        self.wrap(expression, before, after)
+        self.wrap(use.expression, *around_for(use.expression, parent_of(use), factors))
 
     def replace_grouped(self, use: Use, product: str) -> None:
         """Replace an expression by a product, in parentheses where it is itself an operand."""

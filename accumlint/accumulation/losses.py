@@ -5,11 +5,9 @@ from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.program import nodes
-from accumlint.program.flow import Use, calls, children, inputs
+from accumlint.program.flow import Use, calls
 from accumlint.program.nodes import Call, last_name, mentioned_names
 from accumlint.timeline.events import Backward, Reduction, Term
-
-_NOT_ADDITIVE = ("sqrt", "norm", "log", "log10", "exp", "max", "min", "median", "std", "var")
 
 
 def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list[Use]:
@@ -70,39 +68,3 @@ def _is_sum(call: Call) -> bool:
 def _is_penalty(statement: nodes.Statement) -> bool:
     around = [statement, *(s for s in statement.ancestors() if isinstance(s, nodes.For))][:2]
     return any({"parameters", "named_parameters"} & mentioned_names(s) for s in around)
-
-
-def require_additive(loop: PlainLoop, cadence: Cadence) -> None:
-    """Only a mean or a sum can be put together from those of smaller batches."""
-    for backward in loop.backwards:
-        _require_scalar(loop, backward)
-    for statement, call in _outermost_calls(loop):
-        assert isinstance(call, Call)
-        if last_name(call) in _NOT_ADDITIVE and cadence.is_data([Use(statement, call)]):
-            raise loop.refusal(
-                statement, f"`{last_name(call)}` of a batch cannot be put together from its parts"
-            )
-
-
-def _outermost_calls(loop: PlainLoop) -> list[Use]:
-    """The calls from whose results the loss is computed by arithmetic alone."""
-    pending = loop.losses
-    for use in pending:  # grows along operands, variables and helpers
-        statement, expression = use
-        if isinstance(expression, nodes.Binary | nodes.Unary):
-            found = [Use(statement, operand) for operand in children(expression)]
-        else:
-            found = [f for f in loop.flow.definitions(use) if f.statement in loop.scope]
-        pending += (each for each in found if each not in pending)
-    return [use for use in pending if isinstance(use.expression, Call)]
-
-
-def _require_scalar(loop: PlainLoop, backward: Backward) -> None:
-    call = backward.at.node
-    if isinstance(call, Call) and isinstance(backward.spelling, nodes.Display):
-        raise loop.refusal(call, "the backward pass starts from several tensors")
-    if isinstance(call, Call) and last_name(call) == "backward":
-        keywords = {name for name, _ in call.keywords} - {"retain_graph", "create_graph"}
-        is_method = getattr(call.callee, "owner", None) is backward.spelling
-        if keywords or (is_method and call.arguments) or inputs(call)[1 + len(call.keywords) :]:
-            raise loop.refusal(call, "the backward pass is given gradients of its own")

@@ -9,7 +9,7 @@ from accumlint.accumulation.outcome import Refusal
 from accumlint.accumulation.trainers import refusal_for_a_trainer
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import own_statement
-from accumlint.edits.weighing import accelerator_of
+from accumlint.edits.tokens.weighing import accelerator_of
 from accumlint.program import nodes
 from accumlint.program.effects import Effect
 from accumlint.program.flow import Flow, Use, calls, variable, written, yields

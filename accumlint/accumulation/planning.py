@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from accumlint.accumulation import clearing, inner_loop, losses, totals
 from accumlint.accumulation.accelerating import Handover, Hindrance, handover_for
+from accumlint.accumulation.additivity import require_additive
 from accumlint.accumulation.batches import BatchSource, batches_of
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.guards import GuardPlan
@@ -14,7 +15,7 @@ from accumlint.accumulation.token_weights import TokenWeights, token_weights
 from accumlint.accumulation.units import Units
 from accumlint.accumulation.window_length import WindowLength
 from accumlint.accumulation.window_loss import WindowLoss, window_loss
-from accumlint.edits.model_losses import MeanOver
+from accumlint.edits.tokens.model_losses import MeanOver
 from accumlint.program import nodes
 from accumlint.program.flow import Use
 from accumlint.program.nodes import Statement
@@ -56,8 +57,8 @@ def plan_for(loop: PlainLoop, steps: str, told: MeanOver | None) -> ConversionPl
     block = loop.statement.body
     if batches.has_own_fetch:
         block = inner_loop.stretch_of(loop, batches, cadence)
-    losses.require_additive(loop, cadence)
     tokens = token_weights(loop, cadence, block, told)
+    require_additive(loop, cadence, {divisor.use.expression for divisor in tokens.divisors})
     means = [] if tokens.counts else losses.mean_losses(loop, batches, cadence)
     logged = window_loss(loop, batches, cadence, block) if tokens.counts else None
     cadence.deferred.update(logged.readers if logged else ())

@@ -4,8 +4,8 @@ from accumlint.accumulation.guards import GuardedBlock, Signal
 from accumlint.accumulation.planning import ConversionPlan
 from accumlint.accumulation.signals import WindowSignals
 from accumlint.accumulation.window_length import fresh_name
-from accumlint.edits import weighing
 from accumlint.edits.layout import Unfixable
+from accumlint.edits.tokens import weighing
 from accumlint.program import nodes
 from accumlint.program.nodes import Statement
 
@@ -22,8 +22,8 @@ class TokenCode:
         self.opening: list[str] = []
         self.closing: list[str] = []
         self._callers: set[Statement] = set()
-        is_weight = any(count.is_weight for count in plan.tokens.counts.values())
-        self._own, self._total = (fresh_name(plan.loop, n) for n in weighing.names_for(is_weight))
+        wanted = weighing.names_for(plan.tokens.counts.values())
+        self._own, self._total = (fresh_name(plan.loop, n) for n in wanted)
         self._loss_total = fresh_name(plan.loop, "window_loss")
         signals.provide(Signal.TOKENS, self._own, self._own)
         signals.provide(Signal.WINDOW_TOKENS, self._total, self._total)
@@ -34,8 +34,6 @@ class TokenCode:
         if not tokens.counts:
             return []
         self.opening = [self._reset]
-        for divisor in tokens.bare_divisors:
-            draft.wrap(divisor.expression, *weighing.floor_for(divisor.expression))
         for place, count in tokens.counts.items():
             draft.declare(place, f"{self._own} = {count.code}", f"{self._total} += {self._own}")
             if logged := self._plan.window_loss:

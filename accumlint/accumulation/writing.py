@@ -90,6 +90,8 @@ def _write_pass(plan: ConversionPlan, signals: WindowSignals) -> TokenCode:
     draft = plan.loop.draft
     tokens = TokenCode(plan, signals)
     signals.provide(Signal.LENGTH, plan.length.spelling, fresh_name(plan.loop, Signal.LENGTH.value))
+    for divisor in (divisor for divisor in plan.tokens.divisors if divisor.is_bare):
+        draft.wrap(divisor.use.expression, *divisor.floor)
     for loss in plan.loop.losses:
         _scale_loss(plan, loss, signals)
     for addend in plan.addends:

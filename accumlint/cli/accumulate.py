@@ -43,7 +43,7 @@ def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str
 @click.option(
     "--mean-over",
     type=click.Choice(["samples", "tokens", "next-tokens"]),
-    help="What a model's own loss is a mean over, if its class is not in sight.",
+    help="What the loss is a mean over, if the file does not show it.",
 )
 @click.option("--diff", is_flag=True, help="Print the change as a diff and write nothing.")
 @ISOLATED

@@ -20,6 +20,12 @@ def append(bench: Workbench, node: nodes.Node, code: str) -> Edits:
     return (Edit(Span(end, end), code),)
 
 
+def wrap(bench: Workbench, node: nodes.Node, before: str, after: str) -> Edits:
+    """Put code around a node, which leaves room for edits within it."""
+    span = bench.layout.span(node)
+    return Edit(Span(span.start, span.start), before), Edit(Span(span.end, span.end), after)
+
+
 def without_import(bench: Workbench, statement: nodes.Import, name: str) -> Edits:
     """Take a name out of an import, if that is written on one line of its own."""
     if len(statement.bindings) == 1:
@@ -50,6 +56,25 @@ def takes_a_factor(expression: nodes.Expression) -> bool:
     """Whether `* k` or `/ k` after it, without parentheses, applies to the whole."""
     is_product = type(expression) is nodes.Binary and expression.operator in ("*", "/")
     return is_product or isinstance(expression, _ATOMS)
+
+
+def around_for(
+    expression: nodes.Expression, parent: nodes.Expression | None, factors: str
+) -> tuple[str, str]:
+    """What to put before and after an expression to append `factors`, such as ` / n`."""
+    before, after = ("", factors) if takes_a_factor(expression) else ("(", f"){factors}")
+    if isinstance(parent, nodes.Attribute) and not expression.parentheses:
+        return f"({before}", f"{after})"
+    return before, after
+
+
+def merged(edits: list[Edit]) -> Edits:
+    """Without repeats, and with the edits that start at one place joined in their order."""
+    joined: dict[int, Edit] = {}
+    for edit in dict.fromkeys(edits):
+        first = joined.get(edit.span.start, Edit(edit.span, ""))
+        joined[edit.span.start] = Edit(max(first.span, edit.span), first.text + edit.text)
+    return tuple(joined.values())
 
 
 def scale(

@@ -1,7 +1,8 @@
 """What a rule may import from the engine, besides the events of `accumlint.events`."""
 
-from accumlint.edits import guards, hoisting, pacing, relocation, reweighing, rewriting, shares
+from accumlint.edits import guards, hoisting, pacing, relocation, rewriting, shares
 from accumlint.edits.layout import Unfixable
+from accumlint.edits.tokens import reweighing
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect

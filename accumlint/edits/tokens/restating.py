@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from accumlint.edits.layout import Layout, Unfixable
 from accumlint.edits.rewriting import operand
-from accumlint.program import flow, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.flow import Flow, Use
 from accumlint.program.nodes import Call, Def, Expression, Name, Statement
 
@@ -23,7 +23,7 @@ _REPEATABLE = {
     *RESHAPES,
     *("float", "bool", "int", "type", "type_as", "clone", "detach", "item", "get", "len", "size"),
     *("t", "transpose", "permute", "expand_as", "ne", "eq", "gt", "ge", "lt", "logical_not"),
-    *("sum", "count_nonzero", "numel", "masked_fill", "where"),
+    *("sum", "count_nonzero", "numel", "masked_fill", "where", "masked_select", "le"),
 }
 
 
@@ -59,6 +59,44 @@ class Restater:
         own = [each for each in found if each.statement.function is function]
         return own if own and own == found else [*own, *self._argument(function, name)]
 
+    def assignments(self, use: Use) -> list[Use]:
+        """The `origins` that compute the value. A loop's target is not made from its loader."""
+        found = [
+            Use(s, s.value) if isinstance(s, nodes.AugmentedAssign) else Use(s, value)
+            for s, value in self.origins(use)
+            if not isinstance(s, nodes.For | nodes.With) and s is not use.statement
+        ]
+        onward = {use.statement, *use.statement.ancestors()}
+        for last in found[-1:]:
+            is_sure = onward.intersection(last.statement.following())
+            if is_sure and isinstance(last.statement, nodes.AugmentedAssign):
+                return [last]  # `loss /= n` stands for all that came before it
+        return list(dict.fromkeys(found))
+
+    def value_of(self, use: Use) -> Use:
+        """What a variable was set to, if that is one thing. Otherwise the use itself."""
+        is_plain = isinstance(use.expression, Name) and len(self.origins(use)) == 1
+        for origin in self.assignments(use) if is_plain else ():
+            if unpacked_at(origin, use.expression.code) is None:
+                return origin
+        return use
+
+    def makers(self, value: Use) -> list[Use]:
+        """The calls that made an object. A wrapper, such as `DDP(model)`, is looked into."""
+        pending, calls = [value], []
+        for use in pending:  # grows along assignments, arguments and wrappers
+            statement, expression = use.statement, without(MOVES, use.expression)
+            if expression is not use.expression:
+                found = [Use(statement, expression)]
+            elif isinstance(expression, Call) and not self._flow.helper_of(expression):
+                calls.append(use)
+                wrapped = (a for a in expression.arguments[:1] if names.model(nodes.last_name(a)))
+                found = [Use(statement, model) for model in wrapped]
+            else:
+                found = self.origins(use)
+            pending += (each for each in found if each not in pending)
+        return calls
+
     def _argument(self, function: Def, name: str) -> Iterator[Use]:
         caller, call = self.links[function]
         assert isinstance(call, Call)
@@ -76,7 +114,9 @@ class Restater:
         name, function = variable.name, statement.function
         scope = self._flow.scope_of(name, statement)
         if function is self._place.function or scope is not function or not function:
-            stretch = [statement, *self._flow.between(statement, self._place)]
+            loops = [s for s in statement.ancestors() if isinstance(s, nodes.Loop)]
+            repeated = nodes.walk([loop for loop in loops if not self._place.is_inside(loop)])
+            stretch = [statement, *self._flow.between(statement, self._place), *repeated]
             is_local = function is self._place.function and statement is not self._place
             if is_local and any(_changes(s, name) for s in stretch):
                 raise Unfixable(f"`{name}` changes between the loss and its backward pass")

@@ -3,10 +3,17 @@
 import re
 from enum import Enum
 
+from accumlint.edits.layout import Unfixable
 from accumlint.program import flow, nodes
 from accumlint.program.effects import Effects
 from accumlint.program.flow import Use
 from accumlint.program.nodes import Call
+
+IGNORED_LABEL = "-100"
+
+
+class UnknownMean(Unfixable):
+    """The user could settle it by saying what the loss is a mean over."""
 
 
 class MeanOver(Enum):

@@ -1,4 +1,4 @@
-"""The code that weighs micro-batches by their tokens, for ACC203's fix and for `accumulate`.
+"""The code that weighs micro-batches by their tokens.
 
     num_tokens = (y != -100).sum().item()
     window_tokens += num_tokens
@@ -10,30 +10,43 @@ would need the window's batches before its first forward, which few loops can su
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.rewriting import operand
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effects
-from accumlint.program.nodes import Call, Expression, last_name
+from accumlint.program.nodes import Call, last_name
 from accumlint.timeline.events import Backward, Clip, Event, Step, only
 from accumlint.timeline.subjects import Parameters
 
 _DISTRIBUTED = re.compile(r"[dD]istributed|\bFabric\b|\bDDP\b")
+_DEEPSPEED = re.compile(r"\bDeepSpeedPlugin\b|\bdeepspeed_plugin\b")
 
 
-def names_for(is_weight: bool) -> tuple[str, str]:
+@dataclass(frozen=True)
+class Count:
+    """`code` is a Python number. With class weights it `is_weight`, and need not be whole.
+
+    It `is_assumed` if nothing says that any label is ignored.
+    """
+
+    code: str
+    is_weight: bool = False
+    is_assumed: bool = field(default=False, compare=False)
+
+
+def names_for(counts: Iterable[Count]) -> tuple[str, str]:
     """For a micro-batch's count, and for the window's."""
-    return ("batch_weight", "window_weight") if is_weight else ("num_tokens", "window_tokens")
+    if any(count.is_weight for count in counts):
+        return "batch_weight", "window_weight"
+    return "num_tokens", "window_tokens"
 
 
-def floor_for(divisor: Expression) -> tuple[str, str]:
-    """What to put around a count, so that a micro-batch without tokens adds 0 and not 0/0."""
-    if isinstance(divisor, Call) and divisor.last_name in ("sum", "count_nonzero"):
-        return "", ".clamp(min=1)"
-    return "max(", ", 1)"
+def quote_of(text: str) -> str:
+    """The quotation mark that a file prefers."""
+    return max("\"'", key=text.count)
 
 
 def follow_one_another(statements: list[nodes.Statement]) -> bool:
@@ -70,9 +83,11 @@ class Division:
         events = list(events)
         optimizers = _optimizers(events, place)
         _require_all_clipped_are_stepped(events)
+        if _DEEPSPEED.search(self.text):
+            raise Unfixable("DeepSpeed keeps the gradients where they cannot be divided")
         lines = self._agreement(events, optimizers[0])
         group, parameter, level = self.group, self.parameter, self.level
-        quote = self._quote
+        quote = quote_of(self.text)
         groups = " + ".join(f"{optimizer}.param_groups" for optimizer in optimizers)
         return [
             *lines,
@@ -82,10 +97,6 @@ class Division:
             f"{level * 3}{parameter}.grad /= {self.total} or 1",
         ]
 
-    @property
-    def _quote(self) -> str:
-        return max("\"'", key=self.text.count)
-
     def _agreement(self, events: list[Event], optimizer: str) -> list[str]:
         """Processes average their gradients, and would drift apart if they divided differently."""
         accelerators = (accelerator_of(self.effects, b) for b in only(Backward, events))
@@ -94,7 +105,7 @@ class Division:
             return []
         if self.effects.imports.get("torch") is None:
             raise Unfixable("the processes must share their counts, which needs `import torch`")
-        total, quote = self.total, self._quote
+        total, quote = self.total, quote_of(self.text)
         if accelerator:
             return [
                 f"{total} = torch.tensor(float({total}), device={accelerator}.device)",
