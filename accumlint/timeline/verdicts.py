@@ -192,7 +192,10 @@ def _scaling(update: Update) -> AspectVerdict:
     for backward in (backward for backward, how in found if not how):
         return _unscaled(backward, update)
     is_divided = update.quantity and scaling.divides_by(backwards[-1], update.quantity)
-    if is_divided and scaling.is_averaged_by_hand(update):
+    # A loss may be multiplied by N to undo the framework's division.
+    terms, length = backwards[-1].loss.terms, update.quantity
+    is_undone = length and terms and all(term.factor.power_of(length) > 0 for term in terms)
+    if is_divided and not is_undone and scaling.is_averaged_by_hand(update):
         return _unread(May.AVERAGE, update.windows[-1], "the loss is divided once in sight")
     return AspectVerdict(State.SOUND, found[-1][1], backwards[-1].at.site)
 
