@@ -37,11 +37,25 @@ def require_additive(loop: PlainLoop, cadence: Cadence, counts: set[Expression])
                 what = "a power of a batch's loss"
             case nodes.Binary(operator="*") if all(is_trained(at, f) for f in children(value)):
                 what = "a product of a batch's losses"
+            case nodes.Binary(operator="/", right=right) if right in counts:
+                if _is_sum_of_data(loop, cadence, Use(at, value.left)):
+                    continue
+                what = f"a mean or a penalty that is divided by `{right.code}`"
             case nodes.Binary(operator="/", right=right) if cadence.is_data(leaves(at, right)):
-                what = f"a batch's loss over `{right.code}`"
+                what = f"a loss that is divided by the batch's `{right.code}`"
             case _:
                 continue
         raise loop.refusal(at, f"{what} cannot be put together from its parts")
+
+
+def _is_sum_of_data(loop: PlainLoop, cadence: Cadence, dividend: Use) -> bool:
+    """Whether it grows with the batch: it has no mean, and no addend such as a penalty."""
+    for statement, value in _arithmetic(loop, [dividend], set()):
+        addends = children(value) if getattr(value, "operator", "") == "+" else ()
+        is_mean = isinstance(value, Call) and value.last_name == "mean"
+        if is_mean or not all(cadence.is_data([Use(statement, each)]) for each in addends):
+            return False
+    return True
 
 
 def _arithmetic(loop: PlainLoop, roots: list[Use], skipped: set[Expression]) -> list[Use]:

@@ -59,7 +59,7 @@ def _on_token_weights(plan: ConversionPlan) -> Iterator[str]:
         first = ", without each sequence's first" if kind is MeanOver.NEXT_TOKENS else ""
         yield f"The model's loss is taken to be a mean over its labels other than -100{first}."
     if plan.handover or plan.hindrance:
-        yield "Do not launch this with DeepSpeed, which would step before the gradients are divided."
+        yield "Do not launch this with DeepSpeed, which steps before the gradients are divided."
     if loop.has(loop.statement.body, ScalerUpdate) or "fp16" in loop.draft.source.text:
         yield (
             "Until the update, the gradients are sums over tokens. In float16 the loss scaler will"

@@ -7,9 +7,13 @@ from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.edits.layout import Layout, Unfixable
 from accumlint.edits.tokens.counter import Addends, TokenCounter
-from accumlint.edits.tokens.divisors import Divisor
+from accumlint.edits.tokens.divisors import Divisor, summed_by
+from accumlint.edits.tokens.masks import is_from_a_mask, selecting_mask
 from accumlint.edits.tokens.model_losses import MeanOver, UnknownMean
+from accumlint.edits.tokens.restating import Restater
 from accumlint.edits.tokens.weighing import Count, follow_one_another
+from accumlint.program import nodes
+from accumlint.program.flow import Use
 from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Backward, Reduction
 
@@ -37,6 +41,8 @@ def token_weights(
     model = next((addends.model for addends in found.values() if addends.model), None)
     if not any(addends.counts for addends in found.values()):
         _require_no_token_mean(loop)
+        if told is not MeanOver.SAMPLES:
+            _require_no_uncounted_mask(loop)
         return TokenWeights({}, [], model)
     counts: dict[Statement, set[Count]] = defaultdict(set)
     for statement, addends in found.items():
@@ -82,4 +88,25 @@ def _require_no_token_mean(loop: PlainLoop) -> None:
             raise loop.refusal(
                 backward.at.statement,
                 "the loss is a mean over tokens, and its labels are not in sight to be counted",
+            )
+
+
+def _require_no_uncounted_mask(loop: PlainLoop) -> None:
+    """`model(x[mask]).mean()` and `(losses * mask / mask.sum()).sum()` are means over tokens too."""
+    restater = Restater(Layout(loop.analysis.program), loop.flow, loop.statement)
+    terms = (term for backward in loop.backwards for term in backward.loss.terms)
+    is_sum = {term.reduction for term in terms} == {Reduction.SUM}
+    for use in loop.flow.trace(loop.losses, lambda _, found: found.statement in loop.scope):
+        statement, value = use
+        # `inputs[mask] = noise[mask]` keeps every sample.
+        stores = any(isinstance(target, nodes.Subscript) for target in statement.targets)
+        is_masked = not (is_sum or stores) and selecting_mask(restater, use)
+        if isinstance(value, nodes.Binary) and value.operator == "/":
+            summed = summed_by(restater.value_of(Use(statement, value.right)))
+            is_masked = summed is not None and is_from_a_mask(restater, summed)
+        if is_masked:
+            raise loop.refusal(
+                statement,
+                "this mask may change what the loss is a mean over, in a way that cannot be"
+                " counted; if it keeps the same share of each batch, pass `--mean-over samples`",
             )

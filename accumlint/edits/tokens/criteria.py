@@ -34,15 +34,34 @@ class Criterion:
         statement, call = self.use
         assert isinstance(call, Call)
         given = call.arguments[1] if call.arguments[1:] else dict(call.keywords).get("target")
-        if not (given and all(_is_mean(maker) for _, maker in self._makers)):
+        reductions = {self._reduction(maker) for maker in self._makers}
+        if not (given and reductions & {"mean", None}):
             return None
-        labels, made_by = Use(statement, given), [last_name(maker) for _, maker in self._makers]
-        is_weighing = all(name in (*_FUNCTIONS, *_CLASSES) for name in made_by)
-        count = self._by_labels(labels) if is_weighing else None
-        is_loss = is_weighing or any(map(names.loss_function, made_by))
-        if not count and is_loss and (code := masks.count_selected(self.restater, labels)):
-            return Count(code)
+        count = self._count_of(Use(statement, given))
+        if count and reductions != {"mean"}:
+            raise Unfixable("whether it is a mean or a sum is not in sight")
         return count
+
+    def _count_of(self, labels: Use) -> Count | None:
+        made_by = [last_name(maker) for _, maker in self._makers]
+        is_weighing = all(name in (*_FUNCTIONS, *_CLASSES) for name in made_by)
+        if is_weighing and (count := self._by_labels(labels)):
+            return count
+        is_loss = is_weighing or any(map(names.loss_function, made_by))
+        code = masks.count_selected(self.restater, labels) if is_loss else ""
+        return Count(code) if code else None
+
+    def _reduction(self, maker: Use) -> object:
+        """None if it is not in sight."""
+        settings = _settings(maker.expression)
+        if any(
+            settings[old].code == "False" for old in settings.keys() & {"size_average", "reduce"}
+        ):
+            return "sum"
+        if not (given := settings.get("reduction")):
+            return "mean"
+        _, value = self.restater.value_of(Use(maker.statement, given))
+        return value.value if isinstance(value, nodes.Literal) else None
 
     @property
     def _owner(self) -> Use | None:
@@ -121,9 +140,3 @@ def _settings(call: Expression) -> dict[str, Expression]:
     after_the_data = call.arguments[2:] if call.last_name in _FUNCTIONS else call.arguments
     positional = dict(zip(_POSITIONAL, after_the_data, strict=False))
     return positional | {keyword: value for keyword, value in call.keywords if keyword}
-
-
-def _is_mean(call: Expression) -> bool:
-    settings = _settings(call)
-    legacy = (settings[key].code for key in settings.keys() & {"size_average", "reduce"})
-    return getattr(settings.get("reduction"), "value", "mean") == "mean" and "False" not in legacy

@@ -47,7 +47,7 @@ def read_divisor(
         if _without_floor(value.expression) is value.expression:
             break
         count = value
-    summed = _summed_by(value)
+    summed = summed_by(value)
     is_counting = masks.is_from_a_mask(restater, summed) if summed else _is_given(values, count)
     if not is_counting and not (summed and _are_weights(values, summed, forwards)):
         return None
@@ -77,7 +77,7 @@ def _is_epsilon(floor: Expression) -> bool:
     return is_small or "eps" in last_name(floor).lower()
 
 
-def _summed_by(value: Use) -> Use | None:
+def summed_by(value: Use) -> Use | None:
     """The `mask` of `mask.sum()` and `torch.sum(mask)`, but not of `mask.sum(dim=1)`."""
     statement, call = value
     if not (isinstance(call, Call) and call.last_name in _SUMS):

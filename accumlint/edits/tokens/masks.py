@@ -18,7 +18,7 @@ _ELEMENTWISE = (
 
 def is_from_a_mask(restater: Restater, tensor: Use) -> bool:
     """Whether its sum counts something, as that of `(y != PAD).float()` or `mask[:, 1:]` does."""
-    parts = (p for _, e in (tensor, restater.value_of(tensor)) for p in flow.parts(e))
+    parts = _parts_behind(restater, tensor)
     return any(_is_test(part) or names.tokens(last_name(part)) for part in parts)
 
 
@@ -30,17 +30,31 @@ def count_selected(restater: Restater, tensor: Use) -> str:
     return min(counts, default="")
 
 
+def selecting_mask(restater: Restater, use: Use) -> Use | None:
+    """The mask of `values[mask]`. Not of `x[:, mask]`, which keeps every sample."""
+    match use.expression:
+        case nodes.Subscript(
+            index=nodes.Display() | nodes.Slice() | nodes.Literal() | nodes.Other()
+        ):
+            return None
+        case (
+            nodes.Subscript(index=index)
+            | Call(callee=nodes.Attribute(name="masked_select"), arguments=[*_, index])
+        ):
+            mask = Use(use.statement, index)
+            parts = _parts_behind(restater, mask)
+            if any(_is_test(part) or "mask" in last_name(part).lower() for part in parts):
+                return mask
+    return None
+
+
 def _selections(restater: Restater, tensor: Use) -> Iterator[tuple[Use, Use]]:
     """Each `values[mask]` from which the tensor is computed element by element, and its mask."""
     statement, expression = tensor.statement, without(_ELEMENTWISE, tensor.expression)
     use = Use(statement, expression)
+    if mask := selecting_mask(restater, use):
+        yield use, mask
     match expression:
-        case (
-            nodes.Subscript(index=mask)
-            | Call(callee=nodes.Attribute(name="masked_select"), arguments=[*_, mask])
-        ):
-            if _selects(restater, Use(statement, mask)):
-                yield use, Use(statement, mask)
         case nodes.Binary() | nodes.Unary():
             for part in flow.children(expression):
                 yield from _selections(restater, Use(statement, part))
@@ -57,12 +71,8 @@ def _count(restater: Restater, selection: Use, mask: Use) -> str:
     return f"len({restater.spell(selection)})"
 
 
-def _selects(restater: Restater, index: Use) -> bool:
-    """Not `x[:, mask]`, which keeps every sample, nor `table[tokens]`."""
-    if isinstance(index.expression, nodes.Display | nodes.Slice | nodes.Literal | nodes.Other):
-        return False
-    parts = (p for _, e in (index, restater.value_of(index)) for p in flow.parts(e))
-    return any(_is_test(part) or "mask" in last_name(part).lower() for part in parts)
+def _parts_behind(restater: Restater, use: Use) -> Iterator[nodes.Expression]:
+    return (part for _, value in (use, restater.value_of(use)) for part in flow.parts(value))
 
 
 def _is_boolean(restater: Restater, mask: Use) -> bool:
