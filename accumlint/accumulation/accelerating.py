@@ -1,5 +1,7 @@
 """Handing the window to Accelerate, which paces what it has prepared and sets `sync_gradients`."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from accumlint.accumulation.batches import BatchSource
@@ -8,7 +10,7 @@ from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.units import Unit, Units
 from accumlint.edits.tokens.weighing import accelerator_of
 from accumlint.program import names, nodes
-from accumlint.program.flow import Use, calls, inputs, parts, read, variable
+from accumlint.program.flow import Use, calls, inputs, parts, variable
 from accumlint.program.nodes import Call, Statement, last_name
 from accumlint.timeline.events import Forward
 
@@ -55,8 +57,6 @@ def handover_for(
         for statement in guard.statements
         if _is_self_paced(loop, statement)
     ]
-    if not all(_is_self_paced(loop, clear) for clear in clears):
-        self_paced = [s for s in self_paced if _asks_accelerate(s)]
     stretch = _stretch(loop, plan, self_paced)
     return Handover(accelerator, constructor, _models(loop, batches), stretch, self_paced)
 
@@ -76,8 +76,13 @@ def _constructor(loop: PlainLoop, accelerator: str) -> Use:
         for call in calls(other)
         if names.accelerator(last_name(getattr(call.callee, "owner", None)))
     )
-    if is_shared:
-        raise Hindrance("the Accelerator would also divide the losses of another loop")
+    calls_helper = (
+        helper in loop.links and Use(other, call) != loop.links[helper]
+        for other in loop.flow.statements
+        for call, helper in loop.flow.helpers(other)
+    )
+    if is_shared or any(calls_helper):
+        raise Hindrance("the Accelerator would also divide the losses of other code")
     return made[0]
 
 
@@ -88,6 +93,10 @@ def _require_same_windows(
         raise Hindrance("the loop fetches its own batches")
     if not _is_prepared(loop, Use(loop.statement, batches.loader)):
         raise Hindrance("it closes a short last window only for a loader that it has prepared")
+    if plan.may_stop_within_a_window:
+        raise Hindrance("it would carry a window that a `break` cuts short into the next epoch")
+    if not all(_is_self_paced(loop, clear) for clear in clears):
+        raise Hindrance("it does not pace the clear that comes before the backward pass")
     opening = [s for s in plan.under(Signal.OPENS) if s not in clears]
     if any(last_name(call) == "zero_grad" for s in loop.flow.within(opening) for call in calls(s)):
         raise Hindrance("it would skip the clear that has to stay before the backward pass")
@@ -98,25 +107,24 @@ def _require_same_windows(
 def _stretch(loop: PlainLoop, plan: GuardPlan, self_paced: list[Statement]) -> list[Statement]:
     """From the forward pass to the last call that Accelerate paces."""
     body = loop.statement.body
-    closing = {s for guard in plan.guards if guard.signal is Signal.CLOSES for s in guard.members}
-    inside = {s: set(loop.flow.within([s])) for s in body}
-    blocks = [s for s in loop.scope if any(last_name(c) == "accumulate" for c in calls(s))]
+
+    def holders(wanted: Iterable[Statement]) -> list[int]:
+        statements = set(wanted)
+        return [at for at, s in enumerate(body) if statements.intersection(loop.flow.within([s]))]
+
+    closing = holders(s for g in plan.guards if g.signal is Signal.CLOSES for s in g.members)
+    blocks = holders(s for s in loop.scope if any(last_name(c) == "accumulate" for c in calls(s)))
     if blocks:
-        if any(inside[s] & closing for s in body[: _position(inside, blocks[0])]):
+        if closing and closing[0] < blocks[0]:
             raise Hindrance("a part of the update stands before its block")
         return []
-    paced = {*loop.carriers, *(s for s in self_paced if not _asks_accelerate(s))}
-    first = next(s for s in body if loop.has([s], Forward) or inside[s] & (closing | paced))
-    last = next(s for s in reversed(body) if inside[s] & paced)
-    stretch = body[body.index(first) : body.index(last) + 1]
-    jumps = (s for s in nodes.walk(plan.under(Signal.OPENS)) if isinstance(s, nodes.JUMPS))
-    if any(jump in inside[s] for jump in jumps for s in stretch):
+    paced = holders([*loop.carriers, *(s for s in self_paced if not _asks_accelerate(s))])
+    forwards = [at for at, statement in enumerate(body) if loop.has([statement], Forward)]
+    first, last = min(forwards + closing + paced), paced[-1]
+    jumps = holders(s for s in nodes.walk(plan.under(Signal.OPENS)) if isinstance(s, nodes.JUMPS))
+    if any(first <= at <= last for at in jumps):
         raise Hindrance("it would count the batch at which the loop ends")
-    return stretch
-
-
-def _position(inside: dict[Statement, set[Statement]], statement: Statement) -> int:
-    return next(at for at, found in enumerate(inside.values()) if statement in found)
+    return body[first : last + 1]
 
 
 def _is_self_paced(loop: PlainLoop, statement: Statement) -> bool:
@@ -153,18 +161,19 @@ def _asks_accelerate(statement: Statement) -> bool:
 
 def _models(loop: PlainLoop, batches: BatchSource) -> list[str]:
     """The prepared models that the loop calls, or hands to a helper."""
-    in_reach = {key for s in nodes.walk(loop.statement.body) for key in read(s)}
-    found: dict[str, None] = {}
+    found: list[Use] = []
     for statement in (s for s in loop.scope if s in batches.feeding or s in loop.carriers):
         for call in calls(statement):
             given = (p for value in inputs(call) for p in parts(value) if names.model(last_name(p)))
-            for model in (call.callee, *given):
-                key = variable(model)
-                if (key in in_reach or key.startswith("self.")) and _is_prepared(
-                    loop, Use(statement, model)
-                ):
-                    found[model.code] = None
-    return list(found)
+            found += (Use(statement, model) for model in (call.callee, *given) if variable(model))
+    models = (model for model in found if _is_in_reach(loop, model) and _is_prepared(loop, model))
+    return list(dict.fromkeys(model.code for _, model in models))
+
+
+def _is_in_reach(loop: PlainLoop, value: Use) -> bool:
+    """Whether it means the same in the loop's own body."""
+    root, scope_of = re.split(r"[.\[]", variable(value.expression))[0], loop.flow.scope_of
+    return root == "self" or scope_of(root, value.statement) is scope_of(root, loop.statement)
 
 
 def _is_prepared(loop: PlainLoop, value: Use) -> bool:

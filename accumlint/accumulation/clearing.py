@@ -1,6 +1,5 @@
 """Moving a clear from before the backward to the end of the update, where it is usually written."""
 
-from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.checker.proofs import gradients
@@ -78,16 +77,10 @@ def _reads_gradients_late(loop: PlainLoop) -> bool:
     return any(gradients.are_read_after(loop.analysis, step) for step in steps)
 
 
-def for_a_clean_start(
-    loop: PlainLoop, cadence: Cadence, plan: GuardPlan, *, flushes: bool
-) -> list[Statement]:
+def for_a_clean_start(loop: PlainLoop, plan: GuardPlan, *, flushes: bool) -> list[Statement]:
     """The clears to repeat before a loop that may end within a window, for its next run."""
-    guarded = plan.guarded
-    breaks = (s for s in loop.scope if isinstance(s, nodes.Break) and s not in guarded)
-    stops_early = any(
-        cadence.leaves_pass(s) and not (s.parent and cadence.is_paced(s.parent)) for s in breaks
-    )
-    if (flushes and not stops_early) or loop.has(plan.under(Signal.OPENS), Clear):
+    ends_on_an_update = flushes and not plan.may_stop_within_a_window
+    if ends_on_an_update or loop.has(plan.under(Signal.OPENS), Clear):
         return []
     clears = [s for s in plan.under(Signal.CLOSES) if loop.has([s], Clear)]
     if not (clears and all(can_precede_loop(loop, s) for s in clears)):

@@ -59,6 +59,14 @@ class GuardPlan:
     def guarded(self) -> set[Statement]:
         return set(self._loop.flow.within(s for guard in self.guards for s in guard.statements))
 
+    @property
+    def may_stop_within_a_window(self) -> bool:
+        cadence, guarded = self._cadence, self.guarded
+        breaks = (s for s in self._loop.scope if isinstance(s, nodes.Break) and s not in guarded)
+        return any(
+            cadence.leaves_pass(s) and not (s.parent and cadence.is_paced(s.parent)) for s in breaks
+        )
+
     def under(self, signal: Signal) -> list[Statement]:
         return [s for guard in self.guards if guard.signal is signal for s in guard.statements]
 

@@ -92,7 +92,7 @@ def _require_no_token_mean(loop: PlainLoop) -> None:
 
 
 def _require_no_uncounted_mask(loop: PlainLoop) -> None:
-    """`model(x[mask]).mean()` and `(losses * mask / mask.sum()).sum()` are means over tokens too."""
+    """`model(x[mask]).mean()` and `(losses * mask / mask.sum()).sum()` are token means too."""
     restater = Restater(Layout(loop.analysis.program), loop.flow, loop.statement)
     terms = (term for backward in loop.backwards for term in backward.loss.terms)
     is_sum = {term.reduction for term in terms} == {Reduction.SUM}
@@ -100,7 +100,7 @@ def _require_no_uncounted_mask(loop: PlainLoop) -> None:
         statement, value = use
         # `inputs[mask] = noise[mask]` keeps every sample.
         stores = any(isinstance(target, nodes.Subscript) for target in statement.targets)
-        is_masked = not (is_sum or stores) and selecting_mask(restater, use)
+        is_masked = not (is_sum or stores) and selecting_mask(restater, use) is not None
         if isinstance(value, nodes.Binary) and value.operator == "/":
             summed = summed_by(restater.value_of(Use(statement, value.right)))
             is_masked = summed is not None and is_from_a_mask(restater, summed)

@@ -55,7 +55,7 @@ def _write_guarded_loop(plan: ConversionPlan) -> None:
     counting = Counting(loop, plan.batches, plan.length.spelling)
     clearing.move_clears(loop, plan.guards, plan.clears)
     clears = plan.clears or clearing.for_a_clean_start(
-        loop, plan.cadence, plan.guards, flushes=not plan.drops_tail
+        loop, plan.guards, flushes=not plan.drops_tail
     )
     formulas = counting.formulas(needs_number=Unit.INDEX in plan.units.converted.values())
     inline = _single_tests(plan) if not counting.is_index_reused else set()

@@ -52,7 +52,8 @@ for epoch in range(2):
 """
 LOOPS = {
     "clear first": PLAIN,
-    "the model clears": PLAIN.replace("optimizer.zero_grad", "model.zero_grad"),
+    "the model clears": PLAIN.replace("        optimizer.zero_grad()\n", "")
+    + "        model.zero_grad()\n",
     "a sum": PLAIN.replace("y)\n", "y, reduction='sum')\n"),
     "a mean over tokens": PLAIN.replace("y)\n", "y, ignore_index=0)\n")
     + "        print(loss.item())\n",
@@ -88,6 +89,20 @@ HINDRANCES = {
     "only for a loader that it has prepared": (
         "model, optimizer = accelerator.prepare(model, optimizer)" + PLAIN
     ),
+    "it does not pace the clear": PREPARE + PLAIN.replace("optimizer.zero_grad", "model.zero_grad"),
+    "the losses of other code": PREPARE
+    + dedent("""
+        def train_step(x, y):
+            accelerator.backward(F.cross_entropy(model(x), y))
+            optimizer.step()
+            optimizer.zero_grad()
+
+        for x, y in loader:
+            train_step(x, y)
+        train_step(X, Y)
+        """),
+    "that a `break` cuts short": PREPARE
+    + PLAIN.replace("loader:\n", "loader:\n        if x.isnan().any():\n            break\n"),
     "it would skip the clear": PREPARE + PLAIN + "print(model[0].weight.grad.norm().item())\n",
 }
 
