@@ -52,8 +52,9 @@ values. In float16 a loss scaler skips more of its first updates, as the sums ar
 Where the file shows distributed training, the processes average their counts. If only another file
 does, add that yourself, or they drift apart.
 
-There is no fix unless the labels are in sight, and the backward pass and the update are in the
-function that has the loop.
+There is no fix unless the labels are in sight, all terms of the loss are means over the same
+tokens, and the backward pass and the update are in the function that has the loop. Nor is there one
+if the gradients are read within a window, or if those of a short window outlive that function.
 """
 
 from collections.abc import Iterator

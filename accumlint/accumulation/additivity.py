@@ -2,6 +2,7 @@
 
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
+from accumlint.edits.tokens.restating import unpacked_at
 from accumlint.program import nodes
 from accumlint.program.flow import Use, children, inputs
 from accumlint.program.nodes import Call, Expression, Statement, last_name
@@ -73,11 +74,21 @@ def _operands(loop: PlainLoop, use: Use) -> list[Use]:
         return [Use(statement, operand) for operand in children(expression)]
     if isinstance(expression, Call) and expression.callee.code in ("float", "int"):
         return [Use(statement, operand) for operand in expression.arguments]
-    return [
-        Use(s, s.value if isinstance(s, nodes.AugmentedAssign) else value)
-        for s, value in loop.flow.definitions(use)
-        if s in loop.scope and not isinstance(s, nodes.For)
-    ]
+    found = (each for each in loop.flow.definitions(use) if each.statement in loop.scope)
+    return [value for origin in found for value in _values_from(loop, origin, expression.code)]
+
+
+def _values_from(loop: PlainLoop, origin: Use, name: str) -> list[Use]:
+    statement, position = origin.statement, unpacked_at(origin, name)
+    if isinstance(statement, nodes.AugmentedAssign):
+        return [Use(statement, statement.value)]
+    if isinstance(statement, nodes.For):
+        return []
+    results = loop.flow.definitions(origin)
+    rows = [(s, row.items) for s, row in results if isinstance(row, nodes.Display)]
+    if position is None or not rows:
+        return [origin]
+    return [Use(s, items[position]) for s, items in rows if -len(items) <= position < len(items)]
 
 
 def _require_scalar(loop: PlainLoop, backward: Backward) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from accumlint.accumulation import vocabulary
 from accumlint.accumulation.cadence import Rate, is_handoff
 from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.planning import ConversionPlan
@@ -10,7 +11,7 @@ from accumlint.accumulation.units import Unit
 from accumlint.edits.tokens.model_losses import MeanOver
 from accumlint.edits.tokens.weighing import is_distributed
 from accumlint.program import nodes
-from accumlint.program.flow import calls, read, variable, written
+from accumlint.program.flow import Use, calls, read, variable, written
 from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Reduction, ScalerUpdate, SchedulerStep
 
@@ -94,6 +95,8 @@ def _on_schedules(plan: ConversionPlan) -> Iterator[str]:
     if changed:
         spelt = " and ".join(f"`{code}`" for code in changed)
         yield f"Schedules and intervals that were sized by {spelt} now count updates."
+    for budget in (s for s in loop.flow.statements if _is_left_in_batches(plan, s)):
+        yield f"Check `{budget.targets[0].code}`: it grows with the loader, and was not converted."
     has_schedule = loop.has(loop.statement.body, SchedulerStep) or any(
         is_handoff(call) and "save" not in call.callee.code
         for statement in loop.scope
@@ -104,6 +107,17 @@ def _on_schedules(plan: ConversionPlan) -> Iterator[str]:
             "Schedule lengths and step budgets go on counting updates."
             " Check any that are computed elsewhere from the loader's length or the batch size."
         )
+
+
+def _is_left_in_batches(plan: ConversionPlan, statement: Statement) -> bool:
+    """Such as `config.total_steps = len(loader) * epochs`, whose reader is out of sight."""
+    if not isinstance(statement, nodes.Assign):
+        return False
+    (target, *_), units = statement.targets, plan.units
+    lengths = [Use(statement, call) for call in calls(statement)]
+    is_left = any(units.is_length(use) and use not in units.converted for use in lengths)
+    is_handed_on = not isinstance(target, nodes.Name)
+    return is_left and is_handed_on and vocabulary.step_count(nodes.last_name(target))
 
 
 def _on_the_last_window(plan: ConversionPlan) -> Iterator[str]:

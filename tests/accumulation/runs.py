@@ -30,7 +30,12 @@ def trained(script, batch_size):
         rates.append(group["lr"])
 
     with register_optimizer_step_pre_hook(note), redirect_stdout(StringIO()) as output:
-        exec(script.replace("{batch_size}", str(batch_size)), variables)
+        try:
+            exec(script.replace("{batch_size}", str(batch_size)), variables)
+        finally:
+            if "accelerator" in variables:  # its state would outlive the script
+                variables["accelerator"].state._reset_state(reset_partial_state=True)
+                variables["accelerator"].gradient_state._reset_state()
     weights = torch.nn.utils.parameters_to_vector(variables["model"].parameters())
     return Training(gradients, rates, weights, [float(word) for word in output.getvalue().split()])
 
@@ -51,6 +56,10 @@ def assert_converts(original, rtol=1e-10):
     """The converted script trains like the original with its large batch, and lints clean."""
     script = converted(original, str(STEPS))
     assert_alike(trained(script, BATCH // STEPS), trained(original, BATCH), rtol)
+    assert_lints_clean()
+    return script
+
+
+def assert_lints_clean():
     check = accumlint("check", "--select", "ACC", "--no-cache", "train.py")
     assert last_line(check.output) == "Checked 1 file and 1 loop. Found no faults.", check.output
-    return script

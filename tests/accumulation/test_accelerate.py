@@ -3,7 +3,6 @@
 from textwrap import dedent
 
 import pytest
-from accelerate.state import AcceleratorState, GradientState
 from commands import accumlint, write
 
 from .runs import assert_converts
@@ -57,6 +56,10 @@ LOOPS = {
     "a sum": PLAIN.replace("y)\n", "y, reduction='sum')\n"),
     "a mean over tokens": PLAIN.replace("y)\n", "y, ignore_index=0)\n")
     + "        print(loss.item())\n",
+    "an evaluation between updates": PLAIN.replace(
+        "x, y in loader", "i, (x, y) in enumerate(loader)"
+    )
+    + "        if i % 2 == 0:\n            print(model(X).sum().item())\n",
     "clip, schedule and counter": SCHEDULED.replace(
         "SCHEDULER", "CosineAnnealingLR(optimizer, 2 * len(loader))"
     ),
@@ -105,13 +108,6 @@ HINDRANCES = {
     + PLAIN.replace("loader:\n", "loader:\n        if x.isnan().any():\n            break\n"),
     "it would skip the clear": PREPARE + PLAIN + "print(model[0].weight.grad.norm().item())\n",
 }
-
-
-@pytest.fixture(autouse=True)
-def _without_accelerates_shared_state():
-    yield
-    AcceleratorState._reset_state(reset_partial_state=True)
-    GradientState._reset_state()
 
 
 @pytest.mark.parametrize("name", LOOPS)

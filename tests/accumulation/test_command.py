@@ -32,6 +32,7 @@ def train(model, loader, optimizer, args):
 """
 TWO_LOOPS = f"{PLAIN}\n\n{PLAIN.replace('def train', 'def tune')}"
 FORWARD = "loss = F.cross_entropy(model(x), y)"
+TOKEN_MEAN = "loss = F.cross_entropy(model(x), y, ignore_index=0)"
 UPDATE = "loss.backward()\noptimizer.step()\noptimizer.zero_grad()"
 
 
@@ -91,7 +92,7 @@ def test_the_examples_of_the_manual():
     page = (Path(__file__).parents[2] / "docs" / "accumulate.md").read_text()
     code = r"```python\n(.*?)```"
     examples = re.findall(rf"{code}\s+becomes, with `--steps (\S+)`:\s+{code}", page, re.DOTALL)
-    assert len(examples) == 2
+    assert len(examples) == 4
     for before, steps, after in examples:
         assert rewritten(before, steps=steps) == after
 
@@ -221,6 +222,8 @@ ADVICE = {
     "The loss is taken to be a mean": loop_of("loss = model(x, y).loss", UPDATE),
     "run this once per update: `prune()`": loop_of(FORWARD, UPDATE, "prune()"),
     "rests on its last micro-batch": loop_of(FORWARD, UPDATE, "if i % 9 == 0:", "    print(loss)"),
+    "Check `args.total_steps`": loop_of(FORWARD, UPDATE, before="args.total_steps = len(loader)"),
+    "each micro-batch's own mean": loop_of(TOKEN_MEAN, "assert loss.isfinite()", UPDATE),
     "BatchNorm layers": loop_of(FORWARD, UPDATE, before="model = resnet18()"),
     "smaller batches drop less": loop_of(
         FORWARD, UPDATE, before="loader = DataLoader(data, drop_last=True)"
@@ -278,6 +281,51 @@ REFUSALS = {
     "`sqrt` of a batch cannot be put together": loop_of(
         "error = torch.sqrt(F.mse_loss(model(x), y))", "loss = 2 * error", UPDATE
     ),
+    "a product of a batch's losses": loop_of(FORWARD, "loss *= model(x).mean()", UPDATE),
+    "a power of a batch's loss": loop_of(f"{FORWARD} ** 2", UPDATE),
+    "divided by the batch's `(p.sum() + y.sum())`": loop_of(
+        "p = model(x)", "loss = 1 - 2 * (p * y).sum() / (p.sum() + y.sum())", UPDATE
+    ),
+    "a mean or a penalty that is divided by `y.sum()`": loop_of(
+        "loss = (model(x) * y).mean() / y.sum()", UPDATE
+    ),
+    "means over different things": loop_of(TOKEN_MEAN, "loss += model(x).mean()", UPDATE),
+    "`y` changes between the loss and its backward": loop_of(TOKEN_MEAN, "y = y.t()", UPDATE),
+    "`t` changes between the loss and its backward": loop_of(
+        "loss = 0",
+        "for t in range(3):",
+        "    loss += F.cross_entropy(model(x[t]), y[t], ignore_index=0)",
+        UPDATE,
+    ),
+    "its labels are not in sight": loop_of(
+        "loss = criterion(model(x), y)",
+        UPDATE,
+        before="criterion = lambda a, b: F.cross_entropy(a, b, ignore_index=0)",
+    ),
+    "the labels may be probabilities": loop_of(
+        "x, y = args.mixup(x, y)", "loss = F.cross_entropy(model(x), y, args.weights)", UPDATE
+    ),
+    "whether it is a mean or a sum": loop_of(
+        TOKEN_MEAN.replace("0)", "0, reduction=args.r)"), UPDATE
+    ),
+    "pass `gradient_accumulation_steps=4` to `SFTConfig`": (
+        "from trl import SFTConfig, SFTTrainer\nSFTTrainer(model, args=SFTConfig()).train()\n"
+    ),
+    "pass `gradient_accumulation_steps=4` to `TrainingArguments`": (
+        "from transformers import Trainer\nTrainer(model, args).train()\n"
+    ),
+    "pass `accumulate_grad_batches=4` to its `Trainer`": (
+        "import lightning as L\nL.Trainer().fit(model, loader)\n"
+    ),
+    "Lightning rejects `accumulate_grad_batches`": dedent("""
+        from lightning import LightningModule
+
+        class Net(LightningModule):
+            def training_step(self, batch, batch_idx):
+                self.optimizers().zero_grad()
+                self.manual_backward(self(batch).mean())
+                self.optimizers().step()
+        """),
     "is given gradients of its own": loop_of(FORWARD, UPDATE.replace("backward()", "backward(y)")),
     "`schedule` is given the batch's number": loop_of(
         "optimizer.param_groups[0]['lr'] = args.schedule[i]", FORWARD, UPDATE
@@ -305,6 +353,39 @@ def test_a_refusal_gives_its_reason_and_leaves_the_file(reason):
     assert (run.exit_code, run.stdout, after) == (1, "", text)
     assert run.stderr.startswith("refused: train.py: ")
     assert reason in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("loss", "kind", "weight"),
+    [
+        ("model(**x).loss", "samples", "(loss / window_size)"),
+        ("model(x, labels=y).loss", "tokens", "(y != -100).sum()"),
+        ("model(input_ids=x, labels=y)[0]", "next-tokens", "(y[..., 1:] != -100).sum()"),
+        ("F.cross_entropy(model(x), y.view(-1)) + model(x).mean()", "samples", "/ window_size"),
+        ("model(x[y > 0]).mean()", "samples", "/ window_size"),
+        ("(model(x) * (y > 0) / (y > 0).sum()).sum() / len(x)", "samples", "/ window_size"),
+    ],
+)
+def test_the_user_says_what_the_loss_is_a_mean_over_where_the_file_does_not(loss, kind, weight):
+    text = "import torch.nn.functional as F\n" + loop_of(f"loss = {loss}", UPDATE)
+    run, after = accumulate(text)
+    assert (run.exit_code, after) == (1, text)
+    assert "pass `--mean-over samples" in run.stderr
+    assert weight in rewritten(text, "--mean-over", kind)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["x, a, b, lam = args.mixup(x, y)", "loss = lam * args.criterion(model(x), a)"],
+        ["kl, weight = terms(model(x))", "loss = weight * kl"],
+        ["x[y > 0] = x.flip(0)[y > 0]", FORWARD],
+    ],
+    ids=["a weight that comes with the batch", "a weight from a helper", "a mask that only stores"],
+)
+def test_a_mean_over_samples_is_not_taken_for_something_else(lines):
+    helper = "def terms(out):\n    return out.mean(), 0.5\n"
+    assert "(loss / window_size).backward()" in rewritten(helper + loop_of(*lines, UPDATE))
 
 
 @pytest.mark.parametrize(

@@ -190,6 +190,136 @@ LOOPS = {
                 each.step()
                 each.zero_grad()
         """,
+    "labels that are masked in place": """
+        for x, y in loader:
+            labels = y.clone()
+            labels[labels == PAD] = -100
+            loss = F.cross_entropy(model(x).view(-1, V), labels.view(-1))
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a sum of lengths": """
+        for x, y in loader:
+            lens = (y != PAD).sum(1)
+            losses = F.cross_entropy(model(x).mT, y, ignore_index=PAD, reduction="none")
+            loss = losses.sum() / lens.sum()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "torch.mean of a selection": """
+        for x, y in loader:
+            mask = y != PAD
+            losses = F.cross_entropy(model(x).mT, y, reduction="none")
+            loss = torch.mean(losses[mask])
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a sum that is divided in place": """
+        for x, y in loader:
+            mask = y != PAD
+            loss = F.cross_entropy(model(x).mT, y, ignore_index=PAD, reduction="sum")
+            loss /= mask.sum()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a regression on selected targets": """
+        for x, y in loader:
+            mask = y != PAD
+            loss = F.mse_loss(model(x).mean(-1)[mask], y[mask].double())
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "squares of selected errors": """
+        for x, y in loader:
+            mask = y != PAD
+            loss = ((model(x).mean(-1) - y)[mask] ** 2).mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a mask of fractions": """
+        for x, y in loader:
+            loss_mask = y.double() / 7
+            losses = F.cross_entropy(model(x).mT, y, reduction="none")
+            total = loss_mask.sum()
+            loss = (losses * loss_mask).sum() / total
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "weights for each token": """
+        for x, y in loader:
+            w = x.double() / 7
+            losses = F.cross_entropy(model(x).mT, y, reduction="none")
+            loss = (losses * w).sum() / w.sum()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "positions that are called a mask": """
+        for x, y in loader:
+            mask_idx = (y.flatten() != PAD).nonzero().flatten()
+            losses = F.cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="none")
+            loss = losses[mask_idx].mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "two terms over the same labels": """
+        for x, y in loader:
+            logits = model(x).mT
+            loss = F.cross_entropy(logits, y, ignore_index=PAD) + 0.3 * F.cross_entropy(logits * 2, y, ignore_index=PAD)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a gradient norm for the log": """
+        for x, y in loader:
+            loss = F.cross_entropy(model(x).mT, y, ignore_index=PAD)
+            loss.backward()
+            norm = sum(p.grad.norm() for p in model.parameters())
+            print(norm.item())
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    "a total over a tally of batches": """
+        for epoch in range(2):
+            total, count = 0, 0
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.cross_entropy(model(x).mT, y, ignore_index=PAD)
+                loss.backward()
+                optimizer.step()
+                total += loss.item()
+                count += 1
+            print(total / count)
+        """,
+    "a stream": """
+        def gen():
+            yield from DataLoader(TensorDataset(X[:36], Y[:36]), batch_size)
+        for epoch in range(2):
+            for x, y in gen():
+                loss = F.cross_entropy(model(x).mT, y, ignore_index=PAD)
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                print(loss.item())
+        """,
+    "a limit on each epoch's batches": """
+        for epoch in range(3):
+            for i, (x, y) in enumerate(loader):
+                if i == 2:
+                    break
+                loss = F.cross_entropy(model(x).mT, y, ignore_index=PAD)
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
 }
 HUGGING_FACE = """\
 import torch

@@ -141,7 +141,11 @@ class TokenCounter:
         model = Use(statement, call.callee)
         kinds = {self._told} if self._told else model_losses.kinds_of(self._effects, model)
         is_given_labels = model_losses.is_given_labels(call)
-        if not (kinds or is_given_labels) or (path == (0,) and not (kinds and is_given_labels)):
+        if path == (0,):  # many a model returns a tuple
+            is_own_loss = is_given_labels and (bool(kinds) or model_losses.is_given_text(call))
+        else:
+            is_own_loss = is_given_labels or bool(kinds)
+        if not is_own_loss:
             return None
         if len(kinds) != 1:
             raise UnknownMean(f"what `{call.callee.code}` averages its loss over is not in sight")

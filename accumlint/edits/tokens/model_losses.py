@@ -38,6 +38,10 @@ def is_given_labels(call: Call) -> bool:
     return any(keyword in (None, "labels") for keyword, _ in call.keywords)
 
 
+def is_given_text(call: Call) -> bool:
+    return any(keyword in ("input_ids", "attention_mask") for keyword, _ in call.keywords)
+
+
 def kinds_of(effects: Effects, model: Use) -> set[MeanOver]:
     """By the classes that the model may be made from, or else by all that the file imports."""
     origins = list(effects.flow.trace([model], lambda _, found: True))

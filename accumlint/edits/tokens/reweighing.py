@@ -134,8 +134,10 @@ class _Reweighing:
             dividing = [layout.insert_before(s, self._division(s, total)) for s in starts]
             return [layout.insert_before(self._loop, reset), *dividing]
         self._require_no_leftover(starts)
-        edits = [layout.insert_before(self._outermost, reset)]
-        edits += (layout.insert_after(clear, reset) for clear in self._drops(starts))
+        drops, way_in = self._drops(starts), {self._loop, *self._loop.ancestors()}
+        edits = [layout.insert_after(clear, reset) for clear in drops]
+        if not any(way_in.intersection(clear.following()) for clear in drops):
+            edits.append(layout.insert_before(self._outermost, reset))
         put = self._at_sync if self._pacer else layout.insert_before
         return [*edits, *(put(start, self._division(start, total) + reset) for start in starts)]
 
