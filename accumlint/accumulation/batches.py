@@ -177,11 +177,10 @@ def _read_loader(
     measured = {c.code for s in loop.flow.statements for c in calls(s) if last_name(c) == "len"}
     if any(isinstance(part, Call) for part in parts(source)):
         return
+    has_no_length = f"len(list({source.code}))" in measured
     if length in measured:
         batches.length = length
-    elif f"len(list({source.code}))" not in measured and _is_sized_loader(
-        loop, Use(header, source)
-    ):
+    elif not has_no_length and _is_sized_loader(loop, Use(header, source)):
         batches.length, batches.is_length_assumed = length, True
 
 

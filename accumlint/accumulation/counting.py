@@ -4,6 +4,7 @@ from accumlint.accumulation.batches import BatchSource
 from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.accumulation.window_length import fresh_name
+from accumlint.edits.rewriting import operand
 from accumlint.program import nodes
 from accumlint.program.flow import written
 
@@ -33,15 +34,13 @@ class Counting:
             self._length = fresh_name(loop, "num_batches", "batch_count")
 
     def formulas(self, *, needs_number: bool) -> dict[Signal, str]:
-        name, n, length = self._name, self._n, self._length
+        name, n, length = self._name, self._n, operand(self._length)
         if needs_number and self._runs_on:
             raise self._loop.refusal(
                 self._header, "the index steers training, and the loader has no length in sight"
             )
         done, count = (f"({name} - 1)", name) if self._start else (name, f"{name} + 1")
-        closes = f"{name if self._start else f'({count})'} % {n} == 0"
-        if length and not length.replace("_", "").isalnum() and not length.startswith("len("):
-            length = length if length.replace(".", "_").isidentifier() else f"({length})"
+        closes = f"{operand(count)} % {n} == 0"
         return {
             Signal.SIZE: f"min({n}, {length} - {done} // {n} * {n})" if length else n,
             Signal.OPENS: f"{done} % {n} == 0",

@@ -83,13 +83,12 @@ class Draft:
         comments, rows = self.comments_above(statement), self.rows(statement)
         self.margin(statement)
         said = set(_words(" ".join(map(self.source.line, comments))))
-        names = set(_words(statement.code)) | (
-            {"clear", "reset"} if "zero" in statement.code else set()
-        )
+        names = set(_words(statement.code))
+        if "zero" in statement.code:
+            names |= {"clear", "reset"}
         is_about_it = said & names and not said & (_STAGES - names)
-        return range(
-            comments.start if is_about_it or self.is_blank(rows.stop) else rows.start, rows.stop
-        )
+        has_comments = is_about_it or self.is_blank(rows.stop)
+        return range(comments.start, rows.stop) if has_comments else rows
 
     def is_blank(self, row: int) -> bool:
         return 0 < row <= len(self.source.line_starts) and not self.source.line(row).strip()

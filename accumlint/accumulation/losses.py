@@ -36,6 +36,7 @@ def mean_losses(loop: PlainLoop, batches: BatchSource, cadence: Cadence) -> list
 
 
 def _is_mean(loop: PlainLoop, backward: Backward, term: Term) -> bool:
+    # True where the term is multiplied by the batch's size, and False where it is divided.
     sizes = {
         power > 0
         for scaling in term.scalings
@@ -43,7 +44,7 @@ def _is_mean(loop: PlainLoop, backward: Backward, term: Term) -> bool:
         for _, power in scaling.factor.powers
     }
     if term.reduction is not Reduction.SUM:
-        if True in sizes or False in sizes:
+        if sizes:
             raise loop.refusal(backward.at.statement, "the loss is scaled by the batch's size")
         return True
     if not sizes and any(power < 0 for _, power in term.factor.powers):

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from accumlint.accumulation.draft import Draft
 from accumlint.accumulation.outcome import Refusal
-from accumlint.accumulation.trainers import refusal_for_a_trainer
+from accumlint.accumulation.trainers import require_no_trainer
 from accumlint.checker.analysis import Analysis
 from accumlint.checker.judging import own_statement
 from accumlint.edits.tokens.weighing import accelerator_of
@@ -75,10 +75,8 @@ class PlainLoop:
 def plain_loop(analysis: Analysis, line: int | None, steps: str) -> PlainLoop:
     draft = Draft(analysis.program)
     statement = _chosen(analysis, draft, line)
-    if not isinstance(statement, nodes.Loop) and (
-        refusal := refusal_for_a_trainer(analysis.effects, draft, steps)
-    ):
-        raise refusal
+    if not isinstance(statement, nodes.Loop):
+        require_no_trainer(analysis.effects, draft, steps)
     if not statement:
         raise Refusal("no training loop was found")
     loop = PlainLoop(analysis, analysis.effects.flow, draft, statement)

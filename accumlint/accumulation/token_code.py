@@ -60,11 +60,10 @@ class TokenCode:
                     return later
             if statement in plan.block:
                 return None
-            parent = statement.parent
-            assert parent
-            statement = (
-                self._loop.links[parent].statement if isinstance(parent, nodes.Def) else parent
-            )
+            assert statement.parent
+            statement = statement.parent
+            if isinstance(statement, nodes.Def):
+                statement = self._loop.links[statement].statement
 
     def _divide_before(self, end: Statement | None) -> GuardedBlock | None:
         plan, draft = self._plan, self._draft

@@ -46,7 +46,7 @@ def inflated_addends(
         divisors = list(filter(None, map(divisor_of, readers)))
         in_updates = list(filter(counts_updates, divisors))
         others = [divisor for divisor in divisors if divisor not in in_updates]
-        if _is_sum(loop, Use(statement, amount), is_mean=is_mean):
+        if _is_sum(Use(statement, amount), is_mean=is_mean):
             # The batch size that the user divides is what shrinks such a divisor.
             is_inflated = any(map(_has_batch_size, in_updates))
         elif in_updates:
@@ -72,23 +72,21 @@ def _only_writes(use: Use) -> bool:
 def divisor_of(use: Use) -> Use | None:
     statement = use.statement
     while parent := parent_of(use):
-        is_division = isinstance(parent, nodes.Binary) and parent.operator == "/"
-        if isinstance(parent, nodes.Binary) and is_division and use.expression is parent.left:
-            return Use(statement, parent.right)
+        match parent:
+            case nodes.Binary(operator="/", left=left, right=divisor) if left is use.expression:
+                return Use(statement, divisor)
         use = Use(statement, parent)
     return None
 
 
-def _is_sum(loop: PlainLoop, amount: Use, *, is_mean: bool) -> bool:
+def _is_sum(amount: Use, *, is_mean: bool) -> bool:
     """Whether the addend grows with the batch, as a count or a loss times the batch's size does."""
     spelled = [last_name(part) for part in parts(amount.expression)]
     if any(vocabulary.size(name) or vocabulary.batch_size(name) for name in spelled):
         return not any(getattr(part, "operator", "") == "/" for part in parts(amount.expression))
-    return not (
-        is_mean
-        if any(map(names.loss, spelled))
-        else "mean" in spelled or any("acc" in n for n in spelled)
-    )
+    if any(map(names.loss, spelled)):
+        return not is_mean
+    return "mean" not in spelled and not any("acc" in name for name in spelled)
 
 
 def _has_batch_size(divisor: Use) -> bool:

@@ -88,8 +88,7 @@ def _can_count_updates(
 ) -> bool:
     """A length can, and so can the index within the loop. A tally of batches cannot."""
     keys = {variable(part) for part in parts(divisor.expression)} - {""}
-    if batches.index in keys and not (
-        batches.length and divisor.statement.is_inside(loop.statement)
-    ):
+    is_index_converted = batches.length and divisor.statement.is_inside(loop.statement)
+    if batches.index in keys and not is_index_converted:
         return False
     return not any(keys & written(tally) for tally in cadence.tallies)

@@ -58,8 +58,9 @@ def _write_guarded_loop(plan: ConversionPlan) -> None:
         loop, plan.guards, flushes=not plan.drops_tail
     )
     formulas = counting.formulas(needs_number=Unit.INDEX in plan.units.converted.values())
-    inline = _single_tests(plan) if not counting.is_index_reused else set()
-    inline |= set() if plan.batches.length else {Signal.SIZE}
+    inline = set() if counting.is_index_reused else _single_tests(plan)
+    if not plan.batches.length:
+        inline.add(Signal.SIZE)  # it is just N
     if handover:
         plan.guards.cut_out(handover.self_paced)
         formulas[Signal.CLOSES] = f"{handover.accelerator}.sync_gradients"
@@ -69,8 +70,8 @@ def _write_guarded_loop(plan: ConversionPlan) -> None:
     signals.declare(plan.guards.guards, at_top=counting.is_index_reused)
     if handover:
         _write_handover(plan, handover)
-    by_index = {Signal.SIZE, Signal.OPENS, Signal.NUMBER} if plan.batches.length else set()
-    if not handover or signals.spelt & by_index:
+    needs_index = plan.batches.length and signals.spelt & {Signal.SIZE, Signal.OPENS, Signal.NUMBER}
+    if needs_index or not handover:
         counting.write_count()
     counting.write_start([*(clear.code for clear in clears), *tokens.opening])
 

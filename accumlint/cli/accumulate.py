@@ -17,6 +17,9 @@ from accumlint.text.files import replace_content
 from accumlint.text.notebook import Notebook
 from accumlint.text.source import Source
 
+# A script that leaves the loop to a library has no backward pass.
+_TRAINER_SIGNS = ("Trainer", "TrainingArguments", "LightningModule")
+
 
 def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str) -> str:
     try:
@@ -58,7 +61,7 @@ def accumulate(
     The exit status is 0 if the loop was converted, 1 if it was refused, and 2 after wrong usage or
     an error.
     """
-    file, name = open_file(path, isolated=isolated), shown_path(path)
+    file, name = open_file(path, isolated=isolated, signs=_TRAINER_SIGNS), shown_path(path)
     row = None if line is None else _row_of(line, file.source)
     try:
         done = accumulate_source(

@@ -273,7 +273,8 @@ LOOPS = {
     "two terms over the same labels": """
         for x, y in loader:
             logits = model(x).mT
-            loss = F.cross_entropy(logits, y, ignore_index=PAD) + 0.3 * F.cross_entropy(logits * 2, y, ignore_index=PAD)
+            loss = F.cross_entropy(logits, y, ignore_index=PAD)
+            loss = loss + 0.3 * F.cross_entropy(logits * 2, y, ignore_index=PAD)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
