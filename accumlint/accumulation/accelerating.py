@@ -64,7 +64,7 @@ def handover_for(
 def _constructor(loop: PlainLoop, accelerator: str) -> Use:
     statement = loop.backwards[0].at.statement
     receiver = next(e for e in statement.expressions if variable(e) == accelerator)
-    made = [use for use in _origins(loop, Use(statement, receiver)) if not variable(use.expression)]
+    made = [use for use in loop.origins(Use(statement, receiver)) if not variable(use.expression)]
     call = made[0].expression if len(made) == 1 else None
     if not (isinstance(call, Call) and call.last_name == "Accelerator"):
         raise Hindrance("the Accelerator is made elsewhere")
@@ -177,12 +177,4 @@ def _is_in_reach(loop: PlainLoop, value: Use) -> bool:
 
 
 def _is_prepared(loop: PlainLoop, value: Use) -> bool:
-    return any(last_name(e).startswith("prepare") for _, e in _origins(loop, value)[1:])
-
-
-def _origins(loop: PlainLoop, value: Use) -> list[Use]:
-    found = [value]
-    for use in found:  # grows along plain assignments and arguments
-        if variable(use.expression):
-            found += (each for each in loop.flow.definitions(use) if each not in found)
-    return found
+    return any(last_name(e).startswith("prepare") for _, e in loop.origins(value)[1:])

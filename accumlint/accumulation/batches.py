@@ -186,12 +186,7 @@ def _read_loader(
 
 def _is_sized_loader(loop: PlainLoop, loader: Use) -> bool:
     """Whether it is a `DataLoader`, by its origin or its name, of data that is no stream."""
-    pending, makers = [loader], []
-    for use in pending:  # grows along plain assignments and arguments
-        if isinstance(use.expression, Call):
-            makers.append(use.expression)
-        else:
-            pending += (found for found in loop.flow.definitions(use) if found not in pending)
+    makers = [maker for _, maker in loop.origins(loader) if isinstance(maker, Call)]
     if _STREAMING.search(loop.draft.source.text) or any(_is_endless(loop, m) for m in makers):
         return False
     spellings = (loader.expression, *makers)

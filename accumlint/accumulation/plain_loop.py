@@ -62,6 +62,14 @@ class PlainLoop:
             statement = self.links[statement.function].statement
         return statement
 
+    def origins(self, value: Use) -> list[Use]:
+        """The value, and all that it may be by way of plain assignments and arguments."""
+        found = [value]
+        for use in found:  # grows
+            if variable(use.expression):
+                found += (each for each in self.flow.definitions(use) if each not in found)
+        return found
+
     def has(self, statements: list[Statement], *kinds: type[Event]) -> bool:
         """Whether the statements, or the helpers that they call, give rise to such an event."""
         wanted = {*statements, *self.flow.within(statements)}

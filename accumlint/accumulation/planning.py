@@ -14,7 +14,7 @@ from accumlint.accumulation.syncing import replicated_models
 from accumlint.accumulation.token_weights import TokenWeights, token_weights
 from accumlint.accumulation.units import Units
 from accumlint.accumulation.window_length import WindowLength
-from accumlint.accumulation.window_loss import WindowLoss, window_loss
+from accumlint.accumulation.window_loss import LoggedLoss, window_loss
 from accumlint.edits.tokens.model_losses import MeanOver
 from accumlint.program import nodes
 from accumlint.program.flow import Use
@@ -38,7 +38,7 @@ class ConversionPlan:
     length: WindowLength
     means: list[Use]
     tokens: TokenWeights
-    window_loss: WindowLoss | None
+    window_loss: LoggedLoss | None
     addends: list[Use]
     clears: list[Statement]
     replicated: list[Use]

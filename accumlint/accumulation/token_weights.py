@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from accumlint.accumulation.cadence import Cadence
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.edits.layout import Layout, Unfixable
-from accumlint.edits.tokens.counter import Addends, TokenCounter
 from accumlint.edits.tokens.divisors import Divisor, summed_by
+from accumlint.edits.tokens.loss_reader import Addends, LossReader
 from accumlint.edits.tokens.masks import is_from_a_mask, selecting_mask
 from accumlint.edits.tokens.model_losses import MeanOver, UnknownMean
 from accumlint.edits.tokens.restating import Restater
@@ -71,9 +71,9 @@ def _addends(
     statement, function = backward.at.statement, home[0].function
     layout, effects = Layout(loop.analysis.program), loop.analysis.effects
     links = {helper: link for helper, link in loop.links.items() if helper is not function}
-    counter = TokenCounter(layout, effects, loop.caller_of(statement, function), links, told)
+    reader = LossReader(layout, effects, loop.caller_of(statement, function), links, told)
     try:
-        return counter.addends(backward)
+        return reader.addends(backward)
     except UnknownMean as reason:
         raise loop.refusal(statement, f"{reason}: pass `--mean-over {_CHOICES}`") from None
     except Unfixable as reason:

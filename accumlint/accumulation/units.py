@@ -203,11 +203,10 @@ class Units:
 
     def _aliases_of_loader(self) -> set[str]:
         loader = self._batches.loader
-        pending = [Use(self._loop.statement, loader)] if loader else []
-        for use in pending:  # grows along plain assignments and arguments
-            found = self._flow.definitions(use)
-            pending += (f for f in found if variable(f.expression) and f not in pending)
-        return {expression.code for _, expression in pending}
+        if not loader:
+            return set()
+        origins = self._loop.origins(Use(self._loop.statement, loader))
+        return {loader.code, *(alias.code for _, alias in origins if variable(alias))}
 
 
 def _saves_or_evaluates(statement: Statement) -> bool:

@@ -16,7 +16,7 @@ from accumlint.program.nodes import Statement
 
 
 @dataclass
-class WindowLoss:
+class LoggedLoss:
     """The `readers` of the loss `name` come to run once per update, so `divisors` count updates."""
 
     name: str
@@ -26,12 +26,12 @@ class WindowLoss:
 
 def window_loss(
     loop: PlainLoop, batches: BatchSource, cadence: Cadence, block: list[Statement]
-) -> WindowLoss | None:
+) -> LoggedLoss | None:
     """None if nothing reads the loss after the backward, or something needs each micro-batch's."""
     name = loss_read_later(loop, block)
     if not name or batches.has_own_fetch:
-        return WindowLoss(name) if name else None
-    found, derived = WindowLoss(name), {name}
+        return LoggedLoss(name) if name else None
+    found, derived = LoggedLoss(name), {name}
     for statement in _after_backward(loop):
         if not read(statement) & derived:
             continue

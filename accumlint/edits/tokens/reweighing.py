@@ -3,7 +3,7 @@
 from accumlint.edits import anchors, rewriting
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.tokens import weighing
-from accumlint.edits.tokens.counter import Addends, TokenCounter
+from accumlint.edits.tokens.loss_reader import Addends, LossReader
 from accumlint.edits.tokens.update_starts import from_these_on, starts_of_updates
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import flow, nodes
@@ -57,7 +57,7 @@ class _Reweighing:
         statement = backward.at.statement
         if not (backward.spelling and statement.is_inside(self._loop)):
             raise Unfixable("another backward pass of the loop is in a helper")
-        addends = TokenCounter(self._layout, self._effects, statement, {}).addends(backward)
+        addends = LossReader(self._layout, self._effects, statement, {}).addends(backward)
         if not addends.counts:
             raise Unfixable("the labels are not in sight to be counted")
         if len(addends.counts) > 1 or len({term.reduction for term in backward.loss.terms}) > 1:

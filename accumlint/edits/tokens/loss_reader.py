@@ -40,7 +40,7 @@ class Addends:
     model: MeanOver | None = None
 
 
-class TokenCounter:
+class LossReader:
     """Spells counts as they can be taken just before `place`. `links` are as for `Restater`.
 
     `told` overrules a model's class, and the guess that labels are padded.
