@@ -65,7 +65,10 @@ def normalisation(backward: Backward, update: Update) -> str:
     if any(Quantity.of(o).has(*_AMOUNTS) and o.born < start for o in divisors):
         return "divided by a count that the window's micro-batches share"
     # Means that are divided by a count of their tokens or samples are divided twice.
-    is_by_count = counts.normalisations(window) and all(t.reduction in MEANS for t in terms)
+    factors = (o for term in terms for o, power in term.factor.powers if power > 0)
+    is_weighed = any(Quantity.of(o).has(*_AMOUNTS) for o in factors)
+    are_means = not is_weighed and all(t.reduction in MEANS for t in terms)
+    is_by_count = are_means and counts.normalisations(window)
     return "the gradients are divided" if is_averaged_by_hand(update) and not is_by_count else ""
 
 
