@@ -54,7 +54,8 @@ does, add that yourself, or they drift apart.
 
 There is no fix unless the labels are in sight, all terms of the loss are means over the same
 tokens, and the backward pass and the update are in the function that has the loop. Nor is there one
-if the gradients are read within a window, or if those of a short window outlive that function.
+if code or a hook reads the gradients within a window, or if those of a short window outlive that
+function.
 """
 
 from collections.abc import Iterator

@@ -9,7 +9,7 @@ from accumlint.accumulation.guards import Signal
 from accumlint.accumulation.planning import ConversionPlan
 from accumlint.accumulation.units import Unit
 from accumlint.edits.tokens.model_losses import MeanOver
-from accumlint.edits.tokens.weighing import is_distributed
+from accumlint.edits.tokens.weighing import has_gradient_hooks, is_distributed
 from accumlint.program import nodes
 from accumlint.program.flow import Use, calls, read, variable, written
 from accumlint.program.nodes import Statement
@@ -41,6 +41,8 @@ def advice_for(plan: ConversionPlan) -> Iterator[str]:
             yield f"Check that it is right to run this {when}: {_calls_in(found)}."
     if _reports_last_micro_batch(plan):
         yield "What is logged or decided after an update rests on its last micro-batch alone."
+    if has_gradient_hooks(loop.analysis.effects):
+        yield "Gradient hooks will run on each micro-batch, and see only its share."
     if _BATCH_NORM.search(loop.draft.source.text):
         yield "Any BatchNorm layers will take their statistics from the smaller batches."
 

@@ -224,6 +224,7 @@ ADVICE = {
     "rests on its last micro-batch": loop_of(FORWARD, UPDATE, "if i % 9 == 0:", "    print(loss)"),
     "Check `args.total_steps`": loop_of(FORWARD, UPDATE, before="args.total_steps = len(loader)"),
     "each micro-batch's own mean": loop_of(TOKEN_MEAN, "assert loss.isfinite()", UPDATE),
+    "Gradient hooks": loop_of(FORWARD, UPDATE, before="model.bias.register_hook(args.clamp)"),
     "BatchNorm layers": loop_of(FORWARD, UPDATE, before="model = resnet18()"),
     "smaller batches drop less": loop_of(
         FORWARD, UPDATE, before="loader = DataLoader(data, drop_last=True)"
@@ -296,6 +297,9 @@ REFUSALS = {
         "for t in range(3):",
         "    loss += F.cross_entropy(model(x[t]), y[t], ignore_index=0)",
         UPDATE,
+    ),
+    "a hook would see the gradients": loop_of(
+        TOKEN_MEAN, UPDATE, before="model.bias.register_hook(torch.sign)"
     ),
     "its labels are not in sight": loop_of(
         "loss = criterion(model(x), y)",

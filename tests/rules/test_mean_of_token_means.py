@@ -69,12 +69,28 @@ test_faults_without_a_fix = cases(
             for i, (x, y) in enumerate(loader):
                 loss = F.cross_entropy(model(x), y, ignore_index=0)
                 (loss / accum).backward()  # warning: ACC203
-                if (i + 1) % accum == 0:
+                if i > 0 and (i + 1) % accum == 0:
                     optimizer.step()
                     optimizer.zero_grad()
         """,
         no_fix=True,
         obstacle="may outlive `train_epoch`",
+    ),
+    Case(
+        "a penalty is added after the division",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            loss = F.cross_entropy(model(x), y, ignore_index=0) / accum
+            loss += 0.01 * model.bias.pow(2).sum()
+            loss.backward()  # warning: ACC203
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+        obstacle="only a part of the loss is divided",
     ),
     Case(
         "the gradients are read within the window",

@@ -89,11 +89,34 @@ class _Reweighing:
         found = list({s.at.node: s for s in scalings if s.factor == share}.values())
         if len(found) > 1:
             raise Unfixable("the loss is not divided in one place")
-        for outer in found[0].at.statement.ancestors() if found else ():
+        if not found:
+            return None
+        (scaling,) = found
+        if self._has_addends_after(scaling, place):
+            raise Unfixable("only a part of the loss is divided")
+        for outer in scaling.at.statement.ancestors():
             is_optional = isinstance(outer, nodes.If) and not place.is_inside(outer)
             if is_optional and self._update.spelling not in flow.read(outer):
                 raise Unfixable("the loss is not always divided")
-        return found[0] if found else None
+        return scaling
+
+    def _has_addends_after(self, scaling: Scaling, place: Statement) -> bool:
+        """As in `loss / n + penalty`, which `* n` would not restore."""
+        values, loss = self._effects.flow, self._backwards[place].spelling
+        assert loss
+
+        def behind(use: flow.Use) -> list[flow.Use]:
+            return list(values.trace([use], lambda _, found: found.statement.is_inside(self._loop)))
+
+        later = {s for s, _ in behind(flow.Use(place, loss))}
+        later = {s for s in later if values.order[s] >= values.order[scaling.at.statement]}
+        sums = [flow.Use(s, s.value) for s in later if isinstance(s, nodes.AugmentedAssign)]
+        sums += (flow.Use(s, expression) for s in later for expression in s.expressions)
+        return any(
+            getattr(use.expression, "operator", "") in ("+", "-")
+            and any(part is scaling.at.node for _, part in behind(use))
+            for use in sums
+        )
 
     def _replace_divisor(self, division: nodes.Binary, count: str) -> Edits:
         dropping = rewriting.drop_operand(self._bench, division, keep=division.left)
@@ -188,7 +211,12 @@ class _Reweighing:
     def _flushes(self, starts: list[Statement]) -> bool:
         """By a step after the loop, or by a guard that also asks for the last batch."""
         guard, loop = self._update.guard, self._loop
-        tests = flow.uses(guard.path[-1]) if guard else []
-        behind = self._effects.flow.trace(tests, lambda _, found: found.statement.is_inside(loop))
-        asks_more = any(isinstance(part, nodes.Logical) for _, part in behind)
-        return bool(self._pacer) or asks_more or not all(s.is_inside(loop) for s in starts)
+        if self._pacer or not all(start.is_inside(loop) for start in starts):
+            return True
+        if not guard:
+            return False
+        test = guard.path[-1]
+        # `if full or last: step`, but `if not full and not last: continue`.
+        joint = "or" if starts[0].is_inside(test) else "and"
+        behind = self._effects.flow.trace(flow.uses(test), lambda _, f: f.statement.is_inside(loop))
+        return any(getattr(part, "operator", "") == joint for _, part in behind)

@@ -22,6 +22,10 @@ from accumlint.timeline.events import Backward, Clip, Event, Step, only
 from accumlint.timeline.subjects import Parameters
 
 _DISTRIBUTED = re.compile(r"[dD]istributed|\bFabric\b|\bDDP\b")
+_HOOKS = (
+    *("register_hook", "register_post_accumulate_grad_hook"),
+    *("register_backward_hook", "register_full_backward_hook"),
+)
 _DEEPSPEED = re.compile(r"\bDeepSpeedPlugin\b|\bdeepspeed_plugin\b")
 
 
@@ -85,6 +89,8 @@ class Division:
         _require_all_clipped_are_stepped(events)
         if _DEEPSPEED.search(self.text):
             raise Unfixable("DeepSpeed keeps the gradients where they cannot be divided")
+        if has_gradient_hooks(self.effects):
+            raise Unfixable("a hook would see the gradients before they are divided")
         lines = self._agreement(events, optimizers[0])
         group, parameter, level = self.group, self.parameter, self.level
         quote = quote_of(self.text)
@@ -122,6 +128,11 @@ class Division:
             f"{self.level}{dist}.all_reduce({total})",
             f"{self.level}{total} = {total}.item() / {dist}.get_world_size()",
         ]
+
+
+def has_gradient_hooks(effects: Effects) -> bool:
+    calls = (call for statement in effects.statements for call in flow.calls(statement))
+    return any(call.last_name in _HOOKS for call in calls)
 
 
 def is_distributed(text: str) -> bool:
