@@ -35,8 +35,7 @@ class BatchSource:
 
 
 def batches_of(loop: PlainLoop) -> BatchSource:
-    roots = {Use(b.at.statement, b.spelling) for b in loop.backwards if b.spelling}
-    inputs = list(loop.flow.trace(roots, lambda _, found: found.statement in loop.scope))
+    inputs = list(loop.flow.trace(loop.losses, lambda _, found: found.statement in loop.scope))
     fetched = {fetch.at.node for fetch in only(Fetch, loop.all_events)}
     sources = [use for use in inputs if use.expression in fetched or _draws(use.expression)]
     batches = BatchSource({use.statement for use in inputs}, sources)
@@ -178,22 +177,16 @@ def _read_loader(
     measured = {c.code for s in loop.flow.statements for c in calls(s) if last_name(c) == "len"}
     if any(isinstance(part, Call) for part in parts(source)):
         return
+    has_no_length = f"len(list({source.code}))" in measured
     if length in measured:
         batches.length = length
-    elif f"len(list({source.code}))" not in measured and _is_sized_loader(
-        loop, Use(header, source)
-    ):
+    elif not has_no_length and _is_sized_loader(loop, Use(header, source)):
         batches.length, batches.is_length_assumed = length, True
 
 
 def _is_sized_loader(loop: PlainLoop, loader: Use) -> bool:
     """Whether it is a `DataLoader`, by its origin or its name, of data that is no stream."""
-    pending, makers = [loader], []
-    for use in pending:  # grows along plain assignments and arguments
-        if isinstance(use.expression, Call):
-            makers.append(use.expression)
-        else:
-            pending += (found for found in loop.flow.definitions(use) if found not in pending)
+    makers = [maker for _, maker in loop.origins(loader) if isinstance(maker, Call)]
     if _STREAMING.search(loop.draft.source.text) or any(_is_endless(loop, m) for m in makers):
         return False
     spellings = (loader.expression, *makers)

@@ -1,6 +1,5 @@
 """Moving a clear from before the backward to the end of the update, where it is usually written."""
 
-from accumlint.accumulation.draft import Line
 from accumlint.accumulation.guards import GuardedBlock, GuardPlan, Signal
 from accumlint.accumulation.plain_loop import PlainLoop
 from accumlint.checker.proofs import gradients
@@ -13,8 +12,7 @@ from accumlint.timeline.events import Clear, ScalerUpdate, Step, only
 
 def movable_clears(loop: PlainLoop, plan: GuardPlan) -> list[Statement]:
     """The early clears, if all can move. Otherwise they stay, and run as a window opens."""
-    early = [s for guard in plan.guards if guard.signal is Signal.OPENS for s in guard.statements]
-    clears = [statement for statement in early if loop.has([statement], Clear)]
+    clears = [statement for statement in plan.under(Signal.OPENS) if loop.has([statement], Clear)]
     updates = _updates(loop, plan)
     functions = {s.function for s in (*clears, *(guard.statements[0] for guard in updates))}
     can_move = (
@@ -36,8 +34,7 @@ def move_clears(loop: PlainLoop, plan: GuardPlan, clears: list[Statement]) -> No
         draft.take(rows)
         for guard in _updates(loop, plan):
             last = [s for s in guard.statements if loop.has([s], Step, ScalerUpdate)][-1]
-            moved = (Line(draft.margin(last) + line) for line in lines)
-            draft.put_after(draft.rows(last)[-1], moved)
+            draft.follow(last, *lines)
 
 
 def can_precede_loop(loop: PlainLoop, clear: Statement) -> bool:
@@ -78,3 +75,16 @@ def _reads_gradients_late(loop: PlainLoop) -> bool:
     """Whether code after the step may look at the gradients that it applied."""
     steps = (statement for statement, events in loop.events.items() if only(Step, events))
     return any(gradients.are_read_after(loop.analysis, step) for step in steps)
+
+
+def for_a_clean_start(loop: PlainLoop, plan: GuardPlan, *, flushes: bool) -> list[Statement]:
+    """The clears to repeat before a loop that may end within a window, for its next run."""
+    ends_on_an_update = flushes and not plan.may_stop_within_a_window
+    if ends_on_an_update or loop.has(plan.under(Signal.OPENS), Clear):
+        return []
+    clears = [s for s in plan.under(Signal.CLOSES) if loop.has([s], Clear)]
+    if not (clears and all(can_precede_loop(loop, s) for s in clears)):
+        raise loop.refusal(
+            loop.statement, "the loop may end within a window, and leave its gradients"
+        )
+    return clears

@@ -17,6 +17,9 @@ from accumlint.text.files import replace_content
 from accumlint.text.notebook import Notebook
 from accumlint.text.source import Source
 
+# A script that leaves the loop to a library has no backward pass.
+_TRAINER_SIGNS = ("Trainer", "TrainingArguments", "LightningModule")
+
 
 def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str) -> str:
     try:
@@ -40,9 +43,16 @@ def _checked_steps(_context: click.Context, _option: click.Parameter, steps: str
     metavar="L",
     help="A line of the loop, if there are several. In a notebook: CELL:LINE.",
 )
+@click.option(
+    "--mean-over",
+    type=click.Choice(["samples", "tokens", "next-tokens"]),
+    help="What the loss is a mean over, if the file does not show it.",
+)
 @click.option("--diff", is_flag=True, help="Print the change as a diff and write nothing.")
 @ISOLATED
-def accumulate(path: Path, steps: str, line: str | None, diff: bool, isolated: bool) -> None:
+def accumulate(
+    path: Path, steps: str, line: str | None, mean_over: str | None, diff: bool, isolated: bool
+) -> None:
     """Rewrite a plain training loop to accumulate gradients.
 
     With its batch size divided by N, the loop then trains as it did before. FILE is a script or a
@@ -51,10 +61,12 @@ def accumulate(path: Path, steps: str, line: str | None, diff: bool, isolated: b
     The exit status is 0 if the loop was converted, 1 if it was refused, and 2 after wrong usage or
     an error.
     """
-    file, name = open_file(path, isolated=isolated), shown_path(path)
+    file, name = open_file(path, isolated=isolated, signs=_TRAINER_SIGNS), shown_path(path)
     row = None if line is None else _row_of(line, file.source)
     try:
-        done = accumulate_source(file.source, steps, line=row, context=file.context)
+        done = accumulate_source(
+            file.source, steps, line=row, context=file.context, mean_over=mean_over
+        )
         content = done.source.encode()
     except Unreadable as error:
         fail_unparsed(file, error.report)
