@@ -83,8 +83,9 @@ CODE = "ACC405"
 
 def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training_in(timeline).updates:
-        for occasion, repeats in _repeats(timeline) if update.accumulates else ():
-            is_beside = occasion.at.loop is update.windows[0].backwards[-1].at.loop
+        backwards = update.windows[0].backwards
+        for occasion, repeats in _repeats(timeline) if update.accumulates and backwards else ():
+            is_beside = occasion.at.loop is backwards[-1].at.loop
             if is_beside and update.length in repeats:
                 yield Fault(
                     severity=Severity.WARNING,

@@ -15,6 +15,7 @@ from accumlint.symbolic import (
     loops,
     losses,
     numbers,
+    opaque_calls,
     storage,
     streams,
 )
@@ -108,6 +109,9 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         and expression is getattr(statement, "value", None)
         and is_increment(statement)
     )
+    is_backpropagated = operator in "*/" and run.effects.own(statement) & Effect.BACKWARD
+    if is_backpropagated and isinstance(left, Symbol) and opaque_calls.is_loss_field(run, left):
+        left = Symbol("?", born=left.born, graph=opaque_calls.as_loss(run, left))
     if losses.graph_of(left) or losses.graph_of(right):
         if Mode.NO_GRAD in run.modes:
             return run.unknown()

@@ -96,15 +96,17 @@ def as_loss(run: Run, value: Value | None) -> Loss:
     if not isinstance(value, Symbol):
         return losses.UNREADABLE
     maker = next((symbol.made_by for symbol in value.lineage() if symbol.made_by), None)
-    # `output.loss` of whatever was called, or `model.last_loss`.
-    is_field = names.loss(value.name) and not value.is_item and value.parent is not None
-    holder = value.parent if is_field else None
-    is_output = holder is not None and (bool(holder.made_by) or roles.is_model(run, holder))
-    reduction = Reduction.OUTPUT if is_output else Reduction.HIDDEN
+    reduction = Reduction.OUTPUT if is_loss_field(run, value) else Reduction.HIDDEN
     has_loss = maker is not None and any(map(losses.is_loss, symbols_in(maker.inputs)))
     source = source_of(run, maker) if maker and not has_loss else None
     settings = frozenset(given.key for given in (maker.inputs if maker else ()))
     return Loss((Term(reduction, source=source),), settings=settings)
+
+
+def is_loss_field(run: Run, value: Symbol) -> bool:
+    """`output.loss` of whatever was called, or `model.last_loss`, whose graph was not seen."""
+    holder = value.parent if names.loss(value.name) and not (value.is_item or value.graph) else None
+    return holder is not None and (bool(holder.made_by) or roles.is_model(run, holder))
 
 
 def _note_totals(run: Run, invocation: Invocation) -> None:

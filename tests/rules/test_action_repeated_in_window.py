@@ -358,3 +358,20 @@ test_records_and_counters = cases(
         no_fix=True,
     ),
 )
+
+test_backward_out_of_sight = cases(
+    Case(
+        "the backward is in code that cannot be read",
+        """
+        updates = 0
+        for i, batch in enumerate(loader):
+            agent.learn(batch)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 500 == 0:
+                evaluate(model)
+        """,
+    ),
+)

@@ -1007,3 +1007,29 @@ test_overrides_of_the_trainers_loss = cases(
         says="the Trainer does not divide",
     ),
 )
+
+test_loss_fields = cases(
+    Case(
+        "the loss is a field of what an unknown call returns",
+        """
+        class Strategy:
+            def run(self, loader):
+                for i, batch in enumerate(loader):
+                    output = self.tower(**batch)
+                    output.loss.backward()  # warning: ACC201
+                    if (i + 1) % self.accum == 0:
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
+        """,
+        unsafe="""
+        class Strategy:
+            def run(self, loader):
+                for i, batch in enumerate(loader):
+                    output = self.tower(**batch)
+                    (output.loss / self.accum).backward()
+                    if (i + 1) % self.accum == 0:
+                        self.optimizer.step()
+                        self.optimizer.zero_grad()
+        """,
+    ),
+)
