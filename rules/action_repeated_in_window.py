@@ -72,8 +72,10 @@ from accumlint.rule_api import (
     Update,
     Workbench,
     evidence,
+    nodes,
     pace_label,
     pacing,
+    relocation,
     rewriting,
     training_in,
 )
@@ -119,6 +121,8 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
     statement, asked = occasion.at.statement, bench.layout.text(test)
     if statement.blocks[-1]:
         raise Unfixable("the other micro-batches would then take the test's other arm")
+    actions = list(nodes.walk(statement.blocks[0]))
+    relocation.require_results_bound(bench, actions, statement.innermost_loop)
     if " or " not in closes and rewriting.fits(bench, test, f"{closes} and {asked}"):
         edits = rewriting.replace(bench, test, f"{closes} and {asked}")
     else:

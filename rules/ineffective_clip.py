@@ -34,7 +34,7 @@ for x, y in loader:
 ## Fix
 
 Safe: the call moves before the step, with its condition, or is deleted if the same call already
-stands there. A generator becomes a list.
+stands there. A generator becomes a list, which is unsafe if it filters.
 
 If the same call stands in the right place too, the finding is only a note.
 """
@@ -51,10 +51,12 @@ from accumlint.rule_api import (
     Severity,
     Timeline,
     Training,
+    Unfixable,
     Update,
     Window,
     Workbench,
     evidence,
+    flow,
     nodes,
     quoted,
     relocation,
@@ -119,8 +121,14 @@ def _of_spent_generators(timeline: Timeline, update: Update) -> Iterator[Fault]:
 
 
 def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
+    kept = nodes.assigned_names(bench.statement_of(generator))
+    calls = (call for statement in bench.effects.statements for call in flow.calls(statement))
+    if any(c.last_name == "next" and kept & {a.last_name for a in c.arguments} for c in calls):
+        raise Unfixable("`next` does not take a list")
     edits = rewriting.replace(bench, generator, f"list({bench.layout.text(generator)})")
-    yield Repair(title="Keep the parameters in a list", grade=Grade.SAFE, edits=edits)
+    # A list asks its filter at once, and so before any later freezing.
+    grade = Grade.SAFE if generator.last_name == "parameters" else Grade.UNSAFE
+    yield Repair(title="Keep the parameters in a list", grade=grade, edits=edits)
 
 
 def _clips(training: Training, window: Window, *, late: bool) -> list[Clip]:

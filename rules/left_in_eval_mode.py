@@ -38,13 +38,14 @@ for epoch in range(3):
 - Only a part of the model is put in evaluation mode, or all of it from some epoch on.
 - The model was not seen to train in training mode before. A pretrained one may start without.
 - All its layers are in sight, and none acts by the mode.
+- A hook, a generator or a context manager calls `train()`, or the evaluation may end the loop.
 - Code that cannot be read is given the model in between. An `eval()` there is not seen either.
 
 ## Fix
 
-Safe: `train()` follows the evaluation, or starts the next pass. It is unsafe if the file never
-calls `train()` itself, or if later code uses the model as the last evaluation left it. There is
-none if that would also wake a frozen part.
+`train()` starts the next pass, or follows an evaluation that only runs now and then. It is safe if
+the file calls `train()` itself and every pass evaluates, as later code then finds the model as
+before. There is none if the file puts anything else in evaluation mode, which it might wake.
 """
 
 from collections.abc import Iterator
@@ -61,7 +62,6 @@ from accumlint.rule_api import (
     Unfixable,
     Workbench,
     flow,
-    names,
     nodes,
     quoted,
     training_in,
@@ -140,58 +140,35 @@ def _repairs(
     *,
     is_stated: bool,
 ) -> Iterator[Repair]:
-    if any(_may_freeze(statement, switch.spelling) for statement in bench.effects.statements):
+    if any(_may_freeze(statement, switch) for statement in bench.effects.statements):
         raise Unfixable("that may also wake a part that is frozen on purpose")
     code, evaluation = f"{switch.spelling}.train()", switch.at.statement
-    is_relied_on = False
     if isinstance(evaluation, nodes.If) and not evaluation.otherwise:
         last = evaluation.then[-1]
         is_jump = isinstance(last, nodes.JUMPS)
         edit = (bench.layout.insert_before if is_jump else bench.layout.insert_after)(last, [code])
-        is_relied_on = _is_used_afterwards(bench, switch)
     elif evaluation.function is loop.function:
         place = forward.at.path[forward.at.path.index(loop) + 1]
         edit = bench.layout.insert_before(place, [code])
     else:
         return
-    grade = Grade.SAFE if is_stated and not is_relied_on else Grade.UNSAFE
+    # Only an evaluation on every pass leaves later code the model in the mode that it had.
+    is_sure = evaluation.parent is loop and not isinstance(evaluation, nodes.If)
+    is_sure &= not any(
+        isinstance(s, nodes.JUMPS) and s.function is loop.function for s in nodes.walk([loop])
+    )
+    grade = Grade.SAFE if is_stated and is_sure else Grade.UNSAFE
     yield Repair(title=f"Insert `{code}`", grade=grade, edits=(edit,))
 
 
-def _may_freeze(statement: nodes.Statement, model: str) -> bool:
-    """Whether it calls `eval()` on a part of the model, or on each layer of some kind."""
-    subjects = (
-        flow.variable(getattr(call.callee, "owner", None))
+def _may_freeze(statement: nodes.Statement, switch: ModeSwitch) -> bool:
+    """Whether it takes something else out of training mode, which may be a part of the model."""
+    leaving = (
+        call
         for call in flow.calls(statement)
-        if call.last_name == "eval" or (call.last_name == "train" and flow.inputs(call))
+        if call.last_name == "eval" or (call.last_name == "train" and len(flow.inputs(call)) == 1)
     )
-    around = " ".join(n for outer in statement.ancestors() for n in nodes.mentioned_names(outer))
-    is_by_layer = any(word in around for word in ("Norm", "modules", "children", "classname"))
-    return any(is_by_layer or subject.startswith(f"{model}.") for subject in subjects)
-
-
-def _is_used_afterwards(bench: Workbench, switch: ModeSwitch) -> bool:
-    """Whether later code may run the model, and not call `eval()` first."""
-    name = switch.spelling.rpartition(".")[2]
-    onward = (later for outer in reversed(switch.at.path) for later in outer.following())
-    for statement in (s for s in onward if name in _names_within(s)):
-        if modes := bench.effects.modes.left_by(statement):
-            return modes[0].is_training is None
-        calls = (call for s in nodes.walk([statement]) for call in flow.calls(s))
-        uses = [call for call in calls if _may_run(call, name)]
-        if not all(names.recording(call.last_name) for call in uses) or _hands_on(statement):
-            return True
-    return False
-
-
-def _may_run(call: nodes.Call, model: str) -> bool:
-    given = [call.callee, getattr(call.callee, "owner", call), *flow.inputs(call)]
-    return call.last_name != "state_dict" and any(each.last_name == model for each in given)
-
-
-def _hands_on(statement: nodes.Statement) -> bool:
-    return any(isinstance(inner, nodes.Return) for inner in nodes.walk([statement]))
-
-
-def _names_within(statement: nodes.Statement) -> set[str]:
-    return {name for inner in nodes.walk([statement]) for name in nodes.mentioned_names(inner)}
+    subjects = (getattr(c.callee, "owner", None) for c in leaving if c is not switch.at.node)
+    model = switch.spelling.rpartition(".")[2]
+    is_by_hand = any(target.last_name == "training" for target in statement.targets)
+    return is_by_hand or any(s and not s.code.endswith(model) for s in subjects)

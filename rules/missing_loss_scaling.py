@@ -79,10 +79,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         replays_cache = update.loop is not None and bool(update.step.at.guards)
         for backward in update.windows[-1].backwards if update.accumulates else ():
             is_counted = not (replays_cache or backward.overwrites or _is_extra(backward, update))
+            alike = (b for b in update.windows[-1].backwards if b.at.site == backward.at.site)
             if (
                 is_counted
                 and not _is_probe(backward, update)
-                and scaling.is_undivided(backward, update)
+                and all(scaling.is_undivided(each, update) for each in alike)
             ):
                 yield _fault(timeline, update, backward)
 

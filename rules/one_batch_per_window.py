@@ -124,6 +124,9 @@ def _repairs(fetch: Fetch, loop: nodes.For, bench: Workbench) -> Iterator[Repair
     drawing = next((s for s in fetch.at.path if loop in s.following()), None)
     if not drawing:
         raise Unfixable("the batch does not come from a call beside the loop")
+    outer = fetch.at.loop.length if fetch.at.loop else None
+    if outer and outer.counts_data and not isinstance(drawing, nodes.Try):
+        raise Unfixable("the loader would run out, as the outer loop counts its batches")
     batch = {name for inner in nodes.walk([drawing]) for name in flow.written(inner)}
     moved = [drawing]
     for statement in bench.effects.flow.between(drawing, loop):

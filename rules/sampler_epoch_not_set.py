@@ -32,7 +32,7 @@ for epoch in range(3):
 
 ## When it stays silent
 
-- Any code in sight calls `set_epoch`, or the loop changes the sampler or the dataset.
+- Code in sight calls `set_epoch` or changes a sampler, or the loop changes the dataset.
 - A framework, or other code that cannot be read, is given the loader or the sampler.
 - The sampler does not shuffle, is made anew for each epoch, or is of a class of the project's own.
 
@@ -67,12 +67,13 @@ CODE = "ACC504"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
-    changed = {change.loader for change in only(LoaderChange, timeline.events)}
     for first, second in _epochs(timeline):
         loops = [p.loop.statement for p in first.at.passes if second.at.is_within(p.loop)]
         epochs = loops[-1] if loops else None
-        around = (e for e in timeline.events if e.at.loop and e.at.loop.statement is epochs)
-        if first.loader in changed or not epochs or may_happen(May.STEP, around):
+        around = [event for event in timeline.events if epochs in event.at.path]
+        is_changed = any(change.loader is first.loader for change in only(LoaderChange, around))
+        own = (event for event in around if event.at.loop and event.at.loop.statement is epochs)
+        if is_changed or not epochs or may_happen(May.STEP, own):
             continue
         assert first.loader.sampler
         depth = first.at.path.index(epochs) + 1
@@ -173,7 +174,7 @@ def _is_the_only_value(bench: Workbench, name: str, loader: Loader) -> bool:
 
 
 def _loader_name(bench: Workbench, iterator: NewIterator, loop: nodes.Statement) -> str:
-    """The loader as the epochs' loop spells it, unless that may be a progress bar around it."""
+    """The loader as the epochs' loop spells it, unless that may be a progress bar or a list."""
     name, path = flow.variable(iterator.operand), iterator.at.path
     for caller, inner in reversed(list(pairwise(path[path.index(loop) :]))):
         if inner.function and inner.function is not caller.function:
@@ -193,5 +194,8 @@ def _may_be_wrapped(name: str, beside: nodes.Statement) -> bool:
     files = nodes.walk(beside.outermost.siblings)
     writers = [statement for statement in files if name in flow.written(statement)]
     return any(
-        name in flow.read(writer) or "tqdm" in nodes.mentioned_names(writer) for writer in writers
+        name in flow.read(writer)
+        or "tqdm" in nodes.mentioned_names(writer)
+        or not isinstance(getattr(writer, "value", None), nodes.Call | nodes.Name)
+        for writer in writers
     )

@@ -38,7 +38,17 @@ Safe: the step goes through the scaler, and `update` is added where it is missin
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Clip, Event, May, ScalerUpdate, Step, Unscale, may_happen, only
+from accumlint.events import (
+    Backward,
+    Clip,
+    Event,
+    May,
+    ScalerUpdate,
+    Step,
+    Unscale,
+    may_happen,
+    only,
+)
 from accumlint.rule_api import (
     Edits,
     Fault,
@@ -101,6 +111,8 @@ def _is_left_scaled(window: Window) -> bool:
     step, events = window.step, window.with_gradients
     if step.scaler or only(Unscale, events) or may_happen(May.SCALE | May.AVERAGE, events):
         return False
+    if any(call.last_name == "get_scale" for call in _calls_around(step)):
+        return False  # the factor may be allowed for elsewhere, as in the learning rate
     stepped = (c.arguments[:1] for c in _calls_around(step) if c.last_name in ("step", "unscale_"))
     return not any(
         step.spelling and a.code == step.spelling.code for given in stepped for a in given
@@ -183,6 +195,9 @@ def _step_through(
     call = step.at.node
     if not (isinstance(call, nodes.Call) and step.spelling) or flow.inputs(call):
         raise Unfixable("a scaler does not take a closure")
+    tests = (s for b in only(Backward, timeline.events) for s in b.at.path if type(s) is nodes.If)
+    if any(test not in step.at.path and not test.otherwise for test in tests):
+        raise Unfixable("the scaler's step raises after a batch without a backward")
     edits = rewriting.replace(bench, call, f"{scaler}.step({step.spelling.code})")
     if not only(ScalerUpdate, timeline.events):
         edits += _insert_update(timeline, step, scaler, bench)
@@ -212,12 +227,20 @@ def _update_on_a_skip(test: nodes.If, scaler: str, bench: Workbench) -> Iterator
 
 def _repair(title: str, edits: Edits) -> Repair:
     return Repair(
-        title=title, grade=Grade.SAFE, edits=edits, goal=_updates_last, recounts=(ScalerUpdate,)
+        title=title,
+        grade=Grade.SAFE,
+        edits=edits,
+        goal=_keeps_the_protocol,
+        recounts=(ScalerUpdate,),
     )
 
 
-def _updates_last(_: Timeline, after: Timeline) -> bool:
-    """A step after the `update` would be unscaled by the next batch's factor."""
+def _keeps_the_protocol(_: Timeline, after: Timeline) -> bool:
+    """Each of the scaler's steps has a scaled backward before it, and an `update` after it."""
     last = {update.at.micro_batch: update.at.tick for update in only(ScalerUpdate, after.events)}
-    steps = (step.at for step in only(Step, after.events) if step.scaler)
-    return all(at.tick < last.get(at.micro_batch, 0) for at in steps)
+    return all(
+        window.step.at.tick < last.get(window.step.at.micro_batch, 0)
+        and all(backward.loss.scaler for backward in window.backwards)
+        for window in training_in(after).windows
+        if window.step.scaler
+    )

@@ -1,7 +1,7 @@
 """`train()` and `eval()`."""
 
 from accumlint.program import flow, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import roles, storage
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Class, Instance, Symbol, symbols_in
@@ -16,7 +16,7 @@ _MODAL_LAYERS = ("dropout", "batchnorm", "instancenorm", "spectral", "transforme
 def note_switches(run: Run, statement: nodes.Statement) -> None:
     """Emit the switches of an outermost statement. One that trains is followed instead."""
     found, trains = run.effects.modes.left_by(statement), run.effects.of
-    if not found or not _is_outermost(run):
+    if not found or not _is_outermost(run) or run.effects.about(None, _may_switch_unseen):
         return
     if trains([statement]) & _TRAINS:
         # `model.train()` seems to train if the file has a method of that name.
@@ -35,6 +35,20 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
             event.made = max((symbol.made for symbol in holders), default=0)
             event.was_built = bool(model.made_by and model.made_by.name[:1].isupper())
         run.emit(event)
+
+
+def _may_switch_unseen(effects: Effects, _: None) -> bool:
+    """Whether a `train()` stands where no call in sight leads, as in a hook or a generator."""
+    statements = (s for call, s in effects.modes.switches.items() if call.last_name == "train")
+    homes = {statement.function for statement in statements if statement.function}
+    calls = [call for statement in effects.callees for call in flow.calls(statement)]
+    called = {"__init__", *(call.last_name for call in calls)}
+    idle = (f for f in homes if not effects.of_call(f) & Effect.BACKWARD)
+    is_by_name = any(type(c.callee) is nodes.Call and c.last_name == "getattr" for c in calls)
+    parts = (part for statement in effects.statements for part in statement.expressions)
+    return any(f.is_generator or f.name not in called for f in idle) or (
+        is_by_name and any(getattr(part, "value", None) == "train" for part in parts)
+    )
 
 
 def _is_outermost(run: Run) -> bool:

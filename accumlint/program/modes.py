@@ -40,8 +40,8 @@ class Modes:
     def __init__(self, statements: list[Statement], graph: CallGraph) -> None:
         self._graph = graph
         self._summaries: dict[Statement, list[ModeCall]] = {}
-        calls = (call for statement in statements for call in flow.calls(statement))
-        self._switched = {_receiver(c).last_name for c in calls if self._is_switch(c)}
+        self.switches = {c: s for s in statements for c in flow.calls(s) if self._is_switch(c)}
+        self._switched = {_receiver(call).last_name for call in self.switches}
         self._fields = {name for s in statements for name in nodes.assigned_names(s)}
 
     def __bool__(self) -> bool:
@@ -139,10 +139,14 @@ def _ends_the_loop(arm: list[Statement]) -> bool:
 
 
 def _marks_a_phase(test: nodes.If) -> bool:
-    """`if epoch == last:` ends the training, and `if epoch > 5:` may freeze it on purpose."""
-    operations = [e for e in test.expressions if isinstance(e, nodes.Binary)]
-    is_counted = any(names.epoch(n) or names.position(n) for n in nodes.mentioned_names(test))
-    return is_counted and all(operation.operator != "%" for operation in operations)
+    """`if epoch == last:` or `if converged:` may end the training, or freeze it on purpose."""
+    asked = nodes.mentioned_names(test)
+    loops = [outer for outer in test.ancestors() if isinstance(outer, nodes.Loop)]
+    sources = [s for s in nodes.walk([*loops[-1:]]) if asked & nodes.assigned_names(s)]
+    is_counted = any(names.epoch(name) or names.position(name) for name in asked)
+    parts = (part for statement in (test, *sources) for part in statement.expressions)
+    is_periodic = any(getattr(part, "operator", "") == "%" for part in parts)
+    return (is_counted or bool(sources)) and not is_periodic
 
 
 def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:

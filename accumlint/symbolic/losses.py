@@ -91,7 +91,7 @@ def calculate(
         left, right, first, second, operand = right, left, second, first, node and node.left
     if not first or operator not in ("*", "/"):
         return transformed(inputs)
-    if operator == "/" and _is_own_count(left, right):
+    if operator == "/" and _is_own_count(left, right) and tallies.shares_data(run, node):
         is_tokens = any(map(names.tokens, re.findall(r"\w+", operand.code if operand else "")))
         mean = Reduction.TOKEN_MEAN if is_tokens else Reduction.MEAN
         return tensor(inputs, *(replace(t, reduction=mean) for t in first.terms))

@@ -1,10 +1,13 @@
 """Saving and evaluating now and then: `if step % every == 0:`."""
 
 from accumlint.program import flow, idioms, names, nodes
+from accumlint.program.effects import Effect
 from accumlint.symbolic import conditions
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Condition, Number, Symbol, Value
 from accumlint.timeline.events import Occasion
+
+_EXISTS = ("exists", "isfile", "is_file")
 
 
 def note(run: Run, test: nodes.If) -> None:
@@ -49,14 +52,23 @@ def _acts_alike(run: Run, test: nodes.If, counters: set[str]) -> bool:
     given = (value for action in actions for value in changing(action))
     data = (v for v in given if isinstance(v, Symbol) and not v.is_named(names.loss))
     helpers = (helper for action in actions for helper in run.effects.callees[action])
-    return not (any(data) or all(map(is_picked, actions)) or any(map(_keeps_a_record, helpers)))
+    draws = run.effects.of(actions) & Effect.ITERATE
+    return not (
+        draws or any(data) or all(map(is_picked, actions)) or any(map(_may_decline, helpers))
+    )
 
 
-def _keeps_a_record(helper: nodes.Def) -> bool:
-    """Whether it returns early by something that it changes itself."""
+def _may_decline(helper: nodes.Def) -> bool:
+    """Whether it asks if the work is done: by a call such as `exists(path)`, or its own record."""
     body = list(nodes.walk(helper.body))
-    exits = (s for s in body if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Return)
-    return any(flow.read(s) & flow.mutated(later) for s in exits for later in s.following())
+    noted = {name for statement in body for name in flow.mutated(statement)}
+    for test in (s for s in body if isinstance(s, nodes.If)):
+        is_exit = isinstance(test.then[-1], nodes.Return)
+        inner = (call for s in nodes.walk(test.then) for call in flow.calls(s))
+        asks = flow.read(test) & noted or any(c.last_name in _EXISTS for c in flow.calls(test))
+        if asks and (is_exit or any(names.costly(call.last_name) for call in inner)):
+            return True
+    return False
 
 
 def _is_steady(truth: Condition) -> bool:

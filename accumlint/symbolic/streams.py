@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from accumlint.program import names, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import roles
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -94,7 +94,7 @@ def start(run: Run, stream: Stream, operand: nodes.Expression | None = None) -> 
     """The iterator that `iter(stream)` gives."""
     if not stream.loaders:
         return stream
-    is_unset = "set_epoch" not in run.effects.mentioned
+    is_unset = any(each.sampler for each in stream.loaders) and not _may_reorder(run)
     made = tuple(
         NewIterator(run.here(), loader, operand, is_unset and loader.sampler is not None)
         for loader in stream.loaders
@@ -102,6 +102,24 @@ def start(run: Run, stream: Stream, operand: nodes.Expression | None = None) -> 
     for event in made:
         run.emit(event)
     return replace(stream, loaders=(), iterators=stream.iterators + made, taken=0)
+
+
+def _may_reorder(run: Run) -> bool:
+    """Whether code in sight sets a sampler's epoch, unless it does so for another training loop."""
+    for statement in run.effects.about(None, _sampler_settings):
+        loops = [outer for outer in statement.ancestors() if isinstance(outer, nodes.Loop)]
+        if not (run.effects.of(loops) & Effect.BACKWARD and set(loops).isdisjoint(run.path)):
+            return True
+    return False
+
+
+def _sampler_settings(effects: Effects, _: None) -> list[nodes.Statement]:
+    def sets(statement: nodes.Statement) -> bool:
+        owners = (t.owner for t in statement.targets if isinstance(t, nodes.Attribute))
+        is_stored = any("sampler" in owner.last_name.lower() for owner in owners)
+        return is_stored or "set_epoch" in nodes.mentioned_names(statement)
+
+    return list(filter(sets, [*effects.statements, *effects.foreign]))
 
 
 def take(run: Run, stream: Stream, index: int, loop: LoopRun) -> Value:

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from accumlint.timeline.events import Normalisation, Reduction, Term, only
-from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.events import May, Normalisation, Reduction, Term, may_happen, only
+from accumlint.timeline.quantity import OriginKind, Quantity
 from accumlint.timeline.windows import Update, Window
 
 
 def normalisations(window: Window) -> list[Normalisation]:
     """The divisions by a running count that reach the window's gradients."""
     terms = (term for backward in window.backwards for term in backward.loss.terms)
-    scaling = {scaled.at.node for term in terms for scaled in term.scalings}
+    # With a second count beside it, as in `loss / tokens * batches`, it is an average.
+    plain = (t for t in terms if sum(s.factor.has(OriginKind.UNKNOWN) for s in t.scalings) < 2)
+    scaling = {scaled.at.node for term in plain for scaled in term.scalings}
     found = only(Normalisation, window.with_gradients)
     return [each for each in found if each.is_of_gradients or each.at.node in scaling]
 
@@ -19,6 +21,8 @@ def normalisations(window: Window) -> list[Normalisation]:
 def miscounts(update: Update) -> Iterator[tuple[Normalisation, str, str]]:
     """The divisions by a count that is not the window's, each with the reason and the remedy."""
     found = [normalisations(window) for window in update.windows]
+    if may_happen(May.SCALE | May.AVERAGE, update.windows[-1].filling if found[-1] else ()):
+        return  # the gradients may be rescaled as the count grows
     for division in found[-1][-1:]:
         same = [[n for n in each if n.at.node is division.at.node] for each in found]
         starts = [each[-1].counted.start for each in same if each]

@@ -375,3 +375,88 @@ test_backward_out_of_sight = cases(
         """,
     ),
 )
+
+test_helpers_and_results = cases(
+    Case(
+        "the helper asks for the file",
+        """
+        accum, updates, out = 4, 0, tempfile.mkdtemp(dir=".")
+        def save_checkpoint(n):
+            path = f"{out}/{n}.pt"
+            if os.path.exists(path):
+                return
+            torch.save(model.state_dict(), path)
+            print("saved", n)
+        for i, (x, y) in enumerate(loader):
+            (F.mse_loss(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 2 == 0:
+                save_checkpoint(updates)
+        """,
+    ),
+    Case(
+        "the method keeps a record",
+        """
+        class T:
+            def __init__(self):
+                self.updates, self.seen = 0, set()
+            def save(self):
+                if self.updates not in self.seen:
+                    self.seen.add(self.updates)
+                    torch.save(model.state_dict(), io.BytesIO())
+                    print("saved", self.updates)
+            def fit(self, accum):
+                for i, (x, y) in enumerate(loader):
+                    (F.mse_loss(model(x), y) / accum).backward()
+                    if (i + 1) % accum == 0:
+                        optimizer.step()
+                        optimizer.zero_grad()
+                        self.updates += 1
+                    if self.updates % 2 == 0:
+                        self.save()
+        T().fit(4)
+        """,
+    ),
+    Case(
+        "each call takes another batch",
+        """
+        accum, updates = 4, 0
+        def validate_batch():
+            x, y = next(val_iter)
+            with torch.no_grad():
+                scores.append(F.mse_loss(model(x), y).item())
+        val_iter, scores = iter(loader), []
+        for i, (x, y) in enumerate(loader):
+            (F.mse_loss(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 2 == 0:
+                validate_batch()
+        print(len(set(scores)), len(scores))
+        """,
+    ),
+    Case(
+        "its result is needed from the start",
+        """
+        def evaluate():
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        accum, updates = 4, 0
+        for i, (x, y) in enumerate(loader):
+            (F.mse_loss(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+            if updates % 2 == 0:  # warning: ACC405
+                val_loss = evaluate()
+            print(f"{i} {val_loss:.2f}")
+        """,
+        no_fix=True,
+    ),
+)

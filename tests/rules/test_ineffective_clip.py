@@ -208,7 +208,7 @@ test_generators_of_parameters = cases(
             clip_grad_norm_(params, 1.0)  # error: ACC302
             optimizer.step()
         """,
-        safe="""
+        unsafe="""
         import itertools
 
         params = list(itertools.chain(encoder.parameters(), decoder.parameters()))
@@ -230,7 +230,7 @@ test_generators_of_parameters = cases(
             clip_grad_norm_(params, 1.0)  # error: ACC302
             optimizer.step()
         """,
-        safe="""
+        unsafe="""
         params = list(filter(lambda p: p.requires_grad, model.parameters()))
         optimizer = torch.optim.Adam(params)
         for x, y in loader:
@@ -258,5 +258,21 @@ test_parameters_of_the_projects_own = cases(
                 torch.nn.utils.clip_grad_norm_(trained, 1.0)
                 optimizer.step()
         """,
+    ),
+)
+
+test_generators_that_stay = cases(
+    Case(
+        "its first item is taken",
+        """
+        params = model.parameters()
+        device = next(params).device
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.mse_loss(model(x.to(device)), y).backward()
+            nn.utils.clip_grad_norm_(params, 0.1)  # error: ACC302
+            optimizer.step()
+        """,
+        no_fix=True,
     ),
 )

@@ -321,7 +321,7 @@ test_faults = cases(
                     model.eval()  # warning: ACC801
                     print(model(probe))
         """,
-        safe="""
+        unsafe="""
         for epoch in range(epochs):
             model.train()
             for i, (x, y) in enumerate(loader):
@@ -678,5 +678,256 @@ test_methods_called_train = cases(
                     self.train()
                     self.set_phase(False)
         """,
+    ),
+)
+
+test_hidden_ways_back = cases(
+    Case(
+        "a generator",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        def evaluate(model):
+            model.eval()
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        def epochs(n):
+            for e in range(n):
+                model.train()
+                yield e
+        model.train()
+        for epoch in epochs(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            evaluate(model)
+        """,
+    ),
+    Case(
+        "the way out of a manager",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        class Evaluating:
+            def __init__(self, net):
+                self.net = net
+            def __enter__(self):
+                return self
+            def __exit__(self, *exc):
+                self.net.train()
+        guard = Evaluating(model)
+        model.train()
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            with guard:
+                model.eval()
+                print(F.mse_loss(model(X), Y).item())
+        """,
+    ),
+    Case(
+        "a method that is called by its name",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        def evaluate(model):
+            model.eval()
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        def set_mode(m, mode):
+            getattr(m, mode)()
+        for epoch in range(3):
+            set_mode(model, "train")
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            evaluate(model)
+        """,
+    ),
+    Case(
+        "a hook",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        class ModeHook:
+            def before_epoch(self, trainer):
+                trainer.model.train()
+        class Trainer:
+            def __init__(self, model, optimizer, hooks):
+                self.model, self.optimizer, self.hooks = model, optimizer, hooks
+            def call(self, name):
+                for h in self.hooks:
+                    getattr(h, name)(self)
+            def fit(self):
+                for epoch in range(3):
+                    self.call("before_epoch")
+                    for x, y in loader:
+                        self.optimizer.zero_grad()
+                        F.mse_loss(self.model(x), y).backward()
+                        self.optimizer.step()
+                    self.model.eval()
+                    print(F.mse_loss(self.model(X), Y).item())
+        Trainer(model, optimizer, [ModeHook()]).fit()
+        """,
+    ),
+    Case(
+        "a setter",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        class T:
+            def __init__(self):
+                self.model = model
+            @property
+            def training(self):
+                return self.model.training
+            @training.setter
+            def training(self, value):
+                self.model.train(value)
+            def fit(self):
+                for epoch in range(3):
+                    self.training = True
+                    for x, y in loader:
+                        optimizer.zero_grad()
+                        F.mse_loss(self.model(x), y).backward()
+                        optimizer.step()
+                    self.model.eval()
+                    self.model(X)
+        T().fit()
+        """,
+    ),
+    Case(
+        "a flag marks the last epoch",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        def evaluate(model):
+            model.eval()
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        epochs = 3
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            is_last = epoch + 1 >= epochs
+            if is_last:
+                evaluate(model)
+        print(model.training)
+        """,
+    ),
+    Case(
+        "a flag also ends the loop",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        def evaluate(model):
+            model.eval()
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        model.train()
+        converged = False
+        while not converged:
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            converged = loss.item() < 5
+            if converged:
+                evaluate(model)
+        print(model.training)
+        """,
+    ),
+)
+
+test_frozen_parts = cases(
+    Case(
+        "by a helper",
+        """
+        def evaluate(model):
+            model.eval()  # warning: ACC801
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.backbone = nn.BatchNorm1d(4)
+                self.head = nn.Sequential(nn.Dropout(0.3), nn.Linear(4, 1))
+            def forward(self, x):
+                return self.head(self.backbone(x))
+        def freeze(module):
+            module.eval()
+            module.requires_grad_(False)
+        model = Net()
+        optimizer = torch.optim.SGD(model.head.parameters(), lr=0.05)
+        model.train()
+        freeze(model.backbone)
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            evaluate(model)
+        print(model.backbone.num_batches_tracked)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "by its index",
+        """
+        def evaluate(model):
+            model.eval()  # warning: ACC801
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        model = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(0.3), nn.Linear(4, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        model.train()
+        model[0].eval()
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            evaluate(model)
+        print(model[0].num_batches_tracked)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "by hand",
+        """
+        def evaluate(model):
+            model.eval()  # warning: ACC801
+            with torch.no_grad():
+                return F.mse_loss(model(X), Y).item()
+        model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.3), nn.Linear(8, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        model.train()
+        for m in model.modules():
+            if isinstance(m, nn.BatchNorm1d):
+                m.training = False
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            evaluate(model)
+        print(model[1].num_batches_tracked)
+        """,
+        no_fix=True,
     ),
 )

@@ -1033,3 +1033,50 @@ test_loss_fields = cases(
         """,
     ),
 )
+
+test_counts_of_the_whole_window = cases(
+    Case(
+        "it is taken as the window opens",
+        """
+        import torch.nn.functional as F
+
+        batches = list(loader)
+        for i, (x, y) in enumerate(batches):
+            if i % accum == 0:
+                num_tokens = sum((b[1] != -100).sum() for b in batches[i:i + accum])
+            loss = F.cross_entropy(model(x), y, reduction="sum")
+            (loss / num_tokens).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "it is of all the rows, and the loss of one",
+        """
+        import torch.nn.functional as F
+
+        for labels, inputs in zip(Y.view(3, accum, 4, 6), X.view(3, accum, 4, 6)):
+            for k in range(accum):
+                loss = F.cross_entropy(model(inputs[k]), labels[k], reduction="sum")
+                (loss / (labels != -100).sum()).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "it is of other data than the loss",
+        """
+        import torch.nn.functional as F
+
+        for i, (x, y) in enumerate(loader):
+            start = i // accum * accum * 4
+            window_labels = Y[start:start + accum * 4]
+            loss = F.cross_entropy(model(x), y, reduction="sum")
+            (loss / window_labels.ne(-100).sum()).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

@@ -253,3 +253,20 @@ test_faults = cases(
         no_fix=True,
     ),
 )
+
+test_loaders_that_would_run_out = cases(
+    Case(
+        "the outer loop counts the batches",
+        """
+        accum = 3
+        it = iter(loader)
+        for step in range(len(loader)):
+            x, y = next(it)
+            for _ in range(accum):
+                (F.mse_loss(model(x), y) / accum).backward()  # warning: ACC503
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

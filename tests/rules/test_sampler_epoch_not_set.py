@@ -584,3 +584,101 @@ test_progress_bars = cases(
         """,
     ),
 )
+
+test_other_code_about_the_sampler = cases(
+    Case(
+        "a generator changes its seed",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset, num_replicas=2, rank=0)
+        loader = DataLoader(dataset, batch_size=4, sampler=sampler)
+        def epochs(n):
+            for e in range(n):
+                sampler.seed += 1
+                yield e
+        for epoch in epochs(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+            print(round(x.sum().item(), 2))
+        """,
+    ),
+    Case(
+        "shuffling is switched off afterwards",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset, 2, 0)
+        sampler.shuffle = False
+        loader = DataLoader(dataset, batch_size=4, sampler=sampler)
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = F.mse_loss(model(x), y)
+                loss.backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the loader may be a list",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def main(dist):
+            if dist:
+                loader = DataLoader(dataset, sampler=DistributedSampler(dataset, 2, 0))
+            else:
+                loader = [(X, Y)]
+            for epoch in range(3):  # warning: ACC504
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    loss = F.mse_loss(model(x), y)
+                    loss.backward()
+                    optimizer.step()
+        main(True)
+        main(False)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "only an earlier loop sets the epoch",
+        """
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(warm_up):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        safe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        sampler = DistributedSampler(dataset)
+        loader = DataLoader(dataset, sampler=sampler)
+        for epoch in range(warm_up):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        for epoch in range(epochs):
+            sampler.set_epoch(epoch)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)

@@ -417,3 +417,47 @@ test_faults = cases(
         """,
     ),
 )
+
+test_steps_that_the_scaler_cannot_take = cases(
+    Case(
+        "an unscaled loop shares the helper",
+        """
+        scaler = torch.amp.GradScaler("cpu")
+        def apply(opt):
+            opt.step()  # error: ACC305
+            opt.zero_grad()
+        for x, y in loader:
+            F.mse_loss(model(x), y).backward()
+            apply(optimizer)
+        for x, y in loader:
+            scaler.scale(F.mse_loss(model(x), y)).backward()
+            apply(optimizer)
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "a batch may have no backward",
+        """
+        scaler = torch.amp.GradScaler("cpu")
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y)
+            if y.mean() > 0:
+                scaler.scale(loss).backward()
+            optimizer.step()  # error: ACC305
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the rate allows for the scale",
+        """
+        scaler = torch.amp.GradScaler("cpu")
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(F.mse_loss(model(x), y)).backward()
+            for g in optimizer.param_groups:
+                g["lr"] = 0.05 / scaler.get_scale()
+            optimizer.step()
+        """,
+    ),
+)

@@ -645,3 +645,41 @@ test_gluons_step = cases(
         says="too large by the batch size",
     ),
 )
+
+test_running_counts = cases(
+    Case(
+        "an average count of tokens for each batch",
+        """
+        import torch.nn.functional as F
+
+        seen_tokens = seen_batches = 0
+        for i, (x, y) in enumerate(loader):
+            seen_tokens += (y != -100).sum().item()
+            seen_batches += 1
+            loss = F.cross_entropy(model(x), y, reduction="sum")
+            (loss / seen_tokens * seen_batches / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the gradients are rescaled as the count grows",
+        """
+        import torch.nn.functional as F
+
+        tokens = 0
+        for i, (x, y) in enumerate(loader):
+            previous = tokens
+            tokens += (y != -100).sum().item()
+            if previous:
+                for p in model.parameters():
+                    p.grad.mul_(previous / tokens)
+            (F.cross_entropy(model(x), y, reduction="sum") / tokens).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                tokens = 0
+        """,
+    ),
+)
