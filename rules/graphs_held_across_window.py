@@ -102,7 +102,12 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep, backward: Backward) -> boo
     is_new_data = (takes_batches and len(sources) == 1) or (bool(fetches) and is_window_loop(loop))
     is_new_data |= _unpacks_batches(keep)
     periods = (guard.period for guard in backward.at.guards if guard.period.loop is loop)
-    is_new_data |= any(scaling.is_meant_as_window(period, timeline) for period in periods)
+    # A `range` that takes no data counts time steps, which are cut into chunks too.
+    is_range = (
+        isinstance(loop.statement, nodes.For) and loop.statement.iterable.last_name == "range"
+    )
+    if fetches or not is_range:
+        is_new_data |= any(scaling.is_meant_as_window(period, timeline) for period in periods)
     return is_independent and is_new_data and keep.previous.at.loop is not None
 
 

@@ -165,8 +165,7 @@ def _move_out(update: Update, bench: Workbench) -> Iterator[Repair]:
 
 
 def _loses_nothing(before: Timeline, after: Timeline) -> bool:
-    training = training_in(after)
-    return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
+    return training_in(after).uses_every_backward
 
 
 def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fault:

@@ -188,6 +188,9 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
 
 def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:
     window = update.windows[-1]
+    # Between the losses of one batch another clear may come next, as where a step is missing.
+    is_of_terms = len(window.backwards) > 1 and not update.accumulates
+    repair = partial(Repair, grade=Grade.SAFE, goal=_loses_nothing if is_of_terms else None)
     # A model may have weights that the optimizer's clear misses and the clipping counts.
     target, owned = clear.target, window.step.optimizer.parameters
     others = [
@@ -197,14 +200,14 @@ def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]
     with bench.attempt():
         if not (is_wider and only(Clip, window.events)):
             edits = relocation.delete(bench, clear)
-            yield Repair(
-                title=f"Delete the duplicate {quoted(clear)}", grade=Grade.SAFE, edits=edits
-            )
+            yield repair(title=f"Delete the duplicate {quoted(clear)}", edits=edits)
     with bench.attempt():
         for edits in relocation.beside_the_step(bench, [clear], after=True):
-            yield Repair(
-                title=f"Move {quoted(clear)} after the step", grade=Grade.SAFE, edits=edits
-            )
+            yield repair(title=f"Move {quoted(clear)} after the step", edits=edits)
     if isinstance(clear.at.statement, nodes.Evaluate) and not clear.at.guards:
         for title, edits in pacing.clear_at_the_start(bench, update, [clear.at.node.code], clear):
-            yield Repair(title=title, grade=Grade.SAFE, edits=edits)
+            yield repair(title=title, edits=edits)
+
+
+def _loses_nothing(_: Timeline, after: Timeline) -> bool:
+    return training_in(after).uses_every_backward

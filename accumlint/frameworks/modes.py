@@ -1,5 +1,7 @@
 """`train()` and `eval()`."""
 
+import sys
+
 from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import roles, storage
@@ -25,7 +27,7 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
         model = run.evaluate(each.subject) if each.subject else None
         for name in each.fields:
             model = model and storage.attribute(run, model, name)
-        if each.is_training is False and not (isinstance(model, Symbol) and _is_modal(model)):
+        if each.is_training is False and not (isinstance(model, Symbol) and _is_modal(run, model)):
             continue
         event = ModeSwitch(run.here(each.call), Parameters(), each.is_training)
         if isinstance(model, Symbol) and each.subject:
@@ -56,7 +58,7 @@ def _is_outermost(run: Run) -> bool:
     return not outer or bool(run.effects.of(outer) & _TRAINS)
 
 
-def _is_modal(model: Symbol) -> bool:
+def _is_modal(run: Run, model: Symbol) -> bool:
     """Whether its mode may matter. It does not if all its layers are in sight, and none cares."""
     pending, seen = [model], set()
     while pending:
@@ -69,6 +71,8 @@ def _is_modal(model: Symbol) -> bool:
             if any(map(_may_ask_for_mode, layer.of.ancestry())):
                 return True
             pending += filter(_is_layer, symbols_in([*layer.attributes.values()]))
+        elif maker and _has_a_plain_file(run, maker.path):
+            pending += roles.models_in(run, maker.inputs)
         elif not (maker and maker.path.startswith("torch.nn.")) or any(
             map(_sounds_modal, [maker.name, *maker.keywords])
         ):
@@ -76,6 +80,18 @@ def _is_modal(model: Symbol) -> bool:
         else:
             pending += filter(_is_layer, symbols_in(maker.inputs))
     return False
+
+
+def _has_a_plain_file(run: Run, path: str) -> bool:
+    """Whether a class of the project is in a file that neither has nor imports such a layer."""
+    found = run.effects.project.definition_at(path) if path else None
+    if not (found and found.is_class):
+        return False
+    packages = {each.partition(".")[0] for each in found.outline.imports.values()}
+    is_closed = packages <= {"torch", "numpy", *sys.stdlib_module_names}
+    return is_closed and not (
+        _sounds_modal(found.outline.text) or ".training" in found.outline.text
+    )
 
 
 def _is_layer(symbol: Symbol) -> bool:

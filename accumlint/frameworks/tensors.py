@@ -55,6 +55,11 @@ _LEAVES_A_MEAN = (NONE, Constant(True), Constant("mean"))
 
 
 def interpret(run: Run, call: Invocation) -> Value | None:
+    result = _result_of(run, call)
+    return run.unknown() if losses.graph_of(result) and Mode.NO_GRAD in run.modes else result
+
+
+def _result_of(run: Run, call: Invocation) -> Value | None:
     callee = call.callee
     if not run.passes or not isinstance(callee, Symbol):
         return None

@@ -57,9 +57,8 @@ def risk(run: Run, call: Invocation) -> May:
         given = arguments
     elif not is_forward and isinstance(call.callee, Symbol) and call.callee.made_by:
         given.append(call.callee)
-    may_reach = any(_holds_weights(run, symbol) for symbol in given) or _may_hold_anything(
-        run, call
-    )
+    may_reach = any(_holds_weights(run, symbol) for symbol in given)
+    may_reach = may_reach or _may_hold_anything(run, call) or _runs_a_model_itself(run, call)
     clears = May.CLEAR if may_reach else May(0)
     # An object such as an adversarial attack may keep its model out of sight.
     return clears | May.GLANCE if run.is_discarded else clears
@@ -176,6 +175,15 @@ def _may_hold_anything(run: Run, call: Invocation) -> bool:
         return False
     root = list(owner.lineage())[-1]
     return root.is_argument and not (owner.born or names.reporting(call.name))
+
+
+def _runs_a_model_itself(run: Run, call: Invocation) -> bool:
+    """A loss function that is given no model's output must be given the model, by any name."""
+    callee, given = call.callee, list(symbols_in(call.inputs))
+    if not (isinstance(callee, Symbol) and callee.is_named(names.loss_function)):
+        return False
+    lasting = (s for s in given if not (s.born or s.path or roles.is_setting(s)))
+    return not (roles.is_model(run, callee) or any(s.graph for s in given)) and any(lasting)
 
 
 def _holds_optimizer(run: Run, symbol: Symbol, *, in_fields: bool) -> bool:

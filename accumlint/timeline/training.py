@@ -104,6 +104,11 @@ class Training:
                     break
         return given[::-1]
 
+    @property
+    def uses_every_backward(self) -> bool:
+        """Whether each step is given all the backwards that are meant for it."""
+        return all(set(w.backwards) <= set(self.gradients_at(w)) for w in self.windows)
+
     def serves(self, event: Event, optimizer: Optimizer) -> bool:
         """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
         match event:

@@ -336,3 +336,20 @@ test_pairs_under_any_name = cases(
         """,
     ),
 )
+
+test_chunks_of_time_steps = cases(
+    Case(
+        "a range of time steps is cut into chunks",
+        """
+        for images in loader:
+            optimizer.zero_grad()
+            total = 0
+            for t in range(steps):
+                total = total + model(images, t)
+                if (t + 1) % chunk == 0:
+                    (total / chunk).backward()
+                    total = 0
+            optimizer.step()
+        """,
+    ),
+)

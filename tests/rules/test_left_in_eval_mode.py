@@ -931,3 +931,22 @@ test_frozen_parts = cases(
         no_fix=True,
     ),
 )
+
+test_layers_in_another_file = cases(
+    Case(
+        "none of them acts by the mode",
+        """
+        from layers import Net
+
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+        files={"layers.py": "from torch import nn\nclass Net(nn.Linear):\n    pass\n"},
+    ),
+)

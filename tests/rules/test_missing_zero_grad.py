@@ -611,3 +611,15 @@ test_faults = cases(
         """,
     ),
 )
+
+test_losses_that_run_the_model = cases(
+    Case(
+        "a loss function is given the networks, and so may clear them",
+        """
+        def train(critic_loss, D, G, optimizer, loader):
+            for real in loader:
+                critic_loss(D, G, real).backward()
+                optimizer.step()
+        """,
+    ),
+)

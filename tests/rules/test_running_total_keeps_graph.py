@@ -247,3 +247,23 @@ test_faults = cases(
         """,
     ),
 )
+
+test_losses_without_a_graph = cases(
+    Case(
+        "PyTorch's own criterion is called under no_grad",
+        """
+        import torch
+
+        criterion = torch.nn.CrossEntropyLoss()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        total = 0
+        for x, y in validation_loader:
+            with torch.no_grad():
+                loss = criterion(model(x), y)
+            total += loss
+        """,
+    ),
+)

@@ -985,3 +985,20 @@ test_functions_that_start_whole_runs = cases(
         """,
     ),
 )
+
+test_losses_without_a_step = cases(
+    Case(
+        "a later clear would discard the gradients all the same",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            syntax(model(x), y).backward()
+            optimizer.zero_grad()  # error: ACC101
+            meaning(model(x), y).backward()
+            optimizer.zero_grad()  # error: ACC101
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+)
