@@ -123,7 +123,8 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
         raise Unfixable("the other micro-batches would then take the test's other arm")
     actions = list(nodes.walk(statement.blocks[0]))
     relocation.require_results_bound(bench, actions, statement.innermost_loop)
-    if " or " not in closes and rewriting.fits(bench, test, f"{closes} and {asked}"):
+    is_short = " or " not in closes and rewriting.fits(bench, test, f"{closes} and {asked}")
+    if is_short or " " not in closes:
         edits = rewriting.replace(bench, test, f"{closes} and {asked}")
     else:
         name = bench.fresh_name("is_update")

@@ -137,7 +137,7 @@ class Run(ABC):
         self.oldest_change = 0
         self.framework_calls: set[str] = set()  # a new one may change what `step` means
         self._imports: dict[str, Symbol] = {}
-        self._makers: dict[str, list[Node]] = defaultdict(list)
+        self._makers: dict[str, list[object]] = defaultdict(list)
 
     @abstractmethod
     def evaluate(self, expression: Expression) -> Value: ...
@@ -321,7 +321,11 @@ class Run(ABC):
         """Tells apart the objects that equal calls in different places make."""
         if not self.path:
             return key
-        makers, place = self._makers[key], self.calls[-1] if self.calls else self.statement
+        # Two models of one class have layers of their own.
+        function = self.frame.function
+        owner = function.receiver if function and function.key == "__init__" else None
+        place = self.calls[-1] if self.calls else self.statement, owner and owner.key
+        makers = self._makers[key]
         if place not in makers:
             makers.append(place)
         number = makers.index(place)

@@ -411,3 +411,31 @@ test_gradients_that_are_meant_or_absent = cases(
         """,
     ),
 )
+
+test_models_of_one_class = cases(
+    Case(
+        "two models of one class train side by side",
+        """
+        from torch import nn
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.first, self.last = nn.Linear(4, 8), nn.Linear(8, 1)
+
+            def forward(self, x):
+                return self.last(self.first(x))
+
+        reference, tested = Net(), Net()
+        reference_optimizer = torch.optim.Adam(reference.parameters())
+        optimizer = torch.optim.SGD(tested.parameters())
+        for x, y in loader:
+            ((y - reference(x)) ** 2).mean().backward()
+            reference_optimizer.step()
+            ((y - tested(x)) ** 2).mean().backward()
+            optimizer.step()
+            reference_optimizer.zero_grad()
+            optimizer.zero_grad()
+        """,
+    ),
+)
