@@ -1,12 +1,20 @@
-"""Shared fixtures, and `--fail-on-skip`: a library that is missing must not pass for tested."""
+"""Shared fixtures, the set-up of the test processes, and `--fail-on-skip`."""
 
+import compileall
 import os
+import sys
 from pathlib import Path
 
+import accumlint_rules
 import pytest
+
+import accumlint
+from accumlint.runner.jobs import prepare_process
 
 # An exception in building a fix must fail a test, and not only cost that fix.
 os.environ["ACCUMLINT_STRICT"] = "1"
+# The tensors are tiny, and each core has a test process of its own.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # No installation can supply a GPU.
 EXCUSED = "needs a CUDA GPU"
@@ -23,7 +31,34 @@ def in_scratch_directory(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture
+def in_a_fork(monkeypatch):
+    from forking import run_forked  # it imports PyTorch, which most tests do without
+
+    monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """A file stays in one process, so for a single file none is started."""
+    files = {Path(argument.partition("::")[0]) for argument in config.args}
+    return 0 if len(files) == 1 and files.pop().is_file() else None
+
+
+def pytest_sessionstart(session):
+    """Without bytecode, each of some hundred subprocesses would compile the engine again."""
+    if sys.dont_write_bytecode and not hasattr(session.config, "workerinput"):
+        for package in (accumlint, accumlint_rules):
+            compileall.compile_dir(Path(package.__file__).parent, quiet=2)
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would walk PyTorch and all the tests, again and again."""
+    prepare_process()
+
+
 def pytest_addoption(parser):
+    """A library that is missing must not pass for tested."""
     parser.addoption(
         "--fail-on-skip",
         action="store_true",

@@ -4,13 +4,13 @@ A case is put together from parts, so that it shows only what sets it apart from
 """
 
 import inspect
-import os
 import subprocess
 import sys
 from textwrap import indent
 
 import pytest
 import torch
+from commands import accumlint
 from rules.harness import Case, cases
 
 from accumlint.frameworks.tensors import _BEFORE_REDUCTION
@@ -507,14 +507,14 @@ average = torch.optim.swa_utils.AveragedModel(model)
     ("scaler", "says"),
     [('ShardedGradScaler("cpu")', "ACC304"), ("ShardedGradScaler(enabled=False)", "No fault seen")],
 )
-def test_a_watched_run_agrees_on_scalers_and_averages(scaler, says, tmp_path):
+@pytest.mark.usefixtures("in_a_fork")
+def test_a_watched_run_agrees_on_scalers_and_averages(scaler, says, tmp_path, monkeypatch):
     step = SCALER_STEP, "scaler.update()", "average.update_parameters(model)"
     body = FORWARD, SCALED, "scaler.unscale_(optimizer)", *step
     script = tmp_path / "train.py"
     script.write_text(loop(f"{OPTIMIZER}\nscaler = {scaler}", *body, imports=RUNNABLE))
-    command = [sys.executable, "-m", "accumlint", "verify", script]
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": LOOPBACK}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
+    done = accumlint("verify", str(script))
     assert says in done.stdout, done.stdout + done.stderr
 
 

@@ -1,5 +1,6 @@
 """`--fail-on-skip`, tried on a suite of one test."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,7 @@ def test_which_skips_fail(line, options, outcome, tmp_path):
     shutil.copy(CONFTEST, tmp_path)
     (tmp_path / "test_suite.py").write_text(SUITE.format(line))
     command = [sys.executable, "-m", "pytest", "--quiet", *options]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stdout.splitlines()[-1].startswith(outcome), done.stdout
     assert bool(done.returncode) == ("error" in outcome)

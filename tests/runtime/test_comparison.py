@@ -9,10 +9,10 @@ from commands import accumlint, last_line, notebook_of, write
 
 from accumlint.runtime.observing import writers
 
-from .test_verify_script import CLEARED_EARLY, UNSCALED, in_a_fork  # noqa: F401
+from .test_verify_script import CLEARED_EARLY, UNSCALED
 from .test_verify_script_processes import LOOP, SETUP
 
-pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+pytestmark = pytest.mark.usefixtures("in_scratch_directory", "in_a_fork")
 
 MEAN = "F.cross_entropy(model(x), y) / accum"
 SUM = "F.cross_entropy(model(x), y, reduction='sum')"

@@ -1,10 +1,10 @@
 """The comparison in real subprocesses: ranks, loader workers, and the libraries' own trainers."""
 
+from functools import partial
+
 import pytest
-import torch
 
 from .test_comparison import compared, script
-from .test_verify_script import run_forked
 from .test_verify_script_processes import LOOP, SETUP
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
@@ -71,19 +71,17 @@ arguments = hf.TrainingArguments(
 
 
 @pytest.fixture
-def forked_with(monkeypatch):
+def forked_with(in_a_fork):
     """The library is imported once, and not for each of the script's runs."""
-
-    def prepare(library):
-        torch.optim.SGD([torch.zeros(1)])
-        monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
-        return pytest.importorskip(library, reason="needs the `frameworks` extra")
-
-    return prepare
+    return partial(pytest.importorskip, reason="needs the `frameworks` extra")
 
 
-@pytest.mark.parametrize(("syncs", "verdict"), [("is_last", "same"), ("False", "differs")])
-def test_ranks(syncs, verdict):
+@pytest.mark.parametrize(
+    ("syncs", "verdict", "is_forked"), [("is_last", "same", False), ("False", "differs", True)]
+)
+def test_ranks(syncs, verdict, is_forked, request):
+    if is_forked:
+        request.getfixturevalue("in_a_fork")
     _, comparison, _ = compared(SETUP + RANKS.format(syncs=syncs), "--nproc", "2")
     assert comparison["verdict"] == verdict, comparison
     assert ("drift apart" in comparison["reason"]) == (verdict == "differs")

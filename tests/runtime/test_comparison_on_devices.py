@@ -1,10 +1,8 @@
 """The comparison under mixed precision. `pytest -m cuda` runs all that needs a GPU."""
 
 import pytest
-import torch
 
 from .test_comparison import compared
-from .test_verify_script import run_forked
 from .test_verify_script_processes import SETUP
 
 pytestmark = pytest.mark.usefixtures("in_scratch_directory")
@@ -26,10 +24,9 @@ for i, (x, y) in enumerate(loader):
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request, monkeypatch):
+def device(request):
     if request.param == "cpu":  # CUDA does not survive a fork
-        torch.optim.SGD([torch.zeros(1)])
-        monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
+        request.getfixturevalue("in_a_fork")
     return request.param
 
 

@@ -1,62 +1,20 @@
-"""`accumlint verify SCRIPT`: what it makes of a run.
+"""`accumlint verify SCRIPT`: what it makes of a run."""
 
-A new interpreter takes seconds to import PyTorch, so here the script runs in a fork of this one.
-The real subprocess is tested in `test_verify_script_processes.py`.
-"""
-
-import multiprocessing
 import re
-import threading
-import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 import pytest
-import torch
 from commands import accumlint, last_line, write
-
-from accumlint.runtime.observing import child
-from accumlint.runtime.observing.exchange import Exchange
-from accumlint.runtime.observing.process import ScriptRun
 
 from .test_verify_script_processes import LOOP, SETUP
 
-pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+pytestmark = pytest.mark.usefixtures("in_scratch_directory", "in_a_fork")
 
 CLEAR = "        optimizer.zero_grad()\n"
 CLEARED_EARLY = LOOP.replace(CLEAR, "").replace("    loss = ", f"{CLEAR[4:]}    loss = ")
 UNSCALED = LOOP.replace(" / accum", "")
 SOUND = "No fault seen in 4 updates on cpu."
-
-
-@pytest.fixture(autouse=True)
-def in_a_fork(monkeypatch):
-    # The first optimizer imports much of PyTorch, which each fork would otherwise do anew.
-    torch.optim.SGD([torch.zeros(1)])
-    monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
-
-
-def run_forked(request, **_):
-    def work():
-        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-        # A thread of its own keeps pytest's frames out of every record.
-        script = threading.Thread(target=child.record, args=(request, exchange))
-        script.start()
-        script.join()
-
-    with TemporaryDirectory() as folder:
-        exchange = Exchange(Path(folder))
-        fork = multiprocessing.get_context("fork").Process(target=work)
-        fork.start()
-        try:
-            while fork.is_alive() and not exchange.read_ending():
-                time.sleep(0.01)
-        finally:
-            fork.kill()
-            fork.join()
-        remark = exchange.remark_file.read_text() if exchange.remark_file.exists() else ""
-        return ScriptRun(exchange.read_records(), *exchange.read_ending(), remark=remark)
 
 
 def verify(loop, *arguments, setup=SETUP):

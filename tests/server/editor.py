@@ -8,7 +8,7 @@ from typing import Union
 
 from lsprotocol import types
 from pygls.protocol import default_converter
-from pytest_lsp import ClientServerConfig, LanguageClient
+from pytest_lsp import LanguageClient
 from pytest_lsp.client import DEFAULT_CLIENT_FEATURES, register_lsp_features
 
 # Not `-m`, which would import from the directory that a test starts the server in.
@@ -168,6 +168,3 @@ class Editor(LanguageClient):
             assert position.character * width <= len(units), "beyond the end of its line"
             before = units[: position.character * width].decode(codec)
             yield len("".join(lines[: position.line]) + before)
-
-
-CONFIG = ClientServerConfig(COMMAND, client_factory=Editor)
