@@ -143,6 +143,7 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
     (project / ".pre-commit-config.yaml").write_text(json.dumps(config))
     git("init", cwd=project)
     git("add", ".", cwd=project)
+    (project / ".gitignore").write_text("*.ipynb\n")  # git does not ignore a tracked file
 
     def last_line_of(hook, status):
         command = (sys.executable, "-m", "pre_commit", "run", "--verbose", hook)
@@ -159,6 +160,11 @@ def test_the_pre_commit_hooks_report_and_fix(repository, tmp_path):
 
     git("add", ".", cwd=project)
     assert last_line_of("accumlint", 0) == last_line_of("accumlint-fix", 0) == "Found no faults."
+
+    script.write_text(FAULTY)
+    (project / "accumlint.toml").write_text('baseline = "known.json"')
+    run(sys.executable, "-m", "accumlint", "check", "--write-baseline", "known.json", cwd=project)
+    assert last_line_of("accumlint-fix", 0) == "Found no new faults. 1 in the baseline."
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")

@@ -7,6 +7,7 @@ from pathlib import Path
 from accumlint.config.settings import Options, Resolver
 from accumlint.reports.results import FileResult
 from accumlint.runner.jobs import Action, Job
+from accumlint.runner.sifting import Sieve
 from accumlint.text import reading
 from accumlint.text.findings import Report
 from accumlint.text.source import Source
@@ -17,12 +18,15 @@ _NAMELESS = Path("-")
 def run_on_text(
     action: Action, text: str, path: str | PathLike[str] | None, options: Options | None = None
 ) -> FileResult:
-    settings = Resolver(options).settings_for(None if path is None else Path(path))
+    resolver = Resolver(options)
+    settings = resolver.settings_for(None if path is None else Path(path))
     name = settings.path or _NAMELESS
-    source = source_of(text, name, settings.roles)
+    sieve, source = Sieve(resolver, {name: settings}), source_of(text, name, settings.roles)
     if isinstance(source, Report):
-        return FileResult(name, source)
-    return Job(name, source, settings, action).run()
+        result = FileResult(name, source)
+    else:
+        result = Job(name, source, settings, action, sieve.entries_for(name)).run()
+    return sieve.sift([result]).shown[0]
 
 
 def source_of(text: str, name: Path, roles: Iterable[str]) -> Source | Report:
