@@ -1,1 +1,1 @@
-"""The language server. It speaks the protocol here and analyses in a process of its own."""
+"""The language server. It speaks the protocol here and analyses in worker processes."""

@@ -11,9 +11,9 @@ from accumlint.server import capabilities, queries
 from accumlint.server.answers import Rewrite
 from accumlint.server.buffers import Document
 from accumlint.server.diagnostics import diagnostic
-from accumlint.server.positions import Locator, text_edits
-from accumlint.server.revision import Revision
-from accumlint.text.findings import Finding, Fix, Report
+from accumlint.server.positions import text_edits
+from accumlint.server.view import View
+from accumlint.text.findings import Finding, Fix
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.accumlint"
@@ -34,10 +34,7 @@ class ActionRequest:
     Editors ask whenever the cursor moves, so nothing is proved before it is known to be wanted.
     """
 
-    revision: Revision
-    document: Document
-    report: Report
-    locator: Locator
+    view: View
     params: types.CodeActionParams
     client: types.ClientCapabilities
 
@@ -52,11 +49,11 @@ class ActionRequest:
             types.Position(selection.start.line, 0),
             types.Position(selection.end.line, _LAST_COLUMN),
         )
-        spans = (finding.primary.span for finding in self.report.findings)
-        here = {span for span in spans if self.locator.touches(span, self.document.uri, lines)}
+        spans = (finding.primary.span for finding in self.view.checked.report.findings)
+        here = {span for span in spans if self.view.touches(span, lines)}
         if not (here and self._allows(QUICK_FIX)):
             return
-        proved = await self.revision.prove()
+        proved = await self.view.revision.prove()
         offers = [offer for offer in proved.offers if offer.finding.primary.span in here]
         for offer in offers:
             if offer.fixed and (fix := offer.finding.fix):
@@ -69,31 +66,31 @@ class ActionRequest:
 
     def _quick_fix(self, finding: Finding, title: str, rewrite: Rewrite) -> types.CodeAction:
         action = self._action(f"{finding.code}: {title}", QUICK_FIX, rewrite)
-        action.diagnostics = [diagnostic(finding, self.locator)]
+        action.diagnostics = [diagnostic(finding, self.view.locator)]
         return action
 
     async def _fix_all(self) -> AsyncIterator[types.CodeAction]:
         is_wanted = self._is_named(FIX_ALL) or self._is_invoked(FIX_ALL)
-        if not (self.report.findings and is_wanted):
+        if not (self.view.checked.report.findings and is_wanted):
             return
-        fixed = await self.revision.ask(queries.fix_all)
+        fixed = await self.view.revision.ask(queries.fix_all)
         if not isinstance(fixed, Rewrite):
             return
         # Saving a notebook asks in every cell at once. A fix can span cells, so it is given whole,
         # and to one of them.
-        is_first_changed = self.document == next(iter(self._changes(fixed)), None)
+        is_first_changed = self.view.document == next(iter(self._changes(fixed)), None)
         if is_first_changed or not self._is_named(FIX_ALL):
             yield self._action("accumlint: Apply all safe fixes (changes training)", FIX_ALL, fixed)
 
     async def _accumulate(self) -> AsyncIterator[types.CodeAction]:
         line = self.params.range.start.line
-        lines = self.document.lines
+        lines = self.view.document.lines
         is_on_header = line < len(lines) and _LOOP_HEADER.match(lines[line])
         is_wanted = self._allows(ACCUMULATE) if is_on_header else self._is_invoked(ACCUMULATE)
-        if not (self.report.loops and is_wanted):
+        if not (self.view.checked.report.loops and is_wanted):
             return
-        cell = self.revision.buffer.documents.index(self.document) + 1
-        answer = await self.revision.ask(queries.accumulate, _STEPS, cell, line + 1)
+        cell = self.view.revision.buffer.documents.index(self.view.document) + 1
+        answer = await self.view.revision.ask(queries.accumulate, _STEPS, cell, line + 1)
         title = f"Add gradient accumulation to this loop ({_STEPS} micro-batches per update)"
         if isinstance(answer, Rewrite):
             yield self._action(title, ACCUMULATE, answer)
@@ -114,29 +111,29 @@ class ActionRequest:
         return self._allows(kind) and not is_automatic
 
     def _changes(self, rewrite: Rewrite) -> dict[Document, list[types.TextEdit]]:
+        documents = self.view.revision.buffer.documents
         return {
-            document: text_edits(document, text, self.locator.codec)
-            for document, text in zip(self.revision.buffer.documents, rewrite.texts, strict=True)
+            document: text_edits(document, text, self.view.locator.codec)
+            for document, text in zip(documents, rewrite.texts, strict=True)
             if text != document.text
         }
 
     def _action(self, title: str, kind: str, rewrite: Rewrite) -> types.CodeAction:
-        changed = self._changes(rewrite)
-        if capabilities.takes_versioned_edits(self.client):
-            # With the version, the editor refuses an edit to a text that has changed since.
-            edit = types.WorkspaceEdit(
-                document_changes=[
-                    types.TextDocumentEdit(
-                        types.OptionalVersionedTextDocumentIdentifier(d.uri, d.version), edits
-                    )
-                    for d, edits in changed.items()
-                ]
-            )
-        else:
-            edit = types.WorkspaceEdit(changes={d.uri: edits for d, edits in changed.items()})
         advice = [visible(line) for line in rewrite.advice]
         command = types.Command("Show advice", SHOW_ADVICE, arguments=advice) if advice else None
-        return types.CodeAction(title, kind=kind, edit=edit, command=command)
+        return types.CodeAction(title, kind=kind, edit=self._edit(rewrite), command=command)
+
+    def _edit(self, rewrite: Rewrite) -> types.WorkspaceEdit:
+        changes = self._changes(rewrite).items()
+        if not capabilities.takes_versioned_edits(self.client):
+            return types.WorkspaceEdit(changes={document.uri: edits for document, edits in changes})
+        return types.WorkspaceEdit(document_changes=[_versioned(*change) for change in changes])
+
+
+def _versioned(document: Document, edits: list[types.TextEdit]) -> types.TextDocumentEdit:
+    """With the version, the editor refuses an edit to a text that has changed since."""
+    identifier = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
+    return types.TextDocumentEdit(identifier, edits)
 
 
 def _fix_title(fix: Fix) -> str:

@@ -55,5 +55,4 @@ class Buffer:
         return self.documents[cell - 1 if cell else 0]
 
     def find(self, uri: str) -> Document | None:
-        """None for a cell that is not Python."""
         return next((each for each in self.documents if unquote(each.uri) == unquote(uri)), None)

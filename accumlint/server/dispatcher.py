@@ -16,7 +16,7 @@ _SECONDS_BEFORE_ANOTHER = 0.25
 
 @dataclass(frozen=True)
 class _Turn:
-    """`key` is None for the warming up, which any buffer does best to wait for."""
+    """`key` is None for the warm-up. All buffers wait for it: a new process is no faster."""
 
     key: str | None
     task: asyncio.Task[object]

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from accumlint.reports.text import visible
 from accumlint.server import actions
 from accumlint.server.hover import HoverRequest
+from accumlint.server.lenses import lenses
 from accumlint.server.session import Session
-from accumlint.server.workspace import Protocol, owner_of
+from accumlint.server.workspace import Protocol
 
 _PYTHON_CELLS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])]
@@ -41,77 +41,54 @@ async def shutdown(_params: None) -> None:
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
-def did_open(params: types.DidOpenTextDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.text_document.uri))
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def did_open_or_close(
+    params: types.DidOpenTextDocumentParams | types.DidCloseTextDocumentParams,
+) -> None:
+    session.refresh(params.text_document.uri)
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 def did_change(params: types.DidChangeTextDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.text_document.uri), typed=True)
-
-
-@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
-def did_close(params: types.DidCloseTextDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.text_document.uri))
+    session.refresh(params.text_document.uri, typed=True)
 
 
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
-def did_open_notebook(params: types.DidOpenNotebookDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.notebook_document.uri))
+@server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+def did_open_or_close_notebook(
+    params: types.DidOpenNotebookDocumentParams | types.DidCloseNotebookDocumentParams,
+) -> None:
+    session.refresh(params.notebook_document.uri)
 
 
 @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
 def did_change_notebook(params: types.DidChangeNotebookDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.notebook_document.uri), typed=True)
-
-
-@server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
-def did_close_notebook(params: types.DidCloseNotebookDocumentParams) -> None:
-    session.refresh(owner_of(server.workspace, params.notebook_document.uri))
+    session.refresh(params.notebook_document.uri, typed=True)
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)
 async def hover(params: types.HoverParams) -> types.Hover | None:
-    revision = session.revisions.get(owner_of(server.workspace, params.text_document.uri))
-    if not revision:
+    if not (view := await session.view(params.text_document.uri)):
         return None
-    checked = await revision.check()
-    locator = session.locator(revision, checked)
-    request = HoverRequest(revision, checked, locator, params, server.client_capabilities)
-    shown = await request.hover()
-    return None if revision.is_outdated else shown
+    shown = await HoverRequest(view, params.position, server.client_capabilities).hover()
+    return None if view.revision.is_outdated else shown
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
 async def code_lens(params: types.CodeLensParams) -> list[types.CodeLens]:
     # Editors ask after every change, which must not cut short the wait for a pause in typing.
-    revision = await session.published(owner_of(server.workspace, params.text_document.uri))
-    if not (revision and (document := revision.buffer.find(params.text_document.uri))):
-        return []
-    checked = await revision.check()
-    locator = session.locator(revision, checked)
-    headers = [(locator.location(loop.header), loop.headline) for loop in checked.loops]
-    return [
-        # Without a command's name a lens is only text.
-        types.CodeLens(header.range, types.Command(f"accumlint: {visible(headline)}", ""))
-        for header, headline in headers
-        if header.uri == document.uri
-    ]
+    await session.until_published(params.text_document.uri)
+    view = await session.view(params.text_document.uri)
+    return list(lenses(view)) if view else []
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(actions.KINDS))
 async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
-    revision = session.revisions.get(owner_of(server.workspace, params.text_document.uri))
-    if not (revision and (document := revision.buffer.find(params.text_document.uri))):
+    if not (view := await session.view(params.text_document.uri)):
         return []
-    checked = await revision.check()
-    locator = session.locator(revision, checked)
-    request = actions.ActionRequest(
-        revision, document, checked.report, locator, params, server.client_capabilities
-    )
-    offered = await request.actions()
+    offered = await actions.ActionRequest(view, params, server.client_capabilities).actions()
     # Edits for a text that has been changed meanwhile would land in the wrong places.
-    return [] if revision.is_outdated else offered
+    return [] if view.revision.is_outdated else offered
 
 
 @server.command(actions.SHOW_ADVICE)

@@ -10,8 +10,7 @@ from accumlint.reports.evidence import evidence_lines
 from accumlint.reports.text import Style, visible
 from accumlint.server import capabilities
 from accumlint.server.answers import Checked, LoopNote
-from accumlint.server.positions import Locator
-from accumlint.server.revision import Revision
+from accumlint.server.view import View
 from accumlint.text.findings import Evidence, Finding, Span
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -21,38 +20,36 @@ _CODE_OR_MARKUP = re.compile(r"(?P<code>`[^`]+`(?!`))|[\\`*_\[\]<>&~@]|:(?=//)|(
 
 @dataclass(frozen=True)
 class HoverRequest:
-    revision: Revision
-    checked: Checked
-    locator: Locator
-    params: types.HoverParams
+    view: View
+    cursor: types.Position
     client: types.ClientCapabilities
 
     async def hover(self) -> types.Hover | None:
         findings = await self._findings()
         sections = [(finding.primary.span, self._finding(finding)) for finding in findings]
         needs_timeline = not any(finding.evidence for finding in findings)
-        for loop in self.checked.loops:
+        for loop in self.view.checked.loops:
             if span := next(filter(self._is_here, (loop.header, *loop.calls)), None):
                 sections.append((span, self._loop(loop, with_timeline=needs_timeline)))
         if not sections:
             return None
         text = "\n\n---\n\n".join("\n\n".join(paragraphs) for _, paragraphs in sections)
         content = types.MarkupContent(capabilities.hover_format(self.client), text)
-        return types.Hover(content, self.locator.location(sections[0][0]).range)
+        first, _ = sections[0]
+        return types.Hover(content, self.view.locator.location(first).range)
 
     async def _findings(self) -> list[Finding]:
         """Those under the cursor that have more to say than their diagnostics."""
-        if not self._findings_here(self.checked):
+        if not self._findings_here(self.view.checked):
             return []
-        proved = await self.revision.prove()  # the help says what is in a fix's way
+        proved = await self.view.revision.prove()  # the help says what is in a fix's way
         return [each for each in self._findings_here(proved) if each.evidence or each.help]
 
     def _findings_here(self, checked: Checked) -> list[Finding]:
         return [each for each in checked.report.findings if self._is_here(each.primary.span)]
 
     def _is_here(self, span: Span) -> bool:
-        cursor = types.Range(self.params.position, self.params.position)
-        return self.locator.touches(span, self.params.text_document.uri, cursor)
+        return self.view.touches(span, types.Range(self.cursor, self.cursor))
 
     def _finding(self, finding: Finding) -> Iterator[str]:
         yield self._prose(f"{finding.code}: {finding.primary.text or finding.message}")

@@ -51,12 +51,16 @@ def _understood(
 
 
 def _unread(analysis: Analysis, gap: Gap) -> LoopNote:
-    effects, program = analysis.effects, analysis.program
-    training = (s for s in effects.statements if effects.own(s) & (Effect.BACKWARD | Effect.STEP))
-    inside = (s for s in training if gap.header in (s.function, *s.ancestors()) and not s.blocks)
+    calls = (
+        statement
+        for statement in analysis.effects.statements
+        if analysis.effects.own(statement) & (Effect.BACKWARD | Effect.STEP)
+        and gap.header in (statement.function, *statement.ancestors())
+        and not statement.blocks
+    )
     return LoopNote(
-        _first_line(program, gap.header),
-        _spans(program, inside),
+        _first_line(analysis.program, gap.header),
+        _spans(analysis.program, calls),
         headline=f"not judged: {gap.reason}",
         details=(f"help: {gap.remedy}",) if gap.remedy else (),
     )
@@ -80,11 +84,16 @@ def _window(loop: TrainingLoop) -> str | None:
 
 def _verdict(loop: TrainingLoop, reported: list[Key]) -> str:
     """As in "faulty: ACC101; not judged: scaling, clipping"."""
-    faults = sorted({key[0] if key in reported else f"{key[0]} (ignored)" for key in loop.faults})
+    faults = sorted({_marked_code(key, reported) for key in loop.faults})
     gaps = [aspect.value for aspect, v in loop.verdicts.items() if v.state is State.NOT_JUDGED]
     groups = {State.FAULTY: faults, State.NOT_JUDGED: gaps}
     parts = [f"{state.value}: {', '.join(names)}" for state, names in groups.items() if names]
     return "; ".join(parts) or "no fault"
+
+
+def _marked_code(key: Key, reported: list[Key]) -> str:
+    code, *_ = key
+    return code if key in reported else f"{code} (ignored)"
 
 
 def _detail(program: Program, header: nodes.Statement, judgement: Judgement) -> str:

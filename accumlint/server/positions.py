@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
-from urllib.parse import unquote
 
 from lsprotocol import types
 from pygls.workspace import PositionCodec
@@ -35,14 +34,6 @@ class Locator:
             for place in (start, end if end.cell == start.cell else start)
         )
         return types.Location(document.uri, types.Range(first, last))
-
-    def touches(self, span: Span, uri: str, selection: types.Range) -> bool:
-        found = self.location(span)
-        return (
-            unquote(found.uri) == unquote(uri)
-            and found.range.start <= selection.end
-            and selection.start <= found.range.end
-        )
 
 
 def text_edits(document: Document, new_text: str, codec: PositionCodec) -> list[types.TextEdit]:

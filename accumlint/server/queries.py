@@ -1,4 +1,7 @@
-"""What the worker is asked about a buffer. Only the worker imports the engine."""
+"""What the worker is asked about a buffer.
+
+The server imports this module to name its functions, so the engine is imported only within them.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +15,7 @@ from accumlint.config.settings import Options, Resolver
 from accumlint.config.toml import FILE_NAMES
 from accumlint.runner.jobs import parsable, prepare_process, with_skipped_cells
 from accumlint.runner.texts import source_of
-from accumlint.server.answers import Checked, Offer, Rewrite
+from accumlint.server.answers import Checked, LoopNote, Offer, Rewrite
 from accumlint.server.buffers import Buffer
 from accumlint.server.file_states import states_of
 from accumlint.text.errors import ConfigError
@@ -40,9 +43,6 @@ def config_files(buffer: Buffer) -> list[Path]:
 
 
 def check(buffer: Buffer, *, with_fixes: bool = False) -> Checked:
-    from accumlint.checker.reporter import Reporter
-    from accumlint.server.loop_notes import loop_notes
-
     # Taken before the files are read, so that a change in between is noticed.
     states = states_of(config_files(buffer))
     try:
@@ -53,12 +53,7 @@ def check(buffer: Buffer, *, with_fixes: bool = False) -> Checked:
         return Checked(states, error=str(error))
     if isinstance(source, Report):
         return Checked(states, source)
-    outcome = linter.inspect_source(
-        source,
-        context,
-        lambda analysis: (Reporter(analysis).report(with_fixes=with_fixes), loop_notes(analysis)),
-    )
-    report, loops = (outcome, ()) if isinstance(outcome, Report) else outcome
+    report, loops = _inspect(source, context, with_fixes=with_fixes)
     states |= states_of(report.consulted)
     return Checked(states, with_skipped_cells(source, report), source, loops)
 
@@ -97,6 +92,21 @@ def accumulate(buffer: Buffer, steps: str, cell: int, row: int) -> Rewrite | str
     except Refusal as refusal:
         return str(refusal)
     return replace(_rewrite(buffer, done.source), advice=done.advice)
+
+
+def _inspect(
+    source: Source, context: Context, *, with_fixes: bool
+) -> tuple[Report, tuple[LoopNote, ...]]:
+    """The findings and the notes on the loops, from one analysis."""
+    from accumlint.checker.reporter import Reporter
+    from accumlint.server.loop_notes import loop_notes
+
+    outcome = linter.inspect_source(
+        source,
+        context,
+        lambda analysis: (Reporter(analysis).report(with_fixes=with_fixes), loop_notes(analysis)),
+    )
+    return (outcome, ()) if isinstance(outcome, Report) else outcome
 
 
 def _line_in(source: Source, cell: int, row: int) -> int:

@@ -15,7 +15,8 @@ from accumlint.server.dispatcher import Dispatcher
 from accumlint.server.file_states import states_of
 from accumlint.server.positions import Locator
 from accumlint.server.revision import Revision
-from accumlint.server.workspace import buffer_of
+from accumlint.server.view import View
+from accumlint.server.workspace import buffer_of, owner_of
 from accumlint.text.reading import is_notebook
 
 # A lone change is checked at once. One that follows another this closely waits for a pause.
@@ -28,7 +29,7 @@ class Session:
 
     def __init__(self, server: LanguageServer) -> None:
         self._server, self._dispatcher = server, Dispatcher(queries.warm_up)
-        self.revisions: dict[str, Revision] = {}
+        self._revisions: dict[str, Revision] = {}
         self._publishers: dict[str, asyncio.Task[None]] = {}
         self._background: list[asyncio.Task[None]] = []
         self.is_stopped = False
@@ -40,13 +41,30 @@ class Session:
         self.is_stopped = True
         for task in (*self._background, *self._publishers.values()):
             task.cancel()
-        for revision in self.revisions.values():
+        for revision in self._revisions.values():
             revision.outdate()
         await self._dispatcher.stop()
 
-    def refresh(self, key: str, *, typed: bool = False) -> None:
+    def refresh(self, uri: str, *, typed: bool = False) -> None:
         """Catch up with a buffer that was opened, changed or closed."""
-        last, buffer = self.revisions.get(key), buffer_of(self._server.workspace, key)
+        self._refresh(owner_of(self._server.workspace, uri), typed=typed)
+
+    async def until_published(self, uri: str) -> None:
+        """Wait for the diagnostics of the buffer's latest revision."""
+        key = owner_of(self._server.workspace, uri)
+        while (publisher := self._publishers.get(key)) and not publisher.done():
+            await asyncio.wait([publisher])
+
+    async def view(self, uri: str) -> View | None:
+        """None for a document that is not open, and for a cell that is not Python."""
+        revision = self._revisions.get(owner_of(self._server.workspace, uri))
+        if not (revision and (document := revision.buffer.find(uri))):
+            return None
+        checked = await revision.check()
+        return View(revision, document, checked, self._locator(revision, checked))
+
+    def _refresh(self, key: str, *, typed: bool) -> None:
+        last, buffer = self._revisions.get(key), buffer_of(self._server.workspace, key)
         if last and typed and last.buffer == buffer:
             return  # a notebook also changes when a cell is run
         if last:
@@ -54,7 +72,7 @@ class Session:
         if not buffer:
             self._dispatcher.forget(key)
             return
-        revision = self.revisions[key] = Revision(key, buffer, self._dispatcher, self._log)
+        revision = self._revisions[key] = Revision(key, buffer, self._dispatcher, self._log)
         is_typing = typed and last and revision.began - last.began < TYPING_PAUSE
         delay = TYPING_PAUSE if is_typing else 0
         # By itself the editor asks for the lenses of a document that is opened or typed in.
@@ -62,18 +80,12 @@ class Session:
         publishing = self._publish(revision, delay, renews_lenses=renews_lenses)
         self._publishers[key] = self._spawn(publishing)
 
-    async def published(self, key: str) -> Revision | None:
-        """The buffer's latest revision, once its diagnostics are out."""
-        while (publisher := self._publishers.get(key)) and not publisher.done():
-            await asyncio.wait([publisher])
-        return self.revisions.get(key)
-
-    def locator(self, revision: Revision, checked: Checked) -> Locator:
+    def _locator(self, revision: Revision, checked: Checked) -> Locator:
         return Locator(revision.buffer, checked.source, self._server.workspace.position_codec)
 
     def _retire(self, key: str, remaining: Iterable[Document]) -> None:
         """Stop the work on a buffer's revision, and clear the documents that have left it."""
-        revision = self.revisions.pop(key)
+        revision = self._revisions.pop(key)
         revision.outdate()
         self._publishers.pop(key).cancel()
         kept = {document.uri for document in remaining}
@@ -85,7 +97,7 @@ class Session:
         """A diagnostic shows neither a fix nor the help, so no proof is waited for."""
         await asyncio.sleep(delay)
         checked = await revision.check()
-        locator, documents = self.locator(revision, checked), revision.buffer.documents
+        locator, documents = self._locator(revision, checked), revision.buffer.documents
         found: dict[str, list[types.Diagnostic]] = {document.uri: [] for document in documents}
         if checked.error and documents:
             found[documents[0].uri].append(not_checked(checked.error))
@@ -100,15 +112,15 @@ class Session:
         """Check a buffer again when its configuration or a file that it imports has changed."""
         while True:
             await asyncio.sleep(_WATCH_INTERVAL)
-            watched = [(key, each, each.depends_on) for key, each in self.revisions.items()]
+            watched = [(key, each, each.depends_on) for key, each in self._revisions.items()]
             # In a thread, because a network file system can take its time.
             paths = {path for _, _, states in watched for path in states}
             now = await asyncio.to_thread(states_of, paths)
             for key, revision, states in watched:
                 # Saving changes the project too, which must not stop the fixing on save.
                 is_idle = not (revision.is_outdated or revision.is_busy)
-                if is_idle and not states.items() <= now.items():
-                    self.refresh(key)
+                if is_idle and any(now[path] != state for path, state in states.items()):
+                    self._refresh(key, typed=False)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def report(task: asyncio.Task[None]) -> None:
