@@ -1,6 +1,7 @@
 """The messages of the protocol, and what answers each."""
 
 import logging
+import sys
 from importlib.metadata import version
 
 from lsprotocol import types
@@ -26,7 +27,9 @@ def serve() -> bool:
     """Until the editor leaves. True if it asked for the shutdown first, as it should."""
     # pygls warns of each cancellation that comes after the answer, which editors log as an error.
     logging.getLogger("pygls").setLevel(logging.ERROR)
-    server.start_io()
+    # pygls closes the stream that it writes to, and the command line flushes its own at the end.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as answers:
+        server.start_io(stdout=answers)
     return session.is_stopped
 
 
