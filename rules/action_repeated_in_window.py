@@ -48,7 +48,7 @@ for i, (x, y) in enumerate(loader):
 
 - The action only logs, or moves a progress bar.
 - The test also asks whether the window has closed, or something else that changes.
-- The action notes that it has run, or ends the loop.
+- The action is given the micro-batch or its output, notes that it has run, or ends the loop.
 
 ## Fix
 
@@ -61,7 +61,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from accumlint.events import Occasion, only
+from accumlint.events import Occasion, Step, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -115,18 +115,22 @@ def _repairs(occasion: Occasion, update: Update, bench: Workbench) -> Iterator[R
     closes, test = pacing.closing_test(update), occasion.at.node
     if not closes:
         raise Unfixable("the window's guard cannot be repeated here")
+    if occasion.at.statement.blocks[-1]:
+        raise Unfixable("the other micro-batches would then take the test's other arm")
     if " or " in closes:
         closes = rewriting.operand(closes)
     yield Repair(
         title=f"Also test `{closes}`",
         grade=Grade.UNSAFE,
         edits=rewriting.replace(bench, test, f"{closes} and {bench.layout.text(test)}"),
-        goal=_is_still_tested,
+        goal=_is_tested_at_each_step,
         changes_training=False,
     )
 
 
-def _is_still_tested(before: Timeline, after: Timeline) -> bool:
-    """A counter that the guard sets back would keep the new test false."""
+def _is_tested_at_each_step(before: Timeline, after: Timeline) -> bool:
+    """The guard's counter may have moved on, or been set back, by the time of the new test."""
     old, new = ({each.count for each in only(Occasion, t.events)} for t in (before, after))
-    return len(old - new) <= 1
+    tested = {each.at.micro_batch for each in only(Occasion, after.events)}
+    closing = {step.at.micro_batch for step in only(Step, after.events)}
+    return len(old - new) <= 1 and len(closing - tested) <= 1

@@ -135,3 +135,56 @@ test_without_imports = cases(
         )
     ),
 )
+
+test_split_batches = cases(
+    Case(
+        "the pieces go to a device each",
+        """
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize(ctx=devices)
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for x in loader:
+            for part, device in zip(gluon.utils.split_data(x, 2), devices):
+                with autograd.record():
+                    loss = net(part.as_in_context(device))
+                loss.backward()
+            trainer.step(len(x))
+        """,
+    ),
+    Case(
+        "the pieces overwrite each other's gradients",
+        """
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize()
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for x in loader:
+            for part in gluon.utils.split_data(x, 2):
+                with autograd.record():
+                    loss = net(part)
+                loss.backward()  # error: ACC701
+            trainer.step(len(x))
+        """,
+        unsafe="""
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize()
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for parameter in net.collect_params().values():
+            if parameter.grad_req != "null":
+                parameter.grad_req = "add"
+        for x in loader:
+            for part in gluon.utils.split_data(x, 2):
+                with autograd.record():
+                    loss = net(part)
+                loss.backward()
+            trainer.step(len(x))
+            for parameter in net.collect_params().values():
+                parameter.zero_grad()
+        """,
+    ),
+)
