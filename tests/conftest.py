@@ -33,9 +33,10 @@ def in_scratch_directory(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_a_fork(monkeypatch):
-    from forking import run_forked  # it imports PyTorch, which most tests do without
+    import forking  # it imports PyTorch, which most tests do without
 
-    monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
+    if forking.can_train_in_a_fork():
+        monkeypatch.setattr("accumlint.cli.verify_script.run_script", forking.run_forked)
 
 
 @pytest.hookimpl(optionalhook=True)

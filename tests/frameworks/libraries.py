@@ -2,16 +2,19 @@
 
 import json
 import os
-import subprocess
+import runpy
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
+from forking import can_train_in_a_fork, forked
+
 HERE = Path(__file__).parent
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 SECONDS_TO_FINISH = 300
+ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": LOOPBACK, "HF_HUB_OFFLINE": "1"}
 DEEPSPEED_ON_CPU = {"DS_ACCELERATOR": "cpu"}
 
 
@@ -62,34 +65,30 @@ def run_loops(library, sources, directory):
         (directory / f"{name}.py").write_bytes(source.encode())
     ranks = range(library.processes)
     with ExitStack() as stack:
-        workers = [_start(library, rank, sources, directory, stack) for rank in ranks]
+        workers = [
+            stack.enter_context(forked(_work, library, r, sources, directory)) for r in ranks
+        ]
         for rank, worker in enumerate(workers):
-            if worker.wait(SECONDS_TO_FINISH):
+            worker.join(SECONDS_TO_FINISH)
+            if worker.exitcode != 0:
                 raise RuntimeError((directory / f"rank{rank}.log").read_text())
     recorded = [json.loads((directory / f"rank{rank}.json").read_text()) for rank in ranks]
     return {name: [of_rank[name] for of_rank in recorded] for name in sources}
 
 
-def _start(library, rank, names, directory, stack):
-    import_path = [HERE.parent, HERE / "stand_ins"] if library.is_stand_in else [HERE.parent]
-    environment = {
-        **os.environ,
-        **library.environment,
-        "PYTHONPATH": os.pathsep.join(map(str, import_path)),
-        "CUDA_VISIBLE_DEVICES": "",
-        "GLOO_SOCKET_IFNAME": LOOPBACK,
-        "HF_HUB_OFFLINE": "1",
-        "OMP_NUM_THREADS": "1",
-    }
+def _work(library, rank, names, directory):
+    os.chdir(directory)
+    sys.stdout = sys.stderr = Path(f"rank{rank}.log").open("w", buffering=1)  # noqa: SIM115
+    for descriptor in (1, 2):
+        os.dup2(sys.stdout.fileno(), descriptor)
+    os.environ.update(ENVIRONMENT | library.environment)
+    worker = f"{__package__}.worker"
     arguments = [library.name, str(rank), str(library.processes), *names]
-    worker = subprocess.Popen(
-        [sys.executable, "-m", f"{__package__}.worker", *arguments],
-        cwd=directory,
-        env=environment,
-        stdout=stack.enter_context((directory / f"rank{rank}.log").open("w")),
-        stderr=subprocess.STDOUT,
-    )
-    # A rank whose peer has died would otherwise wait for it.
-    stack.callback(worker.wait)
-    stack.callback(worker.kill)
-    return worker
+    if library.is_stand_in:
+        sys.path.insert(0, str(HERE / "stand_ins"))
+    # Other tests may have imported a library here, and left their settings in it.
+    if library.package != "torch" or not can_train_in_a_fork():
+        os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+        os.execv(sys.executable, [sys.executable, "-m", worker, *arguments])
+    sys.argv[1:] = arguments
+    runpy.run_module(worker, run_name="__main__")

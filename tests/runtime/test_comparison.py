@@ -6,6 +6,7 @@ from textwrap import dedent
 
 import pytest
 from commands import accumlint, last_line, notebook_of, write
+from forking import can_train_in_a_fork
 
 from accumlint.runtime.observing import writers
 
@@ -283,6 +284,7 @@ def test_skipped_steps_are_no_updates():
 
 
 @pytest.mark.parametrize(("seconds", "said"), [(0.5, "had written"), (60, "half written")])
+@pytest.mark.skipif(not can_train_in_a_fork(), reason="only a fork inherits the shorter patience")
 def test_a_thread_that_writes_is_waited_for(monkeypatch, seconds, said):
     monkeypatch.setattr(writers, "_PATIENCE_SECONDS", 2 if seconds < 2 else 0.1)
     saving = dedent(f"""\

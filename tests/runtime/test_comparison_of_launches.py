@@ -1,8 +1,10 @@
-"""The comparison in real subprocesses: ranks, loader workers, and the libraries' own trainers."""
+"""The comparison with ranks, loader workers, and the libraries' own trainers."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
+from commands import accumlint, write
 
 from .test_comparison import compared, script
 from .test_verify_script_processes import LOOP, SETUP
@@ -76,12 +78,17 @@ def forked_with(in_a_fork):
     return partial(pytest.importorskip, reason="needs the `frameworks` extra")
 
 
-@pytest.mark.parametrize(
-    ("syncs", "verdict", "is_forked"), [("is_last", "same", False), ("False", "differs", True)]
-)
-def test_ranks(syncs, verdict, is_forked, request):
-    if is_forked:
-        request.getfixturevalue("in_a_fork")
+def test_ranks_find_each_other_in_real_subprocesses():
+    note = "open(f'rank {dist.get_rank()} of {dist.get_world_size()}', 'w').close()\nmodel ="
+    write(SETUP + RANKS.format(syncs="is_last").replace("model =", note))
+    run = accumlint("verify", "train.py", "--no-compare", "--nproc", "2")
+    assert (run.exit_code, "No fault seen in 4 updates" in run.stdout) == (0, True), run.output
+    assert sorted(path.name for path in Path().glob("rank *")) == ["rank 0 of 2", "rank 1 of 2"]
+
+
+@pytest.mark.parametrize(("syncs", "verdict"), [("is_last", "same"), ("False", "differs")])
+@pytest.mark.usefixtures("in_a_fork")
+def test_ranks(syncs, verdict):
     _, comparison, _ = compared(SETUP + RANKS.format(syncs=syncs), "--nproc", "2")
     assert comparison["verdict"] == verdict, comparison
     assert ("drift apart" in comparison["reason"]) == (verdict == "differs")

@@ -1,6 +1,7 @@
 """`accumlint verify SCRIPT`: what it makes of a run."""
 
 import re
+import sys
 from pathlib import Path
 from textwrap import dedent
 
@@ -46,6 +47,9 @@ def test_a_sound_run_shows_its_timeline_with_source_lines():
           train.py:16  step          optimizer.step()       . . o | . . o
           train.py:17  clear         optimizer.zero_grad()  . . o | . . o
         """
+    if sys.version_info < (3, 11):  # it knows a call's line only, and the outermost call is shown
+        timeline = re.sub(r"  (?=[1o.] [2o.] [3o.] \|)", " " * 9, timeline)
+        timeline = timeline.replace("model(x)".ljust(28), "F.cross_entropy(model(x), y)")
     assert run.exit_code == 0
     assert run.stdout.startswith(dedent(timeline))
     assert updates(run) == [("1-3", "1-3", "1/3"), ("4-6", "4-6", "1/3")]
@@ -59,7 +63,7 @@ def test_a_fault_is_shown_before_and_after_its_fix():
     assert run.exit_code == 1
     assert rulings(run) == [("confirmed", "ACC101")]
     assert [reached for _, reached, _ in updates(run)] == ["3", "6", "1-3", "4-6"]
-    assert "optimizer.zero_grad()  x x x | x x x" in run.stdout
+    assert re.search(r"optimizer.zero_grad\(\)  +x x x \| x x x", run.stdout)
     assert f"\n+{CLEAR}" in run.stdout
     assert run.stdout.endswith(
         "As written: Faulty in 2 updates on cpu. Findings: 1 confirmed.\n"
