@@ -35,6 +35,8 @@ def train(model, loader, optimizer, accum):
             optimizer.step()
 """
 ACTION = yaml.safe_load((CHECKOUT / "action.yml").read_text())
+# Only what is imported gets compiled, and only once.
+LAZY_BYTECODE = {"PIP_COMPILE": "0", "PYTHONDONTWRITEBYTECODE": ""}
 FIXED = FAULTY + "            optimizer.zero_grad()\n"
 
 
@@ -49,7 +51,7 @@ def run(*command, cwd, status=0, **environment):
     done = subprocess.run(
         command,
         cwd=cwd,
-        env={**inherited, "NO_COLOR": "1", **environment},
+        env={**inherited, **LAZY_BYTECODE, "NO_COLOR": "1", **environment},
         capture_output=True,
         text=True,
     )
@@ -88,7 +90,7 @@ def wheel(repository, tmp_path_factory):
 def scripts(tmp_path_factory):
     """The directory of executables of a fresh virtual environment."""
     root = tmp_path_factory.mktemp("environment")
-    venv.create(root, with_pip=True)
+    venv.create(root)
     return root / ("Scripts" if os.name == "nt" else "bin")
 
 
@@ -105,8 +107,9 @@ def test_the_wheel_holds_every_source_file(repository, wheel):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_works_without_torch(origin, repository, wheel, scripts, tmp_path):
     requirement = wheel if origin == "wheel" else f"git+{repository.as_uri()}"
-    run(scripts / "pip", "uninstall", "--yes", "accumlint", cwd=tmp_path)
-    run(scripts / "pip", "install", "--no-compile", requirement, cwd=tmp_path)
+    pip = sys.executable, "-m", "pip", "--python", scripts.parent
+    run(*pip, "uninstall", "--yes", "accumlint", cwd=tmp_path)
+    run(*pip, "install", requirement, cwd=tmp_path)
     accumlint = scripts / "accumlint"
 
     listing = run(accumlint, "explain", cwd=tmp_path).stdout
@@ -118,9 +121,9 @@ def test_an_installed_copy_works_without_torch(origin, repository, wheel, script
 
     if origin == "wheel":
         pack = shutil.copytree(CHECKOUT / "examples/rule-pack", tmp_path / "pack")
-        run(scripts / "pip", "install", pack, cwd=tmp_path)
+        run(*pip, "install", pack, cwd=tmp_path)
         report = run(accumlint, "check", "train.py", cwd=tmp_path, status=1).stdout
-        run(scripts / "pip", "uninstall", "--yes", "lab-rules", cwd=tmp_path)
+        run(*pip, "uninstall", "--yes", "lab-rules", cwd=tmp_path)
         assert report.startswith("warning[LAB101]: ")
 
     refusal = run(accumlint, "verify", cwd=tmp_path, status=2).stderr
