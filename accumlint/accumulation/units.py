@@ -203,22 +203,11 @@ class Units:
 
     def _aliases_of_loader(self) -> set[str]:
         loader = self._batches.loader
-        pending = [Use(self._loop.statement, loader)] if loader else []
-        for use in pending:  # grows along plain assignments and arguments
-            found = self._flow.definitions(use)
-            pending += (f for f in found if variable(f.expression) and f not in pending)
-        return {expression.code for _, expression in pending}
+        if not loader:
+            return set()
+        origins = self._loop.origins(Use(self._loop.statement, loader))
+        return {loader.code, *(alias.code for _, alias in origins if variable(alias))}
 
 
 def _saves_or_evaluates(statement: Statement) -> bool:
     return any(names.model(last_name(value)) for call in calls(statement) for value in inputs(call))
-
-
-def replace_grouped(loop: PlainLoop, use: Use, code: str) -> None:
-    """Replace an expression by a product, in parentheses where it is itself an operand."""
-    parent = parent_of(use)
-    is_operand = isinstance(parent, nodes.Unary | nodes.Attribute) or (
-        type(parent) is nodes.Binary and parent.operator not in ("+", "-")
-    )
-    needs_group = is_operand and not use.expression.parentheses
-    loop.draft.replace(use.expression, f"({code})" if needs_group else code)

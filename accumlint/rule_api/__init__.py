@@ -2,6 +2,7 @@
 
 from accumlint.edits import guards, hoisting, pacing, relocation, rewriting, shares
 from accumlint.edits.layout import Unfixable
+from accumlint.edits.tokens import reweighing
 from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect
@@ -49,6 +50,7 @@ __all__ = [
     "pacing",
     "quoted",
     "relocation",
+    "reweighing",
     "rewriting",
     "scaling",
     "shares",

@@ -649,3 +649,34 @@ test_unread_ways_back = cases(
         """,
     ),
 )
+
+test_methods_called_train = cases(
+    Case(
+        "the trainer has a method that is called train too",
+        """
+        class Task:
+            def __init__(self):
+                self.head = Head()
+                self.head = self.head.to(device)
+                self.optimizer = torch.optim.SGD(self.head.parameters(), lr=0.1)
+
+            def set_phase(self, is_training):
+                if is_training:
+                    self.head.train()
+                else:
+                    self.head.eval()
+
+            def train(self):
+                self.set_phase(True)
+                for x, y in self.loader:
+                    self.optimizer.zero_grad()
+                    criterion(self.head(x), y).backward()
+                    self.optimizer.step()
+
+            def run(self):
+                for epoch in range(epochs):
+                    self.train()
+                    self.set_phase(False)
+        """,
+    ),
+)
