@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
 
 import psutil
@@ -62,14 +63,14 @@ def left_behind():
 
 
 @pytest.fixture(autouse=True)
-def scratch(in_scratch_directory, tmp_path, monkeypatch):
-    folder = tmp_path / "scratch"
-    folder.mkdir()
-    monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setattr("tempfile.tempdir", str(folder))
-    yield folder
-    for process in left_behind():  # only after a failure
-        process.kill()
+def scratch(in_scratch_directory, monkeypatch):
+    """Not in `tmp_path`, which leaves no room in a socket's name for a loader's workers."""
+    with TemporaryDirectory() as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        monkeypatch.setattr("tempfile.tempdir", folder)
+        yield Path(folder)
+        for process in left_behind():  # only after a failure
+            process.kill()
 
 
 def wait_until(condition):
@@ -112,7 +113,7 @@ def test_a_script_that_catches_everything_is_stopped_with_its_workers(scratch):
     write(f"{STUBBORN}{setup}while True:\n    try:\n{indent(LOOP, ' ' * 8)}{handlers}")
     run = accumlint("verify", "train.py", "--no-compare")
     assert (run.exit_code, last_line(run.stdout)) == (0, "No fault seen in 4 updates on cpu.")
-    assert sorted(path.name for path in Path().iterdir()) == ["scratch", "started", "train.py"]
+    assert sorted(path.name for path in Path().iterdir()) == ["started", "train.py"]
     assert left_behind() == []
     assert not list(scratch.glob("accumlint-*"))
 
