@@ -18,6 +18,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # No installation can supply a GPU.
 EXCUSED = "needs a CUDA GPU"
+FRAMEWORKS_EXTRA = ("accelerate", "deepspeed", "lightning", "transformers")
 # All their tests get the `slow` marker. Elsewhere a module or a test sets it for itself.
 SLOW_FOLDERS = {
     Path(__file__).with_name(name) for name in ("benchmarks", "generated", "runtime", "server")
@@ -73,6 +74,17 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip(EXCUSED)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A script that a test runs may import a library that the `dev` extra lacks."""
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        if error.name in FRAMEWORKS_EXTRA:
+            pytest.skip(f"needs {error.name}: pip install -e '.[frameworks]'")
+        raise
 
 
 def pytest_itemcollected(item):
