@@ -261,7 +261,14 @@ test_losses = cases(
                 optimizer.step()
                 optimizer.zero_grad()
         """,
-        no_fix=True,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            model(x, y)
+            (model.last_loss / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
     ),
     Case(
         "each of two backwards has its weight",
