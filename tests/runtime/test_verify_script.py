@@ -1,62 +1,21 @@
-"""`accumlint verify SCRIPT`: what it makes of a run.
+"""`accumlint verify SCRIPT`: what it makes of a run."""
 
-A new interpreter takes seconds to import PyTorch, so here the script runs in a fork of this one.
-The real subprocess is tested in `test_verify_script_processes.py`.
-"""
-
-import multiprocessing
 import re
-import threading
-import time
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 import pytest
-import torch
 from commands import accumlint, last_line, write
-
-from accumlint.runtime.observing import child
-from accumlint.runtime.observing.exchange import Exchange
-from accumlint.runtime.observing.process import ScriptRun
 
 from .test_verify_script_processes import LOOP, SETUP
 
-pytestmark = pytest.mark.usefixtures("in_scratch_directory")
+pytestmark = pytest.mark.usefixtures("in_scratch_directory", "in_a_fork")
 
 CLEAR = "        optimizer.zero_grad()\n"
 CLEARED_EARLY = LOOP.replace(CLEAR, "").replace("    loss = ", f"{CLEAR[4:]}    loss = ")
 UNSCALED = LOOP.replace(" / accum", "")
 SOUND = "No fault seen in 4 updates on cpu."
-
-
-@pytest.fixture(autouse=True)
-def in_a_fork(monkeypatch):
-    # The first optimizer imports much of PyTorch, which each fork would otherwise do anew.
-    torch.optim.SGD([torch.zeros(1)])
-    monkeypatch.setattr("accumlint.cli.verify_script.run_script", run_forked)
-
-
-def run_forked(request, **_):
-    def work():
-        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-        # A thread of its own keeps pytest's frames out of every record.
-        script = threading.Thread(target=child.record, args=(request, exchange))
-        script.start()
-        script.join()
-
-    with TemporaryDirectory() as folder:
-        exchange = Exchange(Path(folder))
-        fork = multiprocessing.get_context("fork").Process(target=work)
-        fork.start()
-        try:
-            while fork.is_alive() and not exchange.read_ending():
-                time.sleep(0.01)
-        finally:
-            fork.kill()
-            fork.join()
-        remark = exchange.remark_file.read_text() if exchange.remark_file.exists() else ""
-        return ScriptRun(exchange.read_records(), *exchange.read_ending(), remark=remark)
 
 
 def verify(loop, *arguments, setup=SETUP):
@@ -88,6 +47,9 @@ def test_a_sound_run_shows_its_timeline_with_source_lines():
           train.py:16  step          optimizer.step()       . . o | . . o
           train.py:17  clear         optimizer.zero_grad()  . . o | . . o
         """
+    if sys.version_info < (3, 11):  # it knows a call's line only, and the outermost call is shown
+        timeline = re.sub(r"  (?=[1o.] [2o.] [3o.] \|)", " " * 9, timeline)
+        timeline = timeline.replace("model(x)".ljust(28), "F.cross_entropy(model(x), y)")
     assert run.exit_code == 0
     assert run.stdout.startswith(dedent(timeline))
     assert updates(run) == [("1-3", "1-3", "1/3"), ("4-6", "4-6", "1/3")]
@@ -101,7 +63,7 @@ def test_a_fault_is_shown_before_and_after_its_fix():
     assert run.exit_code == 1
     assert rulings(run) == [("confirmed", "ACC101")]
     assert [reached for _, reached, _ in updates(run)] == ["3", "6", "1-3", "4-6"]
-    assert "optimizer.zero_grad()  x x x | x x x" in run.stdout
+    assert re.search(r"optimizer.zero_grad\(\)  +x x x \| x x x", run.stdout)
     assert f"\n+{CLEAR}" in run.stdout
     assert run.stdout.endswith(
         "As written: Faulty in 2 updates on cpu. Findings: 1 confirmed.\n"
