@@ -81,6 +81,7 @@ CODE = "ACC105"
 EXPLAINS = ("ACC103", "ACC104", "ACC202")
 _COUNT = "raise the counter on every micro-batch, and test it once per window"
 _WIDTH = 12
+_ASKS_THE_ENGINE = ".is_gradient_accumulation_boundary("
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -124,7 +125,7 @@ def _guarded_engine(timeline: Timeline) -> Iterator[Fault]:
     misses = [
         m for m in only(MissedStep, timeline.events) if m.at.micro_batch in trained - set(calls)
     ]
-    is_engines = bool(calls) or any("boundary" in miss.guard.test.code for miss in misses)
+    is_engines = bool(calls) or any(_ASKS_THE_ENGINE in miss.guard.test.code for miss in misses)
     if misses and is_engines:
         message = "the engine counts calls of `step`, so a guard makes its updates far too rare"
         yield _fault(timeline, misses[0], misses[0].guard, message, "step on every micro-batch")

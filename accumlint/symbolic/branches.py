@@ -76,6 +76,8 @@ def branch(run: Run, statement: nodes.If) -> None:
             run.unread_tests[statement] = None
     elif _is_flush(run, truth, skipped):
         run.note_decision(SHORT_TAIL, guards_event=True)
+    elif by_its_period(truth) is None and not periods and _may_mostly_hold(truth):
+        _note_what_was_skipped(run, taken, skipped)
 
     is_sole = all(operand.value is not None for operand in truth.operands)
     may_skip = (taken is then) != truth.negated and any(map(_is_on_data, truth.operands))
@@ -172,6 +174,14 @@ def _may_pace_the_step(statement: nodes.If, then: _Arm, otherwise: _Arm) -> bool
     is_exit = isinstance(then.jump, nodes.Break)
     is_none_test = getattr(statement.test, "operator", "") in ("is", "is not")
     return not (is_plain or is_exit or is_none_test)
+
+
+def _may_mostly_hold(truth: Condition) -> bool:
+    """`if i != last:` and `if i > warm_up:` may, unlike `if i == last:` and `if i % n == 0:`."""
+    is_rare = (
+        p.is_remainder or getattr(p.operation, "operator", "") == "==" for p in truth.periods
+    )
+    return truth.negated or not all(is_rare)
 
 
 def _is_on_data(truth: Condition) -> bool:

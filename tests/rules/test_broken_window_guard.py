@@ -540,3 +540,18 @@ test_steps_that_accelerate_holds_back = cases(
         obstacle="give it all the models",
     ),
 )
+
+test_names_like_the_engines = cases(
+    Case(
+        "a flag of the loop's own is called a boundary",
+        """
+        def train(accelerator, model, optimizer, loader, accum):
+            for i, batch in enumerate(loader):
+                accelerator.backward(model(batch) / accum)
+                is_accumulation_boundary = (i + 1) % accum == 0
+                if is_accumulation_boundary:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+    ),
+)

@@ -623,3 +623,31 @@ test_losses_that_run_the_model = cases(
         """,
     ),
 )
+
+test_clears_under_a_count = cases(
+    Case(
+        "every update but the last is cleared",
+        """
+        def train(model, tasks, optimizer, accum):
+            optimizer.zero_grad()
+            for i, task in enumerate(tasks):
+                (model(task) / accum).backward()
+                closes = (i + 1) % accum == 0
+                is_last = i + 1 == len(tasks)
+                if closes or is_last:
+                    optimizer.step()
+                    if not is_last:
+                        optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "every update after some count is cleared",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if i >= first:
+                optimizer.zero_grad()
+        """,
+    ),
+)
