@@ -182,7 +182,8 @@ def _runs_a_model_itself(run: Run, call: Invocation) -> bool:
     callee, given = call.callee, list(symbols_in(call.inputs))
     if not (isinstance(callee, Symbol) and callee.is_named(names.loss_function)):
         return False
-    lasting = (s for s in given if not (s.born or s.path or roles.is_setting(s)))
+    others = (s for s in given if not any(each.is_named(names.batches) for each in s.lineage()))
+    lasting = (s for s in others if not (s.born or s.path or roles.is_setting(s)))
     return not (roles.is_model(run, callee) or any(s.graph for s in given)) and any(lasting)
 
 
