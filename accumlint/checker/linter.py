@@ -49,12 +49,13 @@ def fix_source(
     source: Source, context: Context, *, unsafe: bool, spared: Spared | None = None
 ) -> Fixed:
     """Each fix is proved on the text that the earlier ones left, if they can bear on it."""
+    from accumlint.checker.fix_rounds import next_round
     from accumlint.checker.reporter import Reporter
 
     def fix_all(analysis: Analysis) -> Fixed:
         reporter = Reporter(analysis, spared)
         applied: list[Finding] = []
-        while len(applied) < _MOST_FIXES and (mended := reporter.next_fixes(unsafe=unsafe)):
+        while len(applied) < _MOST_FIXES and (mended := next_round(reporter, unsafe=unsafe)):
             findings, reporter = mended
             applied += findings
         return Fixed(reporter.source, tuple(applied), reporter.unsparing().report())

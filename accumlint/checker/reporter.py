@@ -2,45 +2,41 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import zip_longest
 
 from accumlint.checker.analysis import Analysis
-from accumlint.checker.fix_search import FixResult, companions, edited, find_fix
+from accumlint.checker.fix_search import FixResult, companions, find_fix
 from accumlint.checker.judging import Key, own_statement
 from accumlint.checker.linter import Spared
 from accumlint.checker.loops import Gap
 from accumlint.config import catalogue
 from accumlint.program import nodes
-from accumlint.replay.exploration import Exploration
 from accumlint.rule_api.faults import Fault
-from accumlint.text.findings import Edit, Finding, Label, Report, Severity, Span
+from accumlint.text.findings import Finding, Label, Report, Severity, Span
 from accumlint.text.suppression import Suppression, suppressions_in
 
 _UNUSED_SUPPRESSION = "ACC002"
 _NOT_JUDGED = "ACC003"
-_BROKEN_GUARD = "ACC105"
 
 
 class Reporter:
     def __init__(self, analysis: Analysis, spared: Spared | None = None) -> None:
-        self._analysis, self._program, self._spared = analysis, analysis.program, spared
+        self.analysis, self._program, self._spared = analysis, analysis.program, spared
         self.source, self._codes = analysis.program.source, analysis.context.codes
         self._suppressions = suppressions_in(self.source)
         self._names = {rule.code: rule.name for rule in catalogue.rules()}
         self._fixes: dict[Key, FixResult] = {}
 
     def unsparing(self) -> Reporter:
-        return Reporter(self._analysis) if self._spared else self
+        return Reporter(self.analysis) if self._spared else self
 
     def report(self, *, with_fixes: bool = True) -> Report:
         findings = list(self._unused_suppressions())
         for key in self._distinct(self.reported):
             findings.append(self._finding(key, self._fix(key) if with_fixes else FixResult()))
-        loops = self._analysis.loops
+        loops = self.analysis.loops
         if _NOT_JUDGED in self._codes:
             gaps = (gap for gap in self._gaps() if not self._comments_on(_NOT_JUDGED, [gap.node]))
             findings += map(self._gap_finding, gaps)
@@ -49,45 +45,24 @@ class Reporter:
             tuple(findings),
             len(loops.understood),
             tuple(Label(self._span(gap.node), gap.reason) for gap in loops.unread),
-            tuple(self._analysis.project.consulted),
+            tuple(self.analysis.project.consulted),
             tuple(Label(self._span(gap.node), _message(gap)) for gap in loops.partial),
             len({gap.header for gap in loops.partial}),
         )
 
-    def next_fixes(self, *, unsafe: bool) -> tuple[list[Finding], Reporter] | None:
-        """The findings that the first fix mends, and the reporter for the source after it.
+    def mending(self, key: Key) -> tuple[FixResult, list[Finding]]:
+        """A fault's fix, and the findings that it mends."""
+        result = self._fix(key)
+        return result, [self._finding(k, result) for k in self._distinct(self._companions(key))]
 
-        The fixes of definitions that no replay runs together are made at once, as none of them
-        bears on another's proof.
-        """
-        analysis, findings, edits = self._analysis, list[Finding](), list[Edit]()
-        replays, taken = _replays_by_definition(analysis), set[Exploration]()
-        # Under a broken guard, other faults are measured against windows that nobody meant.
-        for key in sorted(self.reported, key=lambda key: key[0] != _BROKEN_GUARD):
-            own = own_statement(analysis.effects, analysis.faults[key].event)
-            home = own.outermost if own else None
-            if edits and not (home in replays and taken.isdisjoint(replays[home])):
-                taken.update(replays.get(home, ()))
-                continue
-            result = self._fix(key)
-            if not (result.fix and result.after and (unsafe or result.fix.safe)):
-                continue
-            mended = [self._finding(each, result) for each in self._distinct(self._companions(key))]
-            taken.update(replays.get(home, ()))
-            if home in replays and _differs_only_in(home, analysis, result.after):
-                findings += mended
-                edits += result.fix.edits
-                after = result.after if len(findings) == len(mended) else None
-            elif not edits:
-                return mended, Reporter(result.after, self._spared)
-        if not edits:
-            return None
-        return findings, Reporter(after or edited(analysis, tuple(sorted(edits))), self._spared)
+    def after(self, analysis: Analysis) -> Reporter:
+        """The reporter for an edited source."""
+        return Reporter(analysis, self._spared)
 
     @cached_property
     def reported(self) -> list[Key]:
         """The selected faults, unless suppressed or spared, by code and then by position."""
-        faults = self._analysis.faults
+        faults = self.analysis.faults
         keys = (k for k in faults if k[0] in self._codes and not self._suppressing(k))
         return self._not_spared(sorted(keys, key=lambda key: (key[0], self._span(key[1]))))
 
@@ -106,24 +81,22 @@ class Reporter:
         return list(first.values())
 
     def _cause(self, key: Key) -> Key:
-        return key[0], self._analysis.faults[key].cause or key[1]
+        return key[0], self.analysis.faults[key].cause or key[1]
 
     def _companions(self, key: Key) -> list[Key]:
-        return companions(self._analysis, key, self.reported)
+        return companions(self.analysis, key, self.reported)
 
     def _fix(self, key: Key) -> FixResult:
         """Only the first answer has the fixed source's analysis, which is too large to keep."""
         if key in self._fixes:
             return self._fixes[key]
         group = self._companions(key)
-        result = find_fix(
-            self._analysis, group, lambda later: Reporter(later, self._spared).reported
-        )
+        result = find_fix(self.analysis, group, lambda later: self.after(later).reported)
         self._fixes.update(dict.fromkeys(group, replace(result, after=None)))
         return result
 
     def _finding(self, key: Key, result: FixResult) -> Finding:
-        fault = self._analysis.faults[key]
+        fault = self.analysis.faults[key]
         related = (pair for pair in fault.related if self._program.holds(pair[0]))
         return Finding(
             code=key[0],
@@ -135,16 +108,16 @@ class Reporter:
             evidence=fault.evidence,
             fix=result.fix,
             origin=self._origin(fault),
-            is_echo=fault.event.at.statement in self._analysis.effects.foreign,
+            is_echo=fault.event.at.statement in self.analysis.effects.foreign,
         )
 
     def _origin(self, fault: Fault) -> str:
         at = fault.event.at
-        home = self._analysis.project.outline_of(at.statement).path
+        home = self.analysis.project.outline_of(at.statement).path
         return f"{home} {getattr(at.statement.function, 'name', '')} {at.node.code}"
 
     def _gaps(self) -> list[Gap]:
-        loops = self._analysis.loops
+        loops = self.analysis.loops
         return [gap for gap in (*loops.unread, *loops.partial) if gap.is_training]
 
     def _gap_finding(self, gap: Gap) -> Finding:
@@ -153,8 +126,8 @@ class Reporter:
 
     def _suppressing(self, key: Key) -> list[Suppression]:
         """The comments for this rule on any line of the flagged statement or test."""
-        fault = self._analysis.faults[key]
-        statement = own_statement(self._analysis.effects, fault.event)
+        fault = self.analysis.faults[key]
+        statement = own_statement(self.analysis.effects, fault.event)
         return self._comments_on(key[0], [key[1], *filter(None, [statement])])
 
     def _comments_on(self, code: str, subjects: list[nodes.Node]) -> list[Suppression]:
@@ -170,7 +143,7 @@ class Reporter:
     def _unused_suppressions(self) -> Iterator[Finding]:
         if _UNUSED_SUPPRESSION not in self._codes:
             return
-        used = {found for key in self._analysis.faults for found in self._suppressing(key)}
+        used = {found for key in self.analysis.faults for found in self._suppressing(key)}
         used.update(
             found for gap in self._gaps() for found in self._comments_on(_NOT_JUDGED, [gap.node])
         )
@@ -193,21 +166,6 @@ class Reporter:
             row, column = self.source.position(span.start)
             return Span(span.start, span.start + len(self.source.line(row)) - column + 1)
         return span
-
-
-def _replays_by_definition(analysis: Analysis) -> dict[nodes.Statement | None, set[Exploration]]:
-    """For each function or class at the top of the file, the explorations that enter it."""
-    found: dict[nodes.Statement | None, set[Exploration]] = defaultdict(set)
-    for exploration in analysis.explorations:
-        for statement in set().union(*(variant.ran for variant in exploration.variants)):
-            if statement.function:
-                found[statement.outermost].add(exploration)
-    return found
-
-
-def _differs_only_in(definition: nodes.Statement | None, before: Analysis, after: Analysis) -> bool:
-    pairs = zip_longest(before.program.body, after.program.body)
-    return all(old and new and (old is definition or old.cst is new.cst) for old, new in pairs)
 
 
 def _message(gap: Gap) -> str:

@@ -72,11 +72,14 @@ class Finder:
 
     def methods(self, name: str) -> list[Definition]:
         """All the project's methods of this name, or none if it is too common to tell anything."""
+        is_common = len(self._definers.get(name.encode(), ())) > _MOST_DEFINERS
+        return [] if is_common else self.sample_of_methods(name)
+
+    def sample_of_methods(self, name: str) -> list[Definition]:
+        """Enough of them to tell what most do."""
         if name not in self._methods:
-            files = self._definers.get(name.encode(), [])
-            outlines = (
-                [self.own, *map(self._outline, files)] if len(files) <= _MOST_DEFINERS else []
-            )
+            files = self._definers.get(name.encode(), [])[:_MOST_DEFINERS]
+            outlines = [self.own, *map(self._outline, files)]
             classes = (d for each in dict.fromkeys(outlines) for d in each.definitions.values())
             classes = (of for of in classes if name in of.text)
             self._methods[name] = [of.methods[name] for of in classes if name in of.methods]

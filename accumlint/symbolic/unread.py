@@ -39,7 +39,8 @@ def _definitions(project: Project, call: Invocation) -> list[Definition]:
     if isinstance(callee, Function):  # an abstract method, or a hook that does nothing
         is_method = isinstance(callee.definition.parent, nodes.ClassDef)
         home = project.outline_of(callee.definition)
-        named = finder.methods(call.name) if is_method else [home.definitions.get(call.name)]
+        own = [home.definitions.get(call.name)]
+        named = finder.sample_of_methods(call.name) if is_method else own
         return [found for found in named if found]
     if made := _definition_of(project, callee) or _class_of(project, callee):
         return [made]

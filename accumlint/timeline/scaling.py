@@ -58,10 +58,12 @@ def normalisation(backward: Backward, update: Update) -> str:
     )
     if any(update.quantity in origin.operands for origin in capped):
         return f"divided by {update.times}, or by less in a short window"
-    if all(term.reduction is Reduction.SUM for term in terms):
-        return "a sum over the window's samples"
     start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
-    divisors = (o for term in terms for o, power in term.factor.powers if power < 0)
+    divisors = [o for term in terms for o, power in term.factor.powers if power < 0]
+    if all(term.reduction is Reduction.SUM for term in terms):
+        # A divisor from the micro-batch itself may make it a mean, or its share of the window.
+        is_in_doubt = any(origin.born >= start > 0 for origin in divisors)
+        return "" if is_in_doubt else "a sum over the window's samples"
     if any(Quantity.of(o).has(*_AMOUNTS) and o.born < start for o in divisors):
         return "divided by a count that the window's micro-batches share"
     # Means that are divided by a count of their tokens or samples are divided twice.
