@@ -106,7 +106,8 @@ class Project:
         """Whether a function or method of the project that the call may mean has a `%`."""
         found = self.finder.definition(nodes.dotted_name(call.callee), self.finder.own)
         is_method = isinstance(call.callee, nodes.Attribute)
-        candidates = [found] if found else self.finder.methods(call.last_name) if is_method else []
+        methods = self.finder.sample_of_methods(call.last_name) if is_method and not found else []
+        candidates = [found] if found else methods
         return any(self.summaries.of(c, with_methods=False).takes_a_remainder for c in candidates)
 
     def _file_of(self, statement: Statement) -> _ImportedFile | None:

@@ -137,7 +137,7 @@ class Summaries:
                 calls_anything = True
                 break
         names = sorted(namesakes) if with_methods else ()
-        methods = [method for name in names for method in self.finder.methods(name)]
+        methods = [method for name in names for method in self.finder.sample_of_methods(name)]
         return Summary(tuple(each.code for each in (*pending, *methods)), calls_anything)
 
     def _calls_of(self, definition: Definition) -> tuple[list[Definition | None], set[str]]:

@@ -384,3 +384,29 @@ test_summaries = cases(
         },
     ),
 )
+
+_AROUND_A_METHOD = """
+def train(model, loader, optimizer, reporter):
+    for x, y in loader:
+        criterion(model(x), y).backward(){}
+        optimizer.step()
+        reporter.remark(optimizer)
+"""
+
+
+def _reporters(count):
+    method = "class Reporter:\n    def remark(self, optimizer):\n        print(1)\n"
+    return {f"reporter_{number}.py": method for number in range(count)}
+
+
+test_common_methods = cases(
+    Case(
+        "a few files define the method, and none clears",
+        _AROUND_A_METHOD.format("  # error: ACC102"),
+        files=_reporters(3),
+        safe=_AROUND_A_METHOD.format("").replace(
+            "        criterion", "        optimizer.zero_grad()\n        criterion"
+        ),
+    ),
+    Case("too many define it to read them all", _AROUND_A_METHOD.format(""), files=_reporters(101)),
+)
