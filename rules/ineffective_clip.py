@@ -1,4 +1,4 @@
-"""Clipping meets only gradients that are cleared or already applied.
+"""Clipping meets no gradient that a step will use.
 
 ## Why it matters
 
