@@ -194,7 +194,7 @@ def update(
         _run_hooks(run, symbol, "register_step_pre_hook")
         run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
         _run_hooks(run, symbol, "register_step_post_hook")
-    if is_wrapper or _has_unseen_hook(run) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
+    if is_wrapper or _has_unseen_hook(run, symbol) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR, _WRAPPED)
 
 
@@ -247,9 +247,16 @@ def _register(run: Run, owner: Symbol, call: Invocation) -> Value:
     return run.unknown()
 
 
-def _has_unseen_hook(run: Run) -> bool:
-    """Whether the file registers a hook after the step, in code that this replay has not run."""
-    return "register_step_post_hook" in run.effects.attributes and not run.state(_RegisteredHooks)
+def _has_unseen_hook(run: Run, optimizer: Symbol) -> bool:
+    """Whether a file registers a hook after the step, in code that this replay has not run."""
+    hooked = {owner for owner, _ in run.state(_RegisteredHooks)}
+    is_known = optimizer in hooked or bool(hooked and optimizer.made_by)
+    return not is_known and run.effects.about(None, _mentions_a_hook)
+
+
+def _mentions_a_hook(effects: Effects, _: None) -> bool:
+    method = "register_step_post_hook"
+    return method in effects.attributes or effects.project.has_a_file_with(method)
 
 
 def _run_hooks(run: Run, optimizer: Symbol, kind: str) -> None:

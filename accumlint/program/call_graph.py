@@ -15,10 +15,13 @@ _TRAINING_METHODS = {"backward", "step", "zero_grad"}
 class CallGraph:
     """`wrappers` has the decorations that change when or how their function trains.
 
-    `decorators` has the functions behind those, with the ones that they define.
+    `decorators` has the functions behind those, with the ones that they define. The `exported`
+    functions of the checked file are those that another file in sight imports.
     """
 
-    def __init__(self, statements: list[Statement], foreign: Container[Statement]) -> None:
+    def __init__(
+        self, statements: list[Statement], foreign: Container[Statement], exported: Container[str]
+    ) -> None:
         imports = (s for s in statements if isinstance(s, nodes.Import))
         bindings = (pair for statement in imports for pair in statement.bindings.items())
         self._imported = {name: path.rpartition(".")[2] for name, path in bindings}
@@ -32,7 +35,7 @@ class CallGraph:
         self.wrappers: set[Expression] = set()
         self.decorators: set[Def] = set()
         functions = [s for s in statements if isinstance(s, Def)]
-        self._index_definitions(functions, statements, foreign)
+        self._index_definitions(functions, statements, exported)
         for statement in statements:
             self._index_alias(statement)
         for function in functions:
@@ -92,14 +95,14 @@ class CallGraph:
         return self._definitions.get(self._name(value), []) if is_named else []
 
     def _index_definitions(
-        self, functions: list[Def], statements: list[Statement], foreign: Container[Statement]
+        self, functions: list[Def], statements: list[Statement], exported: Container[str]
     ) -> None:
         callable_classes: dict[str, list[Def]] = defaultdict(list)
         for function in functions:
             owner = function.parent
             self._definitions[isinstance(owner, nodes.ClassDef), function.name].append(function)
             if not isinstance(owner, nodes.ClassDef):
-                if function in foreign:  # also called as `module.function()`
+                if function in self._foreign or function.name in exported:  # `module.function()`
                     self._definitions[True, function.name].append(function)
             elif function.name == "__init__":
                 self._definitions[False, owner.name].append(function)

@@ -103,7 +103,8 @@ class Effects:
         self.packages = {path.partition(".")[0] for _, path in imports}
         self.uses = self._index_uses()
         self.attributes = {name for used in self.uses.values() for name in used}
-        self.graph = CallGraph(self._all, self.foreign)
+        exported = {name for home, name in project.modules.values() if home is None}
+        self.graph = CallGraph(self._all, self.foreign, exported)
         self.callees = self.graph.callees
         self.cleared_by_hand = {s: p for s in self._all if (p := idioms.cleared_by_hand(s))}
         all_calls = [call for statement in self._all for call in calls(statement)]

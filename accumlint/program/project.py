@@ -68,6 +68,10 @@ class Project:
     def bodies(self) -> list[list[Statement]]:
         return [file.body for file in self._files.values()]
 
+    def has_a_file_with(self, word: str) -> bool:
+        """Among those that are read in part, and so may do more than is in sight."""
+        return any(word in outline.text for outline in self._files)
+
     def load(self, outline: Outline, sections: list[Section]) -> Module:
         """Parse some sections of a file, and what they need from others."""
         if outline is self.finder.own:

@@ -279,3 +279,57 @@ test_hosts = cases(
         """,
     ),
 )
+
+test_clears_around_a_host = cases(
+    Case(
+        "the host's caller registers a hook that clears",
+        """
+        def advance(optimizer):
+            optimizer.step()
+        """,
+        path="steps.py",
+        files={
+            "loop.py": """
+            from steps import advance
+
+            def run(model, loader, optimizer):
+                for batch in loader:
+                    model(batch).backward()
+                    advance(optimizer)
+
+            def main(model, loader, optimizer):
+                optimizer.register_step_post_hook(lambda *_: optimizer.zero_grad())
+                run(model, loader, optimizer)
+            """,
+        },
+    ),
+    Case(
+        "the host is decorated by a function of the checked file that clears",
+        """
+        def advance(optimizer):
+            optimizer.step()
+
+        def tidy(method):
+            def wrapper(self):
+                method(self)
+                self.model.zero_grad()
+            return wrapper
+        """,
+        path="steps.py",
+        files={
+            "loop.py": """
+            import steps
+
+            class Trainer:
+                @steps.tidy
+                def update(self):
+                    steps.advance(self.optimizer)
+
+                def fit(self):
+                    for batch in self.loader:
+                        self.model(batch).backward()
+                        self.update()
+            """,
+        },
+    ),
+)
