@@ -201,7 +201,7 @@ def _repairs(
         return
     parts = _parts_of_update(bench, anchor, holder)
     paced = {s for event in timeline.events if event.at.guards for s in event.at.path}
-    if any(part in paced and not part.blocks for part in parts):
+    if paced.intersection(parts):
         raise Unfixable("a call beside the step keeps a pace of its own")
     goal = partial(guards.has_whole_windows, timeline)
     repair = partial(Repair, grade=Grade.SAFE, goal=goal, reshapes=True)

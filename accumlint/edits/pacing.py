@@ -25,6 +25,7 @@ def with_the_step(
     with bench.attempt():
         if update.accumulates and (test := closing_test(update)):
             _require_one_guard(bench, update)
+            _require_same_count(bench, calls[0].at.statement, update)
             yield f"Put {subject} under `if {test}:`", relocation.under_test(bench, calls, test)
 
 
@@ -104,6 +105,14 @@ def _require_one_guard(bench: Workbench, update: Update) -> None:
         is_call = not bench.effects.callees[statement]
         if is_call and bench.effects.own(statement) & Effect.STEP and statement not in paced:
             raise Unfixable("the loop also steps outside its guard")
+
+
+def _require_same_count(bench: Workbench, call: nodes.Statement, update: Update) -> None:
+    """A copy of the guard's test asks something else if its count changes in between."""
+    holder = update.guard.path[-1] if update.guard else None
+    for statement in bench.effects.flow.between(call, holder) if holder else ():
+        if holder and (changed := flow.read(holder) & flow.written(statement)):
+            raise Unfixable(f"`{min(changed)}` changes between the call and the guard")
 
 
 def _is_repeatable(test: nodes.Expression) -> bool:

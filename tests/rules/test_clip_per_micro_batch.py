@@ -446,3 +446,38 @@ test_faults_without_a_fix = cases(
         """,
     ),
 )
+
+test_counts_that_move_on = cases(
+    Case(
+        "the guard's count is raised after the clip",
+        """
+        seen = 0
+        for x, y in loader:
+            criterion(model(x), y, reduction="sum").backward()
+            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            seen += len(x)
+            if seen >= budget:
+                try:
+                    optimizer.step()
+                finally:
+                    optimizer.zero_grad()
+                seen = 0
+            print(norm)
+        """,
+        safe="""
+        seen = 0
+        for x, y in loader:
+            criterion(model(x), y, reduction="sum").backward()
+            norm = clip_grad_norm_(model.parameters(), float("inf"))
+            seen += len(x)
+            if seen >= budget:
+                clip_grad_norm_(model.parameters(), 1.0)
+                try:
+                    optimizer.step()
+                finally:
+                    optimizer.zero_grad()
+                seen = 0
+            print(norm)
+        """,
+    ),
+)

@@ -420,3 +420,21 @@ test_what_accelerate_was_not_given = cases(
         no_fix=True,
     ),
 )
+
+test_paced_neighbours = cases(
+    Case(
+        "a block beside the step has a guard of its own",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % accum == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            optimizer.step()  # error: ACC103
+            if i % accum == 0:
+                scheduler.step()
+                rate = scheduler.get_last_lr()
+            print(rate)
+        """,
+        no_fix=True,
+    ),
+)
