@@ -449,35 +449,30 @@ test_faults_without_a_fix = cases(
 
 test_counts_that_move_on = cases(
     Case(
-        "the guard's count is raised after the clip",
+        "the guard's count is raised after the clips",
         """
+        import torch
+
+        body_optimizer = torch.optim.SGD(model.body.parameters(), lr=0.1)
+        head_optimizer = torch.optim.Adam(model.head.parameters(), lr=0.1)
+        advance_body = body_optimizer.step
+        advance_head = head_optimizer.step
         seen = 0
         for x, y in loader:
-            criterion(model(x), y, reduction="sum").backward()
-            norm = clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+            if seen == 0:
+                body_optimizer.zero_grad()
+                head_optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            torch.nn.utils.clip_grad_norm_(model.body.parameters(), 1.0)  # error: ACC301
+            torch.nn.utils.clip_grad_norm_(model.head.parameters(), 1.0)  # error: ACC301
             seen += len(x)
             if seen >= budget:
-                try:
-                    optimizer.step()
-                finally:
-                    optimizer.zero_grad()
+                for p in model.parameters():
+                    p.grad /= k
+                advance_body()
+                advance_head()
                 seen = 0
-            print(norm)
         """,
-        safe="""
-        seen = 0
-        for x, y in loader:
-            criterion(model(x), y, reduction="sum").backward()
-            norm = clip_grad_norm_(model.parameters(), float("inf"))
-            seen += len(x)
-            if seen >= budget:
-                clip_grad_norm_(model.parameters(), 1.0)
-                try:
-                    optimizer.step()
-                finally:
-                    optimizer.zero_grad()
-                seen = 0
-            print(norm)
-        """,
+        no_fix=True,
     ),
 )

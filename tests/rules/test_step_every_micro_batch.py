@@ -425,15 +425,26 @@ test_paced_neighbours = cases(
     Case(
         "a block beside the step has a guard of its own",
         """
-        for i, (x, y) in enumerate(loader):
-            if i % accum == 0:
-                optimizer.zero_grad()
-            (criterion(model(x), y) / accum).backward()
-            optimizer.step()  # error: ACC103
-            if i % accum == 0:
-                scheduler.step()
-                rate = scheduler.get_last_lr()
-            print(rate)
+        class Trainer:
+            def tidy(self):
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), 0.05)  # error: ACC302
+                self.rate = self.optimizer.param_groups[0]["lr"]
+
+            def opens(self, i):
+                return (i - 1) % 4 == 0
+
+            def train_step(self, i, x, y):
+                if (i - 1) % 4 == 0:
+                    self.optimizer.zero_grad()
+                (criterion(self.model(x), y) / 4).backward()
+                self.optimizer.step()  # error: ACC103
+                if self.opens(i):
+                    self.tidy()
+                print(self.rate)
+
+            def fit(self):
+                for i in range(1, self.steps + 1):
+                    self.train_step(i, *next(self.batches))
         """,
         no_fix=True,
     ),
