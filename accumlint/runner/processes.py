@@ -20,8 +20,17 @@ from accumlint.runner.jobs import Job, prepare_process
 from accumlint.text.errors import ConfigError
 from accumlint.text.findings import Report
 
-# `-c` puts the working directory first on the path, so nothing is imported until that is replaced.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as p; p.serve_on_stdio()"
+
+def command_to_call(module: str, function: str) -> list[str]:
+    """Starts a Python with this one's path, and never with the checked project on it.
+
+    `-c` puts the working directory first, so nothing is imported until the path is replaced. But
+    Python 3.13 imports `linecache` even before that, unless it is given `-P`.
+    """
+    flags = ["-P"] if sys.version_info >= (3, 11) else []
+    flags += ["-E"] if sys.flags.ignore_environment else []
+    start = f"import sys; sys.path[:] = sys.argv[1:]; import {module} as m; m.{function}()"
+    return [sys.executable, *flags, "-c", start, *sys.path]
 
 
 def can_fork() -> bool:
@@ -71,9 +80,8 @@ class SpawnedProcess:
     """
 
     def __init__(self) -> None:
-        flags = ["-E"] if sys.flags.ignore_environment else []
         self._process = subprocess.Popen(
-            [sys.executable, *flags, "-c", _START, *sys.path],
+            command_to_call(__name__, "serve_on_stdio"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             **own_process_group(),

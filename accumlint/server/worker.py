@@ -2,18 +2,15 @@
 
 import asyncio
 import pickle
-import sys
 from contextlib import suppress
 
+from accumlint.runner.processes import command_to_call
 from accumlint.server import child
 from accumlint.server.child import Call, WorkerError
 
 TIME_LIMIT = 30.0
 # For a call to give up, before its process is killed. Parsing a very long file takes about this.
 _SECONDS_TO_STOP = 2.0
-# `python -m` and `multiprocessing` both import from the working directory while they start. That
-# is the user's project, whose own `random.py` or `signal.py` must not run.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; import {child.__name__} as child; child.serve()"
 
 
 class Worker:
@@ -50,7 +47,7 @@ class Worker:
         if not self.is_warm:
             pipe = asyncio.subprocess.PIPE
             self._process = await asyncio.create_subprocess_exec(
-                sys.executable, "-c", _START, *sys.path, stdin=pipe, stdout=pipe
+                *command_to_call(child.__name__, "serve"), stdin=pipe, stdout=pipe
             )
             self._send(self._warm_up)
             await self._receive()  # the call will meet any error again, and report it

@@ -49,8 +49,6 @@ DOOMED = UNCLEARED.replace(b"optimizer", b"doomed_optimizer")
 ONE_CORE = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
 # With a second thread, workers are spawned as on macOS and Windows.
 SPAWNING = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()"
-# A script such as `accumlint` does not have the working directory on its path, as `-c` does.
-AS_INSTALLED = "import sys; sys.path.remove('')"
 # A shell starts its background jobs with Ctrl-C ignored.
 IN_FOREGROUND = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
 STARTS = pytest.mark.parametrize("prelude", [ONE_CORE, SPAWNING], ids=["forked", "spawned"])
@@ -98,8 +96,8 @@ def test_a_spawned_worker_runs_none_of_the_projects_modules(flags):
     write(UNCLEARED)
     for name in {*sys.stdlib_module_names, "accumlint", "libcst", "sitecustomize"}:
         write(f"open('{name} ran', 'w')", f"{name}.py")
-    start = f"{AS_INSTALLED}\n{SPAWNING}\nfrom accumlint.cli import main\nmain()"
-    command = [sys.executable, *flags, "-c", start, "check", "--fix", "train.py"]
+    start = write(f"{SPAWNING}\nfrom accumlint.cli import main\nmain()", "bin/start.py")
+    command = [sys.executable, *flags, start, "check", "--fix", "train.py"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, run.stderr, list(Path().glob("* ran"))) == (0, "", [])
     assert Path("train.py").read_bytes() == CORRECT
