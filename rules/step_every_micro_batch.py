@@ -70,6 +70,7 @@ from accumlint.rule_api import (
     rewriting,
     scaling,
     training_in,
+    uses_every_backward,
 )
 
 CODE = "ACC103"
@@ -159,13 +160,9 @@ def _move_out(update: Update, bench: Workbench) -> Iterator[Repair]:
             title=f"Move {quoted(update.step)} after the inner loop",
             grade=Grade.SAFE,
             edits=edits,
-            goal=_loses_nothing,
+            goal=uses_every_backward,
             reshapes=True,
         )
-
-
-def _loses_nothing(before: Timeline, after: Timeline) -> bool:
-    return training_in(after).uses_every_backward
 
 
 def _fault(timeline: Timeline, update: Update, paced: Clear | Clip | None) -> Fault:

@@ -67,6 +67,7 @@ from accumlint.rule_api import (
     quoted,
     relocation,
     training_in,
+    uses_every_backward,
 )
 
 CODE = "ACC101"
@@ -190,7 +191,7 @@ def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]
     window = update.windows[-1]
     # Between the losses of one batch another clear may come next, as where a step is missing.
     is_of_terms = len(window.backwards) > 1 and not update.accumulates
-    repair = partial(Repair, grade=Grade.SAFE, goal=_loses_nothing if is_of_terms else None)
+    repair = partial(Repair, grade=Grade.SAFE, goal=uses_every_backward if is_of_terms else None)
     # A model may have weights that the optimizer's clear misses and the clipping counts.
     target, owned = clear.target, window.step.optimizer.parameters
     others = [
@@ -207,7 +208,3 @@ def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]
     if isinstance(clear.at.statement, nodes.Evaluate) and not clear.at.guards:
         for title, edits in pacing.clear_at_the_start(bench, update, [clear.at.node.code], clear):
             yield repair(title=title, edits=edits)
-
-
-def _loses_nothing(_: Timeline, after: Timeline) -> bool:
-    return training_in(after).uses_every_backward

@@ -9,8 +9,8 @@ import click
 from accumlint.accumulation import Refusal, Unreadable, accumulate_source
 from accumlint.accumulation.steps import parse_steps
 from accumlint.cli.one_file import FILE, ISOLATED, fail, fail_unparsed, open_file
-from accumlint.cli.terminal import ExitStatus, show, show_bytes
-from accumlint.reports import diff as diffs
+from accumlint.cli.output import show_diff
+from accumlint.cli.terminal import ExitStatus, show
 from accumlint.reports.results import FileResult, shown_path
 from accumlint.reports.text import Style, paint, visible
 from accumlint.text.files import replace_content
@@ -74,11 +74,8 @@ def accumulate(
         show(f"{paint('refused', Style.RED)}: {name}: {visible(str(refusal))}\n", stderr=True)
         sys.exit(ExitStatus.FINDINGS)
 
-    results = [FileResult(path, source=done.source, unfixed=file.source)]
-    if diff and sys.stdout.isatty():
-        show(diffs.for_terminal(results))
-    elif diff:
-        show_bytes(diffs.as_patch(results))
+    if diff:
+        show_diff([FileResult(path, source=done.source, unfixed=file.source)])
     else:
         try:
             replace_content(path, old=file.data, new=content)

@@ -27,7 +27,9 @@ class Output:
     def findings(self, sifted: Sifted) -> ExitStatus:
         results = sifted.shown
         if self.diff:
-            _show_diff(results)
+            show_diff(results)
+            # In a changed file, what remains has positions in text that was never written.
+            show(concise.render([result for result in results if not result.unfixed]), stderr=True)
         else:
             self._remark(summary.stale_entries(sifted.stale), stderr=True)
             show(self._body(results), stderr=self.echoes_source)
@@ -76,12 +78,10 @@ class Output:
         show(text, stderr=stderr)
 
 
-def _show_diff(results: Sequence[FileResult]) -> None:
+def show_diff(results: Sequence[FileResult]) -> None:
     from accumlint.reports import diff
 
     if sys.stdout.isatty():
         show(diff.for_terminal(results))
     else:
         show_bytes(diff.as_patch(results))
-    # In a changed file, the positions of what remains refer to text that was never written.
-    show(concise.render([result for result in results if not result.unfixed]), stderr=True)

@@ -241,9 +241,8 @@ def _accumulate(run: Run, state: _AccelerateState) -> Value:
         counter.count = state.entries[state.accelerator]
         state.accelerator.attributes[_SYNC] = Condition(counter.closes(run), periods=(period,))
     elif state.is_left_to_launcher and run.loop:
-        period = Period(
-            LAUNCHERS_LENGTH, _unused_setting(run), run.loop, is_remainder=False, exact=False
-        )
+        setting = run.effects.about(None, _unused_setting)
+        period = Period(LAUNCHERS_LENGTH, setting, run.loop, is_remainder=False, exact=False)
         state.accelerator.attributes[_SYNC] = Constant(True)
     if period:
         state.is_gating = True
@@ -251,12 +250,8 @@ def _accumulate(run: Run, state: _AccelerateState) -> Value:
     return ContextManager(Mode.PLAIN)
 
 
-def _unused_setting(run: Run) -> str:
+def _unused_setting(effects: Effects, _: None) -> str:
     """A setting for N that the file reads, though the Accelerator has none and nothing gives it."""
-    return run.effects.about(None, _setting_for_window)
-
-
-def _setting_for_window(effects: Effects, _: None) -> str:
     parts = [part for statement in effects.statements for part in statement.expressions]
     texts = (str(part.value) for part in parts if isinstance(part, nodes.Literal))
     words = " ".join([*effects.mentioned, *(text for text in texts if " " not in text)]).lower()

@@ -48,6 +48,10 @@ class _Engine:
     def uses_gradients(self) -> bool:
         return self.stage in (0, 1)
 
+    @property
+    def obeys_zero_grad(self) -> bool:
+        return self.uses_gradients or self.stage == 3
+
 
 @dataclass
 class _DeepSpeedState:
@@ -130,7 +134,7 @@ def _backward(
 ) -> Value:
     counter = engine.counter
     pytorch.backward(run, loss, spelling, divisor=counter.quantity if counter and divides else None)
-    if not (counter and engine.stage in (0, 1, 3)):
+    if not (counter and engine.obeys_zero_grad):
         run.emit_unknown(May.READ if counter else May.ANYTHING, reason=engine.reason)
     return NONE
 
@@ -152,7 +156,7 @@ def _initialize(run: Run, call: Invocation) -> Value:
         engine.counter = windowing.counter_of(run, length, _LENGTH)
         engine.stage = _stage(run, config)
     wrapped = Symbol(f"{symbol.key}.optimizer", name="optimizer")
-    wrapped.role = engine.optimizer if engine.stage in (0, 1, 3) else optimizer
+    wrapped.role = engine.optimizer if engine.obeys_zero_grad else optimizer
     scheduler = call.keywords.get("lr_scheduler") or run.unknown()
     if isinstance(scheduler, Symbol) and (role := roles.scheduler_of(run, scheduler)):
         scheduler.role = engine.scheduler = replace(role, optimizer=engine.optimizer)

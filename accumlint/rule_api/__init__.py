@@ -13,7 +13,7 @@ from accumlint.timeline.event_context import Guard
 from accumlint.timeline.quantity import OriginKind, Quantity
 from accumlint.timeline.subjects import Parameters, Scheduler
 from accumlint.timeline.timeline import Timeline
-from accumlint.timeline.training import Certainty, Training, training_in
+from accumlint.timeline.training import Certainty, Training, training_in, uses_every_backward
 from accumlint.timeline.windows import Update, Window, is_window_loop
 
 __all__ = [
@@ -55,4 +55,5 @@ __all__ = [
     "scaling",
     "shares",
     "training_in",
+    "uses_every_backward",
 ]

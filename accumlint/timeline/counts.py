@@ -62,7 +62,7 @@ def _is_counted_ahead(term: Term, window: Window) -> bool:
         o.key.endswith(":num_items_in_batch") and power == -1 for o, power in term.factor.powers
     ):
         return True  # by the Hugging Face Trainer
-    start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
+    start = window.first_serial
     made = [(origin, power) for origin, power in term.factor.powers if 0 < origin.born < start]
     # With the window's length beside it, the count may be that of an average micro-batch.
     if [power for _, power in made] != [-1]:

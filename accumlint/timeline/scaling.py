@@ -58,7 +58,7 @@ def normalisation(backward: Backward, update: Update) -> str:
     )
     if any(update.quantity in origin.operands for origin in capped):
         return f"divided by {update.times}, or by less in a short window"
-    start = min((p.serial for b in window.backwards for p in b.at.passes[-1:]), default=0)
+    start = window.first_serial
     divisors = [o for term in terms for o, power in term.factor.powers if power < 0]
     if all(term.reduction is Reduction.SUM for term in terms):
         # A divisor from the micro-batch itself may make it a mean, or its share of the window.

@@ -104,11 +104,6 @@ class Training:
                     break
         return given[::-1]
 
-    @property
-    def uses_every_backward(self) -> bool:
-        """Whether each step is given all the backwards that are meant for it."""
-        return all(set(w.backwards) <= set(self.gradients_at(w)) for w in self.windows)
-
     def serves(self, event: Event, optimizer: Optimizer) -> bool:
         """Whether a clear, a clip, an `unscale_` or a scheduler is, or may be, this optimizer's."""
         match event:
@@ -237,6 +232,12 @@ def training_in(timeline: Timeline) -> Training:
     if timeline not in _TRAININGS:
         _TRAININGS[timeline] = Training(timeline)
     return _TRAININGS[timeline]
+
+
+def uses_every_backward(_: Timeline, after: Timeline) -> bool:
+    """A repair's goal: each step is given all the backwards that are meant for it."""
+    training = training_in(after)
+    return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
 
 
 def _cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:

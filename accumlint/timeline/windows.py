@@ -48,6 +48,11 @@ class Window:
         last = self.step.at.micro_batch
         return range(min(self.micro_batches, default=last), last + 1)
 
+    @property
+    def first_serial(self) -> int:
+        """That of the pass with the first backward. A value born before it is shared by all."""
+        return min((p.serial for b in self.backwards for p in b.at.passes[-1:]), default=0)
+
     def passes_of(self, loop: LoopRun) -> set[int]:
         """The passes of a loop statement that contribute to the window."""
         passes = (current for backward in self.backwards for current in backward.at.passes)
