@@ -36,7 +36,8 @@ for x, y in loader:
 
 ## Fix
 
-Safe: `unscale_` goes before the clip, if no path then unscales twice or without a scaler.
+Safe: `unscale_` goes before the clip, under the conditions of the scaler's step, if no path then
+unscales twice or without a scaler.
 """
 
 from collections.abc import Iterator
@@ -55,6 +56,7 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    flow,
     nodes,
     quoted,
     relocation,
@@ -129,14 +131,17 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         )
     if not bench.effects.of(around[0].siblings) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
-        edits = (bench.layout.insert_before(place, [code]),)
-        yield Repair(
-            title=f"Insert `{code}`",
-            grade=Grade.SAFE,
-            edits=edits,
-            goal=_unscales_once,
-            recounts=(Unscale,),
-        )
+        loops = (s for s in step.at.path if isinstance(s, nodes.For) and s not in clip.at.path)
+        if any(flow.variable(step.spelling) in flow.written(loop) for loop in loops):
+            raise Unfixable("each of the optimizers needs its own `unscale_`")
+        for lines in ([code], relocation.as_often_as(bench, step, place, [code])):
+            yield Repair(
+                title=f"Insert `{code}`",
+                grade=Grade.SAFE,
+                edits=(bench.layout.insert_before(place, lines),),
+                goal=_unscales_once,
+                recounts=(Unscale,),
+            )
 
 
 def _unscales_once(before: Timeline, after: Timeline) -> bool:

@@ -42,7 +42,7 @@ If the same call stands in the right place too, the finding is only a note.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Clip, May, may_happen, only
+from accumlint.events import Backward, Clip, May, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -134,7 +134,16 @@ def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
 def _clips(training: Training, window: Window, *, late: bool) -> list[Clip]:
     """The clips after the window's first backward, or those before it."""
     first = window.events.index(window.backwards[0]) if window.backwards else 0
-    events = window.events[first:] if late else window.events[:first]
+    # A backward whose step was skipped, as for a NaN, is not the window's, but it had its clip.
+    skipped = {
+        backward.at.micro_batch: backward for backward in only(Backward, window.events[:first])
+    }
+    early = [
+        event
+        for event in window.events[:first]
+        if not (own := skipped.get(event.at.micro_batch)) or event.at.tick < own.at.tick
+    ]
+    events = list(window.events[first:]) if late else early
     return [clip for clip in only(Clip, events) if training.serves(clip, window.step.optimizer)]
 
 

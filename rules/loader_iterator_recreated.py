@@ -39,17 +39,20 @@ for step in range(steps):
 - Models or settings are compared on one batch.
 - No model sees the batches: they are only shown, or up to three are kept.
 - One batch holds the whole dataset, or the sampler draws with replacement.
+- The sampler is the project's own, or the dataset ignores its index, as with random episodes.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.
 
 ## Fix
 
 Safe: the iterator is made before the loop and restarted when it runs out. `itertools.cycle` would
 keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
-later random numbers change. There is no fix if the loop is in another function than the fetch.
+later random numbers change. The loop now also gets the short last batch, so without
+`drop_last=True` the fix is unsafe if it uses the batch size or pairs two loaders. There is none if
+the loop is in another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
-So is a probe: a batch that a training loop takes under `no_grad`, or after its last backward.
+So is a probe: a batch that a training loop only uses under `no_grad`, or takes after its backward.
 """
 
 from collections import Counter, defaultdict
@@ -73,11 +76,13 @@ from accumlint.rule_api import (
     Evidence,
     Fault,
     Grade,
+    Quantity,
     Repair,
     Row,
     Severity,
     Timeline,
     Workbench,
+    flow,
     hoisting,
     names,
     nodes,
@@ -101,7 +106,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             this, then = iterator.at.passes[-1], following.at.passes[-1]
             if this.loop is then.loop and this.index + 1 == then.index:
                 events = [event for event in timeline.events if this in event.at.passes]
-                if not _is_preview(iterator, events, batches_taken):
+                is_preview = _is_preview(iterator, events, batches_taken)
+                if not (is_preview or iterator.loader.draws_anew):
                     yield _fault(iterator, fetch, events)
                 break
 
@@ -125,14 +131,16 @@ def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterat
         if any(taken[iterator] > 1 for iterator in fetch.iterators) and len(fetch.at.passes) > depth
     ]
     backwards = only(Backward, events)
-    if any(len(backward.at.passes) == depth for backward in backwards):
+    inner = {type(event) for event in events if len(event.at.passes) > depth}
+    own = {type(event) for event in events if len(event.at.passes) == depth}
+    # After an epoch, a backward that no step follows is for a saliency map or the like.
+    if Backward in own and (Step in own or not {Fetch, Step} <= inner):
         return False
     loop = made.at.passes[-1].loop.statement
     counts_epochs = loop is not None and any(map(names.epoch, nodes.assigned_names(loop)))
     trained_before = any(events.index(backward) < events.index(made) for backward in backwards)
     if _is_only_looked_at(made, events):
         return True
-    inner = {type(event) for event in events if len(event.at.passes) > depth}
     if nested or trained_before or {Fetch, Step} <= inner:
         return True
     return counts_epochs or _compares(loop) or (not backwards and may_happen(May.STEP, events))
@@ -175,7 +183,24 @@ def _is_probe(fetch: Fetch, events: list[Event]) -> bool:
     backwards = only(Backward, events)
     has_other_data = any(other.at.site != fetch.at.site for other in only(Fetch, events))
     is_late = all(backward.at.tick < fetch.at.tick for backward in backwards)
-    return bool(backwards) and has_other_data and (is_late or fetch.is_under_no_grad)
+    is_idle = is_late or fetch.is_under_no_grad or _is_only_evaluated(fetch)
+    return bool(backwards) and has_other_data and is_idle
+
+
+def _is_only_evaluated(fetch: Fetch) -> bool:
+    """Whether all that use the batch, but to move or reshape it, stand under `no_grad`."""
+    taking = fetch.at.statement
+    batch = flow.written(taking)
+    users = [
+        statement
+        for statement in nodes.walk(taking.following())
+        if batch & flow.read(statement)
+        if not (statement.targets and flow.written(statement) <= batch)
+    ]
+    return bool(users) and all(
+        any("no_grad" in nodes.mentioned_names(outer) for outer in user.ancestors())
+        for user in users
+    )
 
 
 def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
@@ -205,10 +230,32 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
         help=remedy,
         related=tuple(related),
         evidence=Evidence("pass", (len(every_pass),), rows),
-        repairs=None if is_meant else partial(_repairs, fetch),
+        repairs=None if is_meant else partial(_repairs, fetch, events),
     )
 
 
-def _repairs(fetch: Fetch, bench: Workbench) -> Iterator[Repair]:
-    title = "Make the iterator once, and restart it when it runs out"
-    yield Repair(title=title, grade=Grade.SAFE, edits=hoisting.hoist(bench, fetch))
+def _repairs(fetch: Fetch, events: list[Event], bench: Workbench) -> Iterator[Repair]:
+    yield Repair(
+        title="Make the iterator once, and restart it when it runs out",
+        grade=Grade.SAFE,
+        edits=hoisting.hoist(bench, fetch),
+        doubt="the loader's last batch may be short, and the loop has only seen full ones"
+        if _may_need_full_batches(fetch, events, bench)
+        else "",
+    )
+
+
+def _may_need_full_batches(fetch: Fetch, events: list[Event], bench: Workbench) -> bool:
+    """Whether the pass uses the batch size, or pairs the first batches of two loaders."""
+    loader, loop = fetch.iterators[0].loader, fetch.at.passes[-1].loop.statement
+    if loader.drops_last or loader.batch_size == Quantity(1) or not loop:
+        return False
+    keywords = dict(loader.maker.keywords) if isinstance(loader.maker, nodes.Call) else {}
+    size = keywords.get("batch_size")
+    calls = (call for s in bench.effects.flow.within([loop]) for call in flow.calls(s))
+    given = (value for call in calls for value in flow.inputs(call))
+    items = (item for value in given for item in getattr(value, "items", [value]))
+    restarted = (e for e in only(NewIterator, events) if e.at.passes == fetch.at.passes)
+    return any(other.loader is not loader for other in restarted) or any(
+        names.batch_size(item.last_name) or (size and item.code == size.code) for item in items
+    )

@@ -138,8 +138,24 @@ def _repairs(
     after = [(f"Insert {subject} after the step", edits) for edits in inserted]
     is_late = update.length > 1 or window.step.divisor
     at_the_start = pacing.clear_at_the_start(bench, update, lines, None) if update.guard else ()
+    doubt = _doubt(training_in(timeline), window)
     for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
-        yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal)
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal, doubt=doubt)
+
+
+def _doubt(training: Training, window: Window) -> str:
+    """Why it is not clear which of a pass's backwards the update is meant to use."""
+    if window.may_have_a_probe:
+        return "a backward whose gradients are read, as for an attack, may not be meant to count"
+    owned, own = window.step.optimizer.parameters, window.backwards[0]
+    for other in training.windows:
+        theirs = other.step.optimizer.parameters
+        earlier = (b for b in other.backwards if b.at.passes == own.at.passes)
+        shared = (b for b in earlier if b.at.tick < own.at.tick and b.loss.models.overlaps(owned))
+        # A GAN's second loss goes through the other network, and that of a second head does not.
+        if theirs and not theirs.overlaps(own.loss.models) and any(shared):
+            return "an earlier loss reaches these weights too, and may be meant to train them"
+    return ""
 
 
 def _may_be_a_window(training: Training, update: Update) -> bool:

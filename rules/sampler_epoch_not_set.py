@@ -45,7 +45,7 @@ none unless a loop over a `range` counts the epochs.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from accumlint.events import Fetch, Loader, LoaderChange, May, NewIterator, may_happen, only
 from accumlint.rule_api import (
@@ -67,7 +67,8 @@ CODE = "ACC504"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
-    for first, second in _epochs(timeline):
+    pairs = list(_epochs(timeline))
+    for first, second in pairs:
         loops = [p.loop.statement for p in first.at.passes if second.at.is_within(p.loop)]
         epochs = loops[-1] if loops else None
         around = [event for event in timeline.events if epochs in event.at.path]
@@ -76,6 +77,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if is_changed or not epochs or may_happen(May.STEP, own):
             continue
         assert first.loader.sampler
+        beside = {one.loader: one for one, _ in pairs if one.at.passes == first.at.passes}
         depth = first.at.path.index(epochs) + 1
         header = epochs.iterable if isinstance(epochs, nodes.For) else epochs.expressions[0]
         yield Fault(
@@ -86,7 +88,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             label="each pass repeats the first one's order",
             help="call the sampler's `set_epoch` at the start of each epoch",
             related=((first.loader.sampler, "shuffles by the epoch"),),
-            repairs=partial(_repairs, first, epochs, first.at.path[depth]),
+            repairs=partial(_repairs, list(beside.values()), epochs),
             stands_alone=True,
         )
 
@@ -100,30 +102,48 @@ def _epochs(timeline: Timeline) -> Iterator[tuple[NewIterator, NewIterator]]:
         for made in (made for fetch in fetches for made in fetch.iterators if made.repeats_order):
             key = window.step.optimizer, made.loader, made.at.site
             fed.setdefault(key, {})[made] = None
-    return (pair for iterators in fed.values() for pair in pairwise(iterators))
+    # Later pairs only repeat the fault, or span a loop around the epochs.
+    return (pair for iterators in fed.values() for pair in islice(pairwise(iterators), 1))
 
 
 def _repairs(
-    iterator: NewIterator, epochs: nodes.Statement, first: nodes.Statement, bench: Workbench
+    iterators: list[NewIterator], epochs: nodes.Statement, bench: Workbench
 ) -> Iterator[Repair]:
-    (epoch, naming), loader = _epoch_of(bench, epochs), iterator.loader
-    assert loader.sampler
-    sampler = _variable(bench, loader.sampler, epochs)
-    if sampler and _is_the_only_value(bench, sampler, loader):
-        lines = [f"{sampler}.set_epoch({epoch})"]
-    else:
-        if not isinstance(loader.maker, nodes.Call) or "batch_sampler" in dict(
-            loader.maker.keywords
-        ):
-            raise Unfixable("the sampler has no sure name here")
-        holder = _loader_name(bench, iterator, epochs)
-        sampler, indent = f"{holder}.sampler", bench.layout.indent_step(first)
-        lines = [f'if hasattr({sampler}, "set_epoch"):', f"{indent}{sampler}.set_epoch({epoch})"]
+    epoch, naming = _epoch_of(bench, epochs)
+    path = iterators[0].at.path
+    first = path[path.index(epochs) + 1]
+    lines = [line for each in iterators for line in _telling(bench, each, epochs, epoch)]
     yield Repair(
-        title=f"Insert `{sampler}.set_epoch({epoch})`",
+        title=f"Insert `{lines[-1].strip()}`" if len(iterators) == 1 else "Set the samplers' epoch",
         grade=Grade.SAFE,
         edits=(*naming, bench.layout.insert_before(first, lines)),
+        doubt=f"`{epoch}` starts again in each pass of the loop around it"
+        if _outlives(bench, iterators[0], epochs)
+        else "",
     )
+
+
+def _outlives(bench: Workbench, iterator: NewIterator, epochs: nodes.Statement) -> bool:
+    """Whether the sampler is made outside a loop, as of federated rounds, that holds the epochs."""
+    path, sampler = iterator.at.path, iterator.loader.sampler
+    around = [s for s in path[: path.index(epochs)] if isinstance(s, nodes.Loop)]
+    inside = bench.effects.flow.within(around[-1:])
+    return bool(around) and not any(sampler in statement.expressions for statement in inside)
+
+
+def _telling(
+    bench: Workbench, iterator: NewIterator, loop: nodes.Statement, epoch: str
+) -> list[str]:
+    """The lines that tell one loader's sampler the epoch."""
+    loader = iterator.loader
+    sampler = _variable(bench, loader.sampler, loop)
+    if sampler and _is_the_only_value(bench, sampler, loader):
+        return [f"{sampler}.set_epoch({epoch})"]
+    if not isinstance(loader.maker, nodes.Call) or "batch_sampler" in dict(loader.maker.keywords):
+        raise Unfixable("the sampler has no sure name here")
+    sampler = f"{_loader_name(bench, iterator, loop)}.sampler"
+    indent = bench.layout.indent_step(iterator.at.path[iterator.at.path.index(loop) + 1])
+    return [f'if hasattr({sampler}, "set_epoch"):', f"{indent}{sampler}.set_epoch({epoch})"]
 
 
 def _epoch_of(bench: Workbench, loop: nodes.Statement) -> tuple[str, Edits]:

@@ -31,13 +31,15 @@ for x, y in loader:
 
 - The scheduler steps on every micro-batch: see ACC401.
 - The call passes an explicit position, or fast-forwards a resumed run.
+- The call waits for a count, as after a warm-up of some epochs.
 - The scheduler is the project's own, and so may set the first rate in `step()`: its class is in
   sight, or the call's result is kept. PyTorch's return nothing.
 
 ## Fix
 
-The call moves after the step, or after the epoch's training if it runs once an epoch. That is safe
-if the scheduler is seen to come from PyTorch, Transformers or Diffusers, and otherwise unsafe.
+The call moves after the step, or, if it runs once an epoch, after the epoch's training and the logs
+of its rate. That is safe if the scheduler is seen to come from PyTorch, Transformers or Diffusers,
+and otherwise unsafe.
 """
 
 from collections.abc import Iterator
@@ -54,6 +56,8 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    idioms,
+    nodes,
     quoted,
     relocation,
     training_in,
@@ -81,7 +85,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             )
             is_home_made = bool(call.at.statement.targets)
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
-            if shares_loop and is_its and not (is_home_made or keeps_pace):
+            own_way = set(call.at.path) - set(first.step.at.path)
+            may_wait = not own_way.isdisjoint(timeline.guessed_counts)
+            if shares_loop and is_its and not (is_home_made or keeps_pace or may_wait):
                 yield Fault(
                     severity=Severity.WARNING,
                     message=f"{quoted(call)} runs before the first update,"
@@ -130,9 +136,12 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
     # Once an epoch: after the statement of the same block that trains.
     block = next(s for s in call.at.path if s not in step.at.path).siblings
     trainers = [statement for statement in block if bench.effects.of([statement]) & Effect.STEP]
-    if trainers:
-        edits = relocation.move(bench, call, trainers[-1], after=True)
-        yield Repair(title=title, grade=grade, edits=edits, goal=_steps_as_often, reshapes=True)
+    if not trainers:
+        return
+    repair = partial(Repair, title=title, grade=grade, goal=_steps_as_often, reshapes=True)
+    # A log at the epoch's end must still show the rate that the epoch had.
+    logs = [s for s in trainers[-1].following() if any(map(idioms.shows_the_rate, nodes.walk([s])))]
+    yield repair(edits=relocation.move(bench, call, [*trainers, *logs][-1], after=True))
 
 
 def _steps_as_often(before: Timeline, after: Timeline) -> bool:

@@ -34,6 +34,7 @@ for i, (x, y) in enumerate(loader):
 - The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
   their norm does not count.
 - Only some of the optimizer's parameters are cleared just before the step, to freeze them.
+- Another optimizer of the same weights has used the gradients, or they are then filled in by hand.
 - A reset at the start of an epoch drops only a short last window.
 
 ## Fix
@@ -46,7 +47,7 @@ and step relies on the clearing.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clear, Clip, May, Unknown, may_happen, only
+from accumlint.events import Backward, Clear, Clip, May, Step, Unknown, may_happen, only
 from accumlint.rule_api import (
     Certainty,
     Fault,
@@ -71,6 +72,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC101"
+_PROBE = "a backward whose gradients are read, as for an attack, would count in the update"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -115,10 +117,12 @@ def _wipes(
     wipes: dict[object, tuple[Clear, Backward]] = {}
     if any(map(_may_save, only(Unknown, window.events))):
         return wipes  # the sum is put back after further passes, as in adversarial training
-    unused, between = None, list[Unknown]()
+    unused, between, owned = None, list[Unknown](), window.step.optimizer.parameters
     for event in window.events:
         if isinstance(event, Backward) and event in window.backwards:
             unused, between = event, []
+        elif isinstance(event, Step) and event.optimizer.parameters.overlaps(owned):
+            unused = None  # a proximal step follows a plain one on the same weights
         elif isinstance(event, Unknown) and not (event.is_guess and update.accumulates):
             between.append(event)
         elif isinstance(event, Clear) and unused and training.serves(event, window.step.optimizer):
@@ -154,6 +158,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
     survivors = [b for b in training.gradients_at(window) if b in window.backwards and b in later]
     if not survivors and training.clears(clear, update.step.optimizer) is not Certainty.YES:
         return None  # a part of the weights is frozen
+    if not survivors and may_happen(May.SCALE, (e for e in only(Unknown, later) if not e.is_guess)):
+        return None  # the gradients are filled in by hand, as in Reptile
     related = (
         (backward.at.node, "these gradients are discarded"),
         (update.step.at.node, "the update"),
@@ -170,7 +176,7 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         message = f"discards {lost} of each update"
         label = "runs inside the window" if clear.at.guards else "runs on every micro-batch"
         related = (related[0], pace_label(update))
-    elif len(training.optimizers) == 1:
+    elif len(training.optimizers) == 1 and backward.at.micro_batch > _last_update(window):
         message, label = "discards gradients that no step has used", "runs between two backwards"
     else:
         return None
@@ -187,11 +193,19 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
     )
 
 
+def _last_update(window: Window) -> int:
+    """A backward that follows a step within its pass is for a probe, or for an unseen optimizer."""
+    return window.previous.step.at.micro_batch if window.previous else -1
+
+
 def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:
     window = update.windows[-1]
     # Between the losses of one batch another clear may come next, as where a step is missing.
     is_of_terms = len(window.backwards) > 1 and not update.accumulates
-    repair = partial(Repair, grade=Grade.SAFE, goal=uses_every_backward if is_of_terms else None)
+    doubt = _PROBE if is_of_terms and window.may_have_a_probe else ""
+    repair = partial(
+        Repair, grade=Grade.SAFE, goal=uses_every_backward if is_of_terms else None, doubt=doubt
+    )
     # A model may have weights that the optimizer's clear misses and the clipping counts.
     target, owned = clear.target, window.step.optimizer.parameters
     others = [

@@ -153,6 +153,8 @@ def _tried(before: Analysis, key: Key, repair: Repair) -> FixResult:
         return FixResult()
     if fatal := [obstacle for obstacle in obstacles if obstacle.is_fatal]:
         return FixResult(obstacle=fatal[0].reason)
+    if repair.doubt:
+        obstacles.append(Obstacle(repair.doubt, is_fatal=False))
     if before.was_found_by_search(before.faults[key]):
         obstacles.append(Obstacle(_ELSEWHERE, is_fatal=False))
     doubt = obstacles[0].reason if obstacles and repair.safe else ""

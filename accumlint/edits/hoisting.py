@@ -124,6 +124,7 @@ def _may_change(bench: Workbench, block: Statement, loader: nodes.Expression) ->
         if isinstance(statement, nodes.Evaluate) and isinstance(statement.value, nodes.Call):
             changed += filter(None, [getattr(statement.value.callee, "owner", None)])
         words = {word for part in changed for word in nodes.dotted_name(part).split(".")}
+        words.update(statement.names if isinstance(statement, nodes.Outer) else ())
         if loader.last_name in words or any(map(names.data_source, words)):
             return True
     return False

@@ -7,12 +7,20 @@ from itertools import pairwise
 from accumlint.edits import anchors, rewriting
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.program.flow import written
 from accumlint.program.nodes import Statement, walk
 from accumlint.text.findings import Edit
-from accumlint.timeline.events import Clear, Event, May, ScalerUpdate, Step, Unscale, may_happen
+from accumlint.timeline.events import (
+    Clear,
+    Clip,
+    Event,
+    May,
+    ScalerUpdate,
+    Step,
+    Unscale,
+    may_happen,
+)
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.windows import Window
 
@@ -162,6 +170,16 @@ def insert_after_update(
             yield (bench.layout.insert_after(place, lines),)
 
 
+def as_often_as(bench: Workbench, event: Event, place: Statement, lines: list[str]) -> list[str]:
+    """The lines under the tests that an event stands under and a place near it does not."""
+    own = _headers((*reversed(list(place.ancestors())), place)).values()
+    step = bench.layout.indent_step(place)
+    for test, header in reversed(_headers(event.at.path).items()):
+        if test.function is place.function and header not in own:
+            lines = [header, *(step + line for line in lines)]
+    return lines
+
+
 def clearing(bench: Workbench, step: Step) -> list[str]:
     """The lines that clear what a step applies."""
     if step.divisor:
@@ -194,7 +212,9 @@ def require_results_bound(
     alone = [
         statement
         for statement in guarded
-        if all(set(values.writers(key, statement)) <= set(guarded) for key in written(statement))
+        if all(
+            set(values.writers(key, statement)) <= set(guarded) for key in flow.written(statement)
+        )
     ]
     _require_no_reader(bench, alone, set(guarded), loop)
 
@@ -202,7 +222,7 @@ def require_results_bound(
 def _require_no_reader(
     bench: Workbench, writers: list[Statement], served: set[Statement], loop: Statement | None
 ) -> None:
-    for writer, key in ((s, key) for s in writers for key in written(s)):
+    for writer, key in ((s, key) for s in writers for key in flow.written(s)):
         for reader, _ in bench.effects.flow.readers(key, writer):
             if reader not in served and (loop is None or reader.is_inside(loop)):
                 raise Unfixable(f"`{key}` is read outside the guard")
@@ -230,6 +250,15 @@ def _moves(effects: Effects, events: Sequence[Event]) -> list[_Move]:
     moves = {}
     for event in events:
         *around, call = event.at.path
+        given = (
+            part for outer in flow.calls(call) for v in flow.inputs(outer) for part in flow.parts(v)
+        )
+        if (
+            isinstance(call, nodes.Evaluate)
+            and isinstance(event, Clip)
+            and event.at.node in set(given)
+        ):
+            raise Unfixable("the call's result is used where it stands")
         whole = [*(s for s in around if _holds_only(effects, s, calls)), call]
         paced = {statement for guard in event.at.guards for statement in guard.path}
         moves[whole[0]] = _Move(whole[0], next((s for s in whole if s not in paced), call), event)

@@ -8,6 +8,7 @@ from accumlint.text.findings import Edit, Span
 _ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, nodes.Call, nodes.Literal)
 _EVALUATED_LATER = (nodes.Lambda, nodes.Comprehension, nodes.Conditional, nodes.Logical)
 _LONGEST_LINE = 100
+_OPPOSITES = {"==": "!=", "!=": "==", "is": "is not", "is not": "is"}
 
 
 def replace(bench: Workbench, node: nodes.Node, code: str) -> Edits:
@@ -139,8 +140,8 @@ def drop_operand(bench: Workbench, operation: nodes.Binary, *, keep: nodes.Expre
 def opposite(test: nodes.Expression) -> str:
     if isinstance(test, nodes.Unary) and test.operator == "not":
         return test.operand.code
-    if isinstance(test, nodes.Comparison) and test.operator in ("==", "!="):
-        return f"{test.left.code} {'!=' if test.operator == '==' else '=='} {test.right.code}"
+    if isinstance(test, nodes.Comparison) and test.operator in _OPPOSITES:
+        return f"{test.left.code} {_OPPOSITES[test.operator]} {test.right.code}"
     return f"not {operand(test.code)}"
 
 

@@ -1,5 +1,7 @@
 """Code that reads, clears or clips the gradients itself."""
 
+from itertools import takewhile
+
 from accumlint.frameworks import pytorch
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
@@ -89,8 +91,12 @@ def _only_collects(statement: nodes.Statement) -> bool:
 def clear(run: Run, parameter: Value) -> None:
     owners = roles.parameters_in([parameter])
     # Under a test, as of the parameter's name, only some gradients are dropped, and on purpose.
-    parent = run.statement.parent
-    is_selective = isinstance(parent, nodes.If) and "grad" not in nodes.mentioned_names(parent)
+    statement, loop = run.statement, run.statement.innermost_loop
+    inside = [statement, *takewhile(lambda s: s is not loop, statement.ancestors())]
+    earlier = (s for each in inside for s in each.siblings[: each.siblings.index(each)])
+    skips = [s for s in earlier if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Continue]
+    tests = [s for s in (statement.parent, *skips) if isinstance(s, nodes.If)]
+    is_selective = any("grad" not in nodes.mentioned_names(test) for test in tests)
     if owners and not is_selective:
         run.emit(Clear(run.here(), owners))
     else:

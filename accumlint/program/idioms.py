@@ -203,3 +203,10 @@ def is_placeholder(definition: nodes.Def) -> bool:
         or (isinstance(statement, nodes.Evaluate) and not isinstance(statement.value, nodes.Call))
         for statement in definition.body
     )
+
+
+def shows_the_rate(statement: Statement) -> bool:
+    """Whether it reads the learning rate, which a scheduler's step changes."""
+    is_stored = any(isinstance(target, nodes.Subscript) for target in statement.targets)
+    words = nodes.mentioned_names(statement)
+    return bool(words & {"get_last_lr", "get_lr"}) or ("param_groups" in words and not is_stored)

@@ -61,6 +61,7 @@ progress = _words(
     unless=r"max|total|start|per|updates?|optim\w*",
 )
 amount = _words(r"[a-z]*sizes?|num|counts?|numel|bsz?")
+batch_size = _words(r"batch_?size|bsz?")
 scale = _words(r"[a-z]*scal(?:e|er|ing)")
 window = _words(r"[a-z]*accum\w*|acc|micro\w*|update_freq|iter_size|subdivisions?")
 gradient = _words(r"[a-z]*grad(?:ient)?s?", unless=r"no|requires|enabled?|accum\w*|checkpoint\w*")

@@ -22,6 +22,10 @@ _DISPATCH = re.compile(
     r"""getattr\([^,\n]+,\s*[^\s"'][^\n]*\)\("""
     r"""|(\w+) = getattr\([^,\n]+,\s*[^\s"'](?s:.*?)\b\1\("""
 )
+_GETTER = re.compile(
+    r"(?s)(?P<indent>\n[ \t]+)def __getitem__\(\s*self,\s*(?P<index>\w+)(?P<body>.*?)"
+    r"(?:(?P=indent)def |\Z)"
+)
 _BUILT_IN = {*dir(builtins), *keyword.kwlist}
 
 
@@ -79,6 +83,12 @@ class Summary:
         return self._has(
             r"reduction[^=\n]*=\s*[\"']sum|size_average\s*=\s*False|return .*\.sum\(\) */"
         )
+
+    @cached_property
+    def ignores_its_index(self) -> bool:
+        """Whether it is a dataset that makes up each item, as one of random tasks does."""
+        getter = next(filter(None, map(_GETTER.search, self.codes)), None)
+        return getter is not None and getter["index"] not in _words_in(getter["body"])
 
     @cached_property
     def words(self) -> set[str]:

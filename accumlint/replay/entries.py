@@ -17,7 +17,7 @@ from accumlint.replay.interpreter import Interpreter
 from accumlint.replay.signature import signature_of
 from accumlint.symbolic import functions, instances, loops
 from accumlint.symbolic.state import SHORT_TAIL, Decision, Plan, Raised, Run
-from accumlint.symbolic.values import Class, Constant, Frame, Function, Instance, Value
+from accumlint.symbolic.values import NONE, Class, Constant, Frame, Function, Instance, Value
 from accumlint.timeline.events import CachedLoader, ModeSwitch
 from accumlint.timeline.timeline import Timeline
 
@@ -33,6 +33,7 @@ class Variant:
     flags: Mapping[str, bool]
     deciding: Mapping[str, Decision]
     ran: set[nodes.Statement]
+    calls_on_none: set[nodes.Statement]
 
     @cached_property
     def signature(self) -> list[object]:
@@ -91,9 +92,11 @@ def _variant(run: Run, presets: Mapping[str, bool]) -> Variant:
     counters.update((nodes.last_name(statement.targets[0]), False) for statement in unseen)
     bounds = defaultdict(set, {loop: set(limits) for loop, limits in run.bounds.items()})
     has_tails = bool(presets.get(SHORT_TAIL))
-    guesses = tuple(run.unread_tests)
-    timeline = Timeline(tuple(run.events), sizes, bounds, counters, has_tails, guesses)
-    return Variant(timeline, presets, dict(run.flags), dict(run.decisions), set(run.accounted))
+    guesses = tuple(run.unread_tests), tuple(run.guessed_counts)
+    timeline = Timeline(tuple(run.events), sizes, bounds, counters, has_tails, *guesses)
+    on_none = {s for s, key in run.receivers if key == NONE.key or run.flags.get(key) is False}
+    flags, decisions = dict(run.flags), dict(run.decisions)
+    return Variant(timeline, presets, flags, decisions, set(run.accounted), on_none)
 
 
 def _call_from_outside(run: Run, function: Function, variables: dict[str, Value]) -> None:

@@ -79,7 +79,10 @@ def _opaque(run: Run, parts: list[nodes.Expression]) -> Value:
 
 def _callee(run: Run, expression: nodes.Expression) -> Value:
     if isinstance(expression, nodes.Attribute) and expression.name != "grad":
-        return storage.method(run, evaluate(run, expression.owner), expression.name)
+        owner = evaluate(run, expression.owner)
+        if type(run.statement) is nodes.Evaluate:
+            run.receivers.add((run.statement, owner.key))
+        return storage.method(run, owner, expression.name)
     return evaluate(run, expression)
 
 

@@ -4,7 +4,7 @@ from accumlint.edits import guards, hoisting, pacing, relocation, rewriting, sha
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.tokens import reweighing
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.rule_api.faults import Fault, Grade, Repair, evidence, grid, pace_label, quoted
 from accumlint.text.findings import Evidence, Row, Severity
@@ -43,6 +43,7 @@ __all__ = [
     "grid",
     "guards",
     "hoisting",
+    "idioms",
     "is_window_loop",
     "names",
     "nodes",

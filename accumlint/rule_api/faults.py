@@ -30,6 +30,7 @@ class Repair:
     calls, except for the kinds of event in `recounts`. A repair that `reshapes` the windows is
     exempt from that. `goal(before, after)` is a further test of each timeline and its edited
     counterpart. `leads_to` has the codes that may appear, because their own fixes complete it.
+    A `doubt` makes a safe repair unsafe, and the help gives it as the reason.
     """
 
     title: str
@@ -42,6 +43,7 @@ class Repair:
     changes_training: bool = True
     _: KW_ONLY
     grade: InitVar[Grade | None] = None
+    doubt: str = ""
 
     def __post_init__(self, grade: Grade | None) -> None:
         if grade:

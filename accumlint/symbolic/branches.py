@@ -67,6 +67,8 @@ def branch(run: Run, statement: nodes.If) -> None:
     if _is_unread_guard(run, statement, truth, then, otherwise):
         run.emit_unknown(May.ANYTHING)
         for_data = not for_data
+    if truth.periods and by_its_period(truth) is None:
+        run.guessed_counts[statement] = None
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)
     if truth.value is None and not truth.periods:
@@ -192,6 +194,9 @@ def _is_window(run: Run, period: Period, statement: nodes.If, then: _Arm, otherw
     """Whether a periodic test paces training, rather than logging, saving or stopping."""
     if isinstance(then.jump, nodes.Break) or isinstance(otherwise.jump, nodes.Break):
         return False
+    loop = period.loop.statement
+    if loop and run.last_backward and not run.effects.of([loop]) & Effect.BACKWARD:
+        return False  # it goes over optimizers or parameters, within one micro-batch
     if bool(then.jump) != bool(otherwise.jump):
         governed = then.own | otherwise.own | (then.onward ^ otherwise.onward)
         differing = then.onward ^ otherwise.onward

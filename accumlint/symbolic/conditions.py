@@ -229,7 +229,8 @@ def _compare_settings(run: Run, symbol: str, left: Value, right: Value) -> Condi
     if is_named and second.value == 1 and run.effects.of([run.statement]) & Effect.CLEAR:
         run.plan.adopt(first.quantity)  # `if accum == 1:` chooses where to clear
     value = _order(symbol, first.value, second.value)
-    if value is not None:
+    lengths = {n.quantity for n in (first, second) if n.quantity and n.quantity.counts_data}
+    if value is not None and len(lengths) < 2:  # all loaders have one stand-in for their length
         is_window = any(run.size_of(n.quantity) for n in (first, second))
         return Condition(value, flag=NO_ACCUMULATION if is_window else "")
     if second.value == 0 and symbol != "<":

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from accumlint.program import names, nodes
-from accumlint.symbolic import schedules
-from accumlint.symbolic.numbers import as_number, quantity_of
+from accumlint.program import names
+from accumlint.symbolic import loaders, schedules
+from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
-    NONE,
-    Constant,
     Function,
     Instance,
     Invocation,
@@ -53,7 +51,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
         maker = maker_of(symbol)
         inputs = maker.inputs if maker else []
         for given in symbols_in(inputs):
-            loader_of(given)
+            loader_of(run, given)
         lengths = (schedules.length_of(run, call) for call in (maker, symbol.returned_by) if call)
         run.note_unrepeatable()
         symbol.role = Scheduler(
@@ -67,10 +65,10 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
     return symbol.role if isinstance(symbol.role, Scheduler) else None
 
 
-def loader_of(symbol: Symbol) -> Loader | None:
+def loader_of(run: Run, symbol: Symbol) -> Loader | None:
     if symbol.role is None and _is_loader(symbol):
         maker = symbol.made_by
-        symbol.role = _loader_made_by(maker) if maker else Loader()
+        symbol.role = loaders.made_by(run, maker) if maker else Loader()
     return symbol.role if isinstance(symbol.role, Loader) else None
 
 
@@ -133,14 +131,14 @@ def note_change(run: Run, changed: Symbol) -> None:
         return
     for symbol in changed.lineage():
         for holder in (symbol, *symbol.held_by):
-            if loader := loader_of(holder):
+            if loader := loader_of(run, holder):
                 run.emit(LoaderChange(run.here(), loader))
 
 
 def hand_over(run: Run, values: list[Value]) -> None:
     """A framework, or other code out of sight, may set the epoch of the loaders that it gets."""
     for symbol in filter(_orders_batches, symbols_in(values)):
-        if (loader := loader_of(symbol)) and loader.sampler:
+        if (loader := loader_of(run, symbol)) and loader.sampler:
             run.note_unrepeatable()
             symbol.role = replace(loader, sampler=None)
         hand_over(run, list(symbol.held_by))
@@ -225,51 +223,6 @@ def _streams(dataset: Value | None) -> bool:
     if isinstance(dataset, Instance) and dataset.of.find("__iter__"):
         return True
     return isinstance(dataset, Symbol) and any(map(names.endless, _class_names(dataset)))
-
-
-def _loader_made_by(maker: Invocation) -> Loader:
-    size = maker.argument(1, "batch_size") if maker.name.endswith("DataLoader") else None
-    quantity = quantity_of(size) if size else None
-    is_certain = maker.name.endswith("DataLoader")
-    sampler = _sampler_by_epoch(maker) if maker.path.startswith("torch.") else None
-    orders = _is_unshuffled(maker), _is_memoryless(maker)
-    return Loader(*orders, quantity, is_certain, sampler, maker.node)
-
-
-def _sampler_by_epoch(loader: Invocation) -> nodes.Call | None:
-    batcher = _made_by_torch(loader.argument(4, "batch_sampler"), "BatchSampler")
-    sampler = batcher.argument(0, "sampler") if batcher else loader.argument(3, "sampler")
-    if not (maker := _made_by_torch(sampler, "DistributedSampler")):
-        return None
-    shuffles = maker.argument(3, "shuffle") in (None, Constant(True)) and "**" not in maker.keywords
-    return maker.node if shuffles else None
-
-
-def _made_by_torch(value: Value | None, name: str) -> Invocation | None:
-    maker = value.made_by if isinstance(value, Symbol) else None
-    return maker if maker and maker.name == name and maker.path.startswith("torch.") else None
-
-
-def _is_unshuffled(maker: Invocation) -> bool:
-    if not maker.path.startswith("torch.") or "**" in maker.keywords:
-        return False
-    orders = (
-        maker.argument(2, "shuffle"),
-        maker.argument(3, "sampler"),
-        maker.argument(4, "batch_sampler"),
-    )
-    return all(order in (None, NONE, Constant(False)) for order in orders)
-
-
-def _is_memoryless(maker: Invocation) -> bool:
-    """One batch holds all the data, or each is drawn with replacement."""
-    dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
-    if dataset and size and size.key == f"len({dataset.key})":
-        return True
-    sampler = maker.argument(3, "sampler")
-    drawing = sampler.made_by if isinstance(sampler, Symbol) else None
-    default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
-    return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
 
 
 def maker_of(symbol: Symbol) -> Invocation | None:

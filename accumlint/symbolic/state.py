@@ -114,6 +114,8 @@ class Run(ABC):
         self.settled: dict[str, bool] = {}  # the flags that were asked for
         self.decisions: dict[str, Decision] = {}
         self.unread_tests: dict[If, None] = {}
+        self.guessed_counts: dict[If, None] = {}
+        self.receivers: set[tuple[Statement, str]] = set()  # of the calls made for their effect
         self.module = self.frame = Frame({})
         self.path: list[Statement] = []
         self.calls: list[Call] = []

@@ -40,21 +40,21 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
             code, is_data = value.fetched_in.length_code or code, True
         return Stream(lambda i, _: _listed(run, items, i), count, length, code, is_data=is_data)
     source = value if isinstance(value, Symbol) else run.unknown()
-    loader = roles.loader_of(source)
+    loader = roles.loader_of(run, source)
     return Stream(
         lambda index, loop: _item(run, source, index, loop),
         length=length_of(run, source),
         length_code=code if loader else "",
         loaders=(loader,) if loader else (),
-        is_data=is_data or bool(loader) or _wraps_loader(source),
+        is_data=is_data or bool(loader) or _wraps_loader(run, source),
         may_train=_may_train(run, source.made_by),
     )
 
 
-def _wraps_loader(source: Symbol) -> bool:
+def _wraps_loader(run: Run, source: Symbol) -> bool:
     maker = source.made_by
     given = maker.inputs if maker and isinstance(maker.callee, Function) else []
-    return any(map(roles.loader_of, symbols_in(given)))
+    return any(roles.loader_of(run, symbol) for symbol in symbols_in(given))
 
 
 def _may_train(run: Run, maker: Invocation | None) -> bool:
@@ -72,7 +72,7 @@ def length_of(run: Run, value: Value) -> Number:
         return Number.literal(len(value.items))
     if isinstance(value, ListValue) and value.grown_in:
         return Number(len(value.items), loop=value.grown_in, since=run.now)
-    is_loader = isinstance(value, Symbol) and roles.loader_of(value) is not None
+    is_loader = isinstance(value, Symbol) and roles.loader_of(run, value) is not None
     is_dataset = isinstance(value, Symbol) and value.is_named(names.dataset) and not value.born
     is_collection = is_loader or is_dataset
     quantity = Quantity.of(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from accumlint.program.nodes import Expression
 from accumlint.timeline.quantity import Quantity
+from accumlint.timeline.unread import UnreadCall
 
 
 @dataclass(frozen=True)
@@ -97,3 +98,14 @@ class Loader:
     is_certain: bool = False
     sampler: Expression | None = None
     maker: Expression | None = None
+    drops_last: bool = False
+    dataset: UnreadCall | None = None
+
+    @property
+    def draws_anew(self) -> bool:
+        """Whether its dataset, if that is the project's own, takes no notice of the index."""
+        return (
+            any(each.ignores_its_index for each in self.dataset.candidates)
+            if self.dataset
+            else False
+        )

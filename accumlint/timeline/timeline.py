@@ -15,7 +15,8 @@ class Timeline:
     `sizes` has the small numbers that stood in for window lengths, and `bounds` the limits that
     each loop's counters were compared with. `counters` has the names that the file raises, each
     with whether the replay saw all the places that do. `unread_tests` were guessed to let a
-    step run, or to skip a helper that clears.
+    step run, or to skip a helper that clears. `guessed_counts` compare a count with a bound that
+    the replay is too short to reach, as `if epoch >= warm_up:` does.
     """
 
     events: tuple[Event, ...]
@@ -24,6 +25,7 @@ class Timeline:
     counters: Mapping[str, bool] = field(default_factory=dict)
     has_short_tails: bool = False
     unread_tests: tuple[If, ...] = ()
+    guessed_counts: tuple[If, ...] = ()
 
     @property
     def has_single_windows(self) -> bool:

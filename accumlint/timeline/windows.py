@@ -49,6 +49,14 @@ class Window:
         return range(min(self.micro_batches, default=last), last + 1)
 
     @property
+    def may_have_a_probe(self) -> bool:
+        """Whether code reads the gradients between two backwards of one micro-batch."""
+        last = self.step.at.micro_batch
+        unread = only(Unknown, self.filling)
+        has_two = sum(backward.at.micro_batch == last for backward in self.backwards) > 1
+        return has_two and any(e.at.micro_batch == last and e.may & May.READ for e in unread)
+
+    @property
     def first_serial(self) -> int:
         """That of the pass with the first backward. A value born before it is shared by all."""
         return min((p.serial for b in self.backwards for p in b.at.passes[-1:]), default=0)

@@ -476,3 +476,26 @@ test_counts_that_move_on = cases(
         no_fix=True,
     ),
 )
+
+test_norms_that_are_handed_on = cases(
+    Case(
+        "a list keeps each micro-batch's norm",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norms.append(clip_grad_norm_(model.parameters(), 1.0))  # error: ACC301
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norms.append(clip_grad_norm_(model.parameters(), float("inf")))
+            if (i + 1) % accum == 0:
+                clip_grad_norm_(model.parameters(), 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

@@ -361,3 +361,76 @@ test_lightnings_scaler = cases(
         obstacle="in its hook before the step",
     ),
 )
+
+test_optional_scalers_and_several_optimizers = cases(
+    Case(
+        "the scaler may be None",
+        """
+        scaler = torch.amp.GradScaler() if args.fp16 else None
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            if scaler is None:
+                loss.backward()
+            else:
+                scaler.scale(loss).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            if scaler is None:
+                optimizer.step()
+            else:
+                scaler.step(optimizer)
+                scaler.update()
+        """,
+        safe="""
+        scaler = torch.amp.GradScaler() if args.fp16 else None
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            if scaler is None:
+                loss.backward()
+            else:
+                scaler.scale(loss).backward()
+            if scaler is not None:
+                scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            if scaler is None:
+                optimizer.step()
+            else:
+                scaler.step(optimizer)
+                scaler.update()
+        """,
+    ),
+    Case(
+        "one call would unscale only the last of a list of optimizers",
+        """
+        for x, y in loader:
+            for optimizer in optimizers:
+                optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            for optimizer in optimizers:
+                scaler.step(optimizer)
+            scaler.update()
+        """,
+        no_fix=True,
+        obstacle="each of the optimizers",
+    ),
+    Case(
+        "an index picks the optimizer to unscale and to step",
+        """
+        for x, y in loader:
+            scaler.scale(criterion(model(x), y)).backward()
+            for index, optimizer in enumerate(optimizers):
+                if index != args.turn:
+                    continue
+                scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            for index, optimizer in enumerate(optimizers):
+                if index != args.turn:
+                    continue
+                scaler.step(optimizer)
+                scaler.update()
+            model.zero_grad()
+        """,
+    ),
+)

@@ -170,3 +170,31 @@ test_faults_without_a_fix = cases(
         """,
     ),
 )
+
+test_either_loader_may_be_the_shorter = cases(
+    Case(
+        "both arms are replayed",
+        """
+        from itertools import cycle
+
+        def repeat_epochs(loader):
+            while True:
+                yield from loader
+
+        if len(source_loader) > len(target_loader):
+            pairs = zip(source_loader, cycle(target_loader))  # warning: ACC502
+        else:
+            pairs = zip(cycle(source_loader), target_loader)  # warning: ACC502
+        """,
+        unsafe="""
+        def repeat_epochs(loader):
+            while True:
+                yield from loader
+
+        if len(source_loader) > len(target_loader):
+            pairs = zip(source_loader, repeat_epochs(target_loader))
+        else:
+            pairs = zip(repeat_epochs(source_loader), target_loader)
+        """,
+    ),
+)

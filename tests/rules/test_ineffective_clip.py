@@ -276,3 +276,25 @@ test_generators_that_stay = cases(
         no_fix=True,
     ),
 )
+
+test_skipped_steps = cases(
+    Case(
+        "a bad batch is clipped, and then a helper trains instead",
+        """
+        def recover():
+            for x, y in warm_up_loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            if not torch.isfinite(norm):
+                recover()
+            else:
+                optimizer.step()
+        """,
+    ),
+)

@@ -523,3 +523,143 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_episodes_probes_and_short_batches = cases(
+    Case(
+        "the project's own sampler draws episodes",
+        """
+        loader = DataLoader(data, batch_sampler=Episodes(labels, ways=5))
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "one batch holds the whole subset",
+        """
+        loader = DataLoader(data, batch_size=len(rows), sampler=SubsetRandomSampler(rows))
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a dataset in another file ignores its index",
+        """
+        from tasks import Tasks
+
+        loader = DataLoader(Tasks(), batch_size=4)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "tasks.py": """
+            class Tasks:
+                def __getitem__(self, index):
+                    return draw()
+
+                def show(self, index):
+                    print(index)
+            """
+        },
+    ),
+    Case(
+        "a saliency map follows each epoch",
+        """
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            images, _ = next(iter(val_loader))
+            model(images.requires_grad_()).sum().backward()
+        """,
+    ),
+    Case(
+        "a probe is taken first and only evaluated",
+        """
+        for x, y in loader:
+            probe, _ = next(iter(val_loader))  # note: ACC501
+            probe = probe.cuda()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with torch.no_grad():
+                print(model(probe))
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "the noise has a full batch's rows",
+        """
+        loader = DataLoader(data, batch_size=rows, shuffle=True)
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x + torch.randn(rows, 3)), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        loader = DataLoader(data, batch_size=rows, shuffle=True)
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x + torch.randn(rows, 3)), y).backward()
+            optimizer.step()
+        """,
+        obstacle="may be short",
+    ),
+    Case(
+        "the short batch is dropped",
+        """
+        loader = DataLoader(data, batch_size=rows, shuffle=True, drop_last=True)
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x + torch.randn(rows, 3)), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        loader = DataLoader(data, batch_size=rows, shuffle=True, drop_last=True)
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x + torch.randn(rows, 3)), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a helper replaces the global loader",
+        """
+        def grow():
+            global loader
+            loader = DataLoader(data, batch_size=64, shuffle=True)
+
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if step == 100:
+                grow()
+        """,
+        no_fix=True,
+    ),
+)

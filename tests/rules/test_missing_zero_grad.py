@@ -651,3 +651,52 @@ test_clears_under_a_count = cases(
         """,
     ),
 )
+
+test_several_backwards_in_a_pass = cases(
+    Case(
+        "the first may only be an attack's",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()  # error: ACC102
+            attack = x + 0.1 * x.grad.sign()
+            criterion(model(attack), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            attack = x + 0.1 * x.grad.sign()
+            criterion(model(attack), y).backward()
+            optimizer.step()
+        """,
+        obstacle="as for an attack",
+    ),
+    Case(
+        "two heads train one trunk",
+        """
+        trunk_optimizer = torch.optim.SGD(trunk.parameters(), lr=0.1)
+        head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+        for x, y in loader:
+            head_optimizer.zero_grad()
+            features = trunk(x)
+            criterion(head(features), y).backward(retain_graph=True)
+            head_optimizer.step()
+            features.square().mean().backward()  # error: ACC102
+            trunk_optimizer.step()
+        """,
+        unsafe="""
+        trunk_optimizer = torch.optim.SGD(trunk.parameters(), lr=0.1)
+        head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+        for x, y in loader:
+            head_optimizer.zero_grad()
+            features = trunk(x)
+            criterion(head(features), y).backward(retain_graph=True)
+            head_optimizer.step()
+            trunk_optimizer.zero_grad()
+            features.square().mean().backward()
+            trunk_optimizer.step()
+        """,
+        obstacle="an earlier loss",
+    ),
+)

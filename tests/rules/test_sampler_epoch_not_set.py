@@ -682,3 +682,66 @@ test_other_code_about_the_sampler = cases(
         """,
     ),
 )
+
+test_several_samplers_and_rounds = cases(
+    Case(
+        "both of two zipped loaders are told",
+        """
+        import torch
+
+        one = torch.utils.data.DistributedSampler(source)
+        two = torch.utils.data.DistributedSampler(target)
+        source_loader = torch.utils.data.DataLoader(source, sampler=one)
+        target_loader = torch.utils.data.DataLoader(target, sampler=two)
+        for epoch in range(epochs):  # warning: ACC504
+            for x, y in zip(source_loader, target_loader):
+                optimizer.zero_grad()
+                criterion(model(x), model(y)).backward()
+                optimizer.step()
+        """,
+        safe="""
+        import torch
+
+        one = torch.utils.data.DistributedSampler(source)
+        two = torch.utils.data.DistributedSampler(target)
+        source_loader = torch.utils.data.DataLoader(source, sampler=one)
+        target_loader = torch.utils.data.DataLoader(target, sampler=two)
+        for epoch in range(epochs):
+            one.set_epoch(epoch)
+            two.set_epoch(epoch)
+            for x, y in zip(source_loader, target_loader):
+                optimizer.zero_grad()
+                criterion(model(x), model(y)).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the epochs start again in each round",
+        """
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for turn in range(rounds):
+            for epoch in range(epochs):  # warning: ACC504
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+        """,
+        unsafe="""
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for turn in range(rounds):
+            for epoch in range(epochs):
+                sampler.set_epoch(epoch)
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+        """,
+        obstacle="starts again",
+    ),
+)

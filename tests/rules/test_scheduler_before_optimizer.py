@@ -269,3 +269,103 @@ test_faults = cases(
         """,
     ),
 )
+
+test_once_an_epoch_among_other_code = cases(
+    Case(
+        "it waits until the warm-up is over",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            if epoch >= args.warm_up:
+                scheduler.step()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "the log keeps the rate that the epoch had",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(optimizer.param_groups[0]["lr"])
+        """,
+        safe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(optimizer.param_groups[0]["lr"])
+            scheduler.step()
+        """,
+    ),
+    Case(
+        "the epoch is counted by the scheduler",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for _ in range(epochs):
+            scheduler.step()  # warning: ACC402
+            epoch = scheduler.last_epoch
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        no_fix=True,
+        obstacle="takes its count",
+    ),
+    Case(
+        "a return ends each epoch",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+
+        def train():
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if is_enough(x):
+                    return
+
+        for epoch in range(epochs):
+            train()
+        """,
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+
+        def train():
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if is_enough(x):
+                    return
+            scheduler.step()
+
+        for epoch in range(epochs):
+            train()
+        """,
+        obstacle="the `return`",
+    ),
+)

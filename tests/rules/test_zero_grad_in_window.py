@@ -1002,3 +1002,76 @@ test_losses_without_a_step = cases(
         no_fix=True,
     ),
 )
+
+test_gradients_that_are_not_lost = cases(
+    Case(
+        "a proximal step follows a plain one on the same weights",
+        """
+        plain = torch.optim.SGD(model.parameters(), lr=0.1)
+        shrinking_optimizer = Proximal(model.parameters(), lr=0.1)
+        for x, y in loader:
+            plain.zero_grad()
+            criterion(model(x), y).backward()
+            plain.step()
+            shrinking_optimizer.zero_grad()
+            shrinking_optimizer.step()
+        """,
+    ),
+    Case(
+        "the outer gradients are filled in by hand",
+        """
+        for task in tasks:
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            meta_optimizer.zero_grad()
+            for slow, fast in zip(meta.parameters(), model.parameters()):
+                slow.grad.add_(slow.data - fast.data)
+            meta_optimizer.step()
+        """,
+    ),
+    Case(
+        "a continue spares most parameters",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            for name, p in model.named_parameters():
+                if "bias" not in name:
+                    continue
+                p.grad = None
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the caller steps on a backward that follows this step",
+        """
+        def actor_gradients(batch, actor, temperature_optimizer):
+            temperature_optimizer.zero_grad()
+            temperature_loss(batch).backward()
+            temperature_optimizer.step()
+            actor_loss(actor, batch).backward()
+        """,
+    ),
+    Case(
+        "moving the clear would let an attack's backward count",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            attack = x + 0.1 * x.grad.sign()
+            criterion(model(attack), y).backward()
+            optimizer.zero_grad()  # error: ACC101
+            optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            attack = x + 0.1 * x.grad.sign()
+            criterion(model(attack), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        obstacle="as for an attack",
+    ),
+)

@@ -12,7 +12,6 @@ from accumlint.program.nodes import Statement
 from accumlint.timeline.events import Event, May, Step, Unknown
 
 _BOOKKEEPING = {"print", "append", "detach", "format", "len", "info", "time", "size"}
-_SHOW_THE_RATE = {"get_last_lr", "get_lr", "param_groups"}
 
 
 def obstacles(change: Change) -> Iterator[Obstacle]:
@@ -109,15 +108,17 @@ def _passed_by_helper(change: Change, old: Statement, new: Statement) -> Iterato
     """
     effects, passed = change.after.effects, change.passed_by(old, new)
     simple = [statement for statement in passed if not statement.blocks]
+    is_clip = change.before.effects.of([old]) & Effect.CLIP
+    for reader in (s for s in passed if not is_clip and "last_epoch" in nodes.mentioned_names(s)):
+        yield Obstacle(f"{change.line(reader)} takes its count from the scheduler")
     if effects.of(simple) & (Effect.BACKWARD | Effect.STEP):
         return
     unread = (e for e in change.old_events(Unknown) if e.may & (May.READ | May.MEASURE))
     using_gradients = {statement for event in unread for statement in event.at.path}
-    is_clip = change.before.effects.of([old]) & Effect.CLIP
     for statement in (s for s in simple if not effects.of([s]) & Effect.TRAINING):
         reason = f"{change.line(statement)} would come on the other side of the call"
         if not is_clip:
-            if nodes.mentioned_names(statement) & _SHOW_THE_RATE:
+            if idioms.shows_the_rate(statement):
                 yield Obstacle(reason, is_fatal=False)
         elif (
             effects.of([statement]) & Effect.GRADIENT

@@ -191,7 +191,7 @@ def _swallows(effects: Effects, attempt: nodes.Try) -> bool:
 
 
 def _skipped_epochs(change: Change, old: Statement, new: Statement) -> Iterator[Obstacle]:
-    """A scheduler that ran on every pass must not move below a `continue` that is no guard."""
+    """A scheduler that ran on every pass must not move below a way out that is no guard."""
     if not change.before.effects.of([old]) & Effect.SCHEDULE:
         return
     guards = {guard.path[-1] for step in change.new_events(Step) for guard in step.at.guards}
@@ -199,6 +199,10 @@ def _skipped_epochs(change: Change, old: Statement, new: Statement) -> Iterator[
         is_skip = isinstance(passed, nodes.Continue) and passed.innermost_loop is new.innermost_loop
         if is_skip and passed.parent not in guards:
             yield Obstacle(f"the `continue` on {change.line(passed)} would skip it", is_fatal=False)
+        # A function that runs one epoch is called again, unlike one that holds the epochs' loop.
+        is_exit = isinstance(passed, nodes.Return) and passed.function is new.function
+        if is_exit and not new.innermost_loop and passed.parent not in guards:
+            yield Obstacle(f"the `return` on {change.line(passed)} would skip it", is_fatal=False)
 
 
 def _skipped_clears(change: Change) -> Iterator[Obstacle]:

@@ -78,6 +78,8 @@ def is_mended(change: Change, key: Key, repair: Repair) -> bool:
                 twin = again.under(variant.flags)
                 if not (twin and _trains_as_promised(variant.timeline, twin.timeline, repair)):
                     return False
+                if twin.calls_on_none.intersection(change.added):
+                    return False
                 allowed = Counter(
                     found[0] for found in before.judge.faults_in(variant) if found != key
                 )

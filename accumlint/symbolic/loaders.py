@@ -1,0 +1,76 @@
+"""What a loader's constructor says about the batches that it gives."""
+
+from accumlint.program import nodes
+from accumlint.symbolic import unread
+from accumlint.symbolic.numbers import quantity_of
+from accumlint.symbolic.state import Run
+from accumlint.symbolic.values import NONE, Constant, Invocation, Stream, Symbol, Value
+from accumlint.timeline.subjects import Loader
+
+
+def made_by(run: Run, maker: Invocation) -> Loader:
+    is_certain = maker.name.endswith("DataLoader")
+    size = maker.argument(1, "batch_size") if is_certain else None
+    dataset = _maker_of(maker.argument(0, "dataset")) if is_certain else None
+    return Loader(
+        is_unshuffled=_is_unshuffled(maker),
+        is_memoryless=_is_memoryless(maker),
+        batch_size=quantity_of(size) if size else None,
+        is_certain=is_certain,
+        sampler=_sampler_by_epoch(maker) if maker.path.startswith("torch.") else None,
+        maker=maker.node,
+        drops_last=maker.keywords.get("drop_last") == Constant(True),
+        dataset=unread.source_of(run, dataset) if dataset else None,
+    )
+
+
+def _orders(loader: Invocation) -> tuple[Value | None, Value | None]:
+    return loader.argument(3, "sampler"), loader.argument(4, "batch_sampler")
+
+
+def _maker_of(value: Value | None) -> Invocation | None:
+    return value.made_by if isinstance(value, Symbol) else None
+
+
+def _made_by_torch(value: Value | None, name: str) -> Invocation | None:
+    maker = _maker_of(value)
+    return maker if maker and maker.name == name and maker.path.startswith("torch.") else None
+
+
+def _sampler_by_epoch(loader: Invocation) -> nodes.Call | None:
+    sampler, batch_sampler = _orders(loader)
+    if batcher := _made_by_torch(batch_sampler, "BatchSampler"):
+        sampler = batcher.argument(0, "sampler")
+    if not (maker := _made_by_torch(sampler, "DistributedSampler")):
+        return None
+    shuffles = maker.argument(3, "shuffle") in (None, Constant(True)) and "**" not in maker.keywords
+    return maker.node if shuffles else None
+
+
+def _is_unshuffled(maker: Invocation) -> bool:
+    if not maker.path.startswith("torch.") or "**" in maker.keywords:
+        return False
+    orders = maker.argument(2, "shuffle"), *_orders(maker)
+    return all(order in (None, NONE, Constant(False)) for order in orders)
+
+
+def _is_memoryless(maker: Invocation) -> bool:
+    """One batch holds all the data, or each is drawn anew, as episodes are."""
+    dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
+    drawing, batching = map(_maker_of, _orders(maker))
+    pools = [*filter(None, [dataset]), *(drawing.arguments[:1] if drawing else ())]
+    if size and any(size.key == _length_key(pool) for pool in pools):
+        return True
+    if any(map(_is_home_made, filter(None, (drawing, batching)))):
+        return True
+    default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
+    return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
+
+
+def _length_key(pool: Value) -> str:
+    return pool.length.key if isinstance(pool, Stream) and pool.length else f"len({pool.key})"
+
+
+def _is_home_made(sampler: Invocation) -> bool:
+    plain = ("Random", "Sequential", "SubsetRandom", "WeightedRandom", "Distributed", "Batch")
+    return sampler.name[:1].isupper() and sampler.name.removesuffix("Sampler") not in plain
