@@ -56,7 +56,6 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
-    flow,
     nodes,
     quoted,
     relocation,
@@ -131,9 +130,6 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         )
     if not bench.effects.of(around[0].siblings) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
-        loops = (s for s in step.at.path if isinstance(s, nodes.For) and s not in clip.at.path)
-        if any(flow.variable(step.spelling) in flow.written(loop) for loop in loops):
-            raise Unfixable("each of the optimizers needs its own `unscale_`")
         for lines in ([code], relocation.as_often_as(bench, step, place, [code])):
             yield Repair(
                 title=f"Insert `{code}`",

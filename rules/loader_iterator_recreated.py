@@ -47,7 +47,8 @@ for step in range(steps):
 Safe: the iterator is made before the loop and restarted when it runs out. `itertools.cycle` would
 keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
 later random numbers change. The loop now also gets the short last batch, so without
-`drop_last=True` the fix is unsafe if it uses the batch size or pairs two loaders. There is none if
+`drop_last=True` the fix is unsafe if the code uses the batch size or takes other data too. A last
+batch of one row still makes batch norm raise, as in any loop over that loader. There is no fix if
 the loop is in another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
@@ -118,6 +119,10 @@ def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     if iterator.loader.is_memoryless:
         return False
     if not made.passes or made.passes[-1].loop.statement is None or made.guards:
+        return False
+    lists = (e for e in fetch.at.statement.expressions if isinstance(e, nodes.Comprehension))
+    repeated = {part for each in lists for part in flow.parts(each.element)}
+    if fetch.at.node in repeated and made.node not in repeated:
         return False
     return fetch.at.passes == made.passes or fetch.is_last
 
@@ -246,16 +251,26 @@ def _repairs(fetch: Fetch, events: list[Event], bench: Workbench) -> Iterator[Re
 
 
 def _may_need_full_batches(fetch: Fetch, events: list[Event], bench: Workbench) -> bool:
-    """Whether the pass uses the batch size, or pairs the first batches of two loaders."""
-    loader, loop = fetch.iterators[0].loader, fetch.at.passes[-1].loop.statement
-    if loader.drops_last or loader.batch_size == Quantity(1) or not loop:
+    """Whether the pass takes other data too, or the code around it uses the batch size."""
+    loader, scope = fetch.iterators[0].loader, fetch.at.statement.function
+    if loader.drops_last or loader.batch_size == Quantity(1):
         return False
-    keywords = dict(loader.maker.keywords) if isinstance(loader.maker, nodes.Call) else {}
-    size = keywords.get("batch_size")
-    calls = (call for s in bench.effects.flow.within([loop]) for call in flow.calls(s))
-    given = (value for call in calls for value in flow.inputs(call))
-    items = (item for value in given for item in getattr(value, "items", [value]))
-    restarted = (e for e in only(NewIterator, events) if e.at.passes == fetch.at.passes)
-    return any(other.loader is not loader for other in restarted) or any(
-        names.batch_size(item.last_name) or (size and item.code == size.code) for item in items
+    if any(other.at.site != fetch.at.site for other in only(Fetch, events)):
+        return True
+    maker = loader.maker if isinstance(loader.maker, nodes.Call) else None
+    size = dict(maker.keywords).get("batch_size") if maker else None
+    factors = (
+        {part.code for part in flow.parts(size) if part is size or flow.variable(part)}
+        if size
+        else set()
+    )
+    around = (s for s in bench.effects.statements if s.function is scope)
+    calls = (call for s in bench.effects.flow.within(around) for call in flow.calls(s))
+    given = (
+        value for call in calls if not names.loader(call.last_name) for value in flow.inputs(call)
+    )
+    parts = (part for value in given for part in flow.parts(value))
+    return any(
+        names.batch_size(part.last_name or part.code.strip("\"'")) or part.code in factors
+        for part in parts
     )

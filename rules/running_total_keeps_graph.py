@@ -74,7 +74,8 @@ def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Bac
         term.reduction in (Reduction.MEAN, Reduction.SUM, Reduction.TOKEN_MEAN)
         for term in keep.loss.terms
     )
-    is_apart = all(b.loss.forwards and not b.loss.forwards & forwards for b in backwards)
+    uses: list[Backward | Derivative] = [*backwards, *only(Derivative, timeline.events)]
+    is_apart = all(use.loss.forwards and not use.loss.forwards & forwards for use in uses)
     takes_batches = any(
         f.iterators and f.at.loop is keep.at.loop for f in only(Fetch, timeline.events)
     )

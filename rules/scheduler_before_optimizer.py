@@ -30,7 +30,7 @@ for x, y in loader:
 ## When it stays silent
 
 - The scheduler steps on every micro-batch: see ACC401.
-- The call passes an explicit position, or fast-forwards a resumed run.
+- The call passes an explicit position or fast-forwards a resumed run, or `last_epoch` is set.
 - The call waits for a count, as after a warm-up of some epochs.
 - The scheduler is the project's own, and so may set the first rate in `step()`: its class is in
   sight, or the call's result is kept. PyTorch's return nothing.
@@ -39,7 +39,7 @@ for x, y in loader:
 
 The call moves after the step, or, if it runs once an epoch, after the epoch's training and the logs
 of its rate. That is safe if the scheduler is seen to come from PyTorch, Transformers or Diffusers,
-and otherwise unsafe.
+and otherwise unsafe. So is an epoch's step of a `LambdaLR`, whose function may count from 1.
 """
 
 from collections.abc import Iterator
@@ -56,7 +56,9 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    flow,
     idioms,
+    names,
     nodes,
     quoted,
     relocation,
@@ -83,7 +85,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_its = training.serves(call, first.step.optimizer) and (
                 call.scheduler.optimizer or not has_rival
             )
-            is_home_made = bool(call.at.statement.targets)
+            is_home_made = bool(call.at.statement.targets) or call.was_placed
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
             own_way = set(call.at.path) - set(first.step.at.path)
             may_wait = not own_way.isdisjoint(timeline.guessed_counts)
@@ -138,10 +140,26 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
     trainers = [statement for statement in block if bench.effects.of([statement]) & Effect.STEP]
     if not trainers:
         return
-    repair = partial(Repair, title=title, grade=grade, goal=_steps_as_often, reshapes=True)
-    # A log at the epoch's end must still show the rate that the epoch had.
-    logs = [s for s in trainers[-1].following() if any(map(idioms.shows_the_rate, nodes.walk([s])))]
-    yield repair(edits=relocation.move(bench, call, [*trainers, *logs][-1], after=True))
+    # A log at the epoch's end must show the rate that the epoch had, and a checkpoint the next.
+    later = trainers[-1].following()
+    logs = [s for s in later if any(map(idioms.shows_the_rate, nodes.walk([s])))]
+    passed = bench.effects.flow.within(later[: later.index(logs[-1]) + 1]) if logs else []
+    doubt = ""
+    if any(map(_may_save_the_schedule, passed)):
+        logs, doubt = [], "the log would show the next epoch's rate"
+    if call.scheduler.algorithm == "LambdaLR":
+        doubt = "the schedule's function may be written for a count that starts at 1"
+    edits = relocation.move(bench, call, [*trainers, *logs][-1], after=True)
+    yield Repair(
+        title=title, grade=grade, edits=edits, goal=_steps_as_often, reshapes=True, doubt=doubt
+    )
+
+
+def _may_save_the_schedule(statement: nodes.Statement) -> bool:
+    """An optimizer's state has the rate too."""
+    words = nodes.mentioned_names(statement)
+    is_given = any(names.scheduler(word) or names.optimizer(word) for word in words)
+    return is_given and any(names.costly(call.last_name) for call in flow.calls(statement))
 
 
 def _steps_as_often(before: Timeline, after: Timeline) -> bool:

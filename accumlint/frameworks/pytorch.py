@@ -192,7 +192,8 @@ def update(
         run.emit_unknown(May.SCALE if optimizer else May.ANYTHING, _WRAPPED)
     if optimizer:
         _run_hooks(run, symbol, "register_step_pre_hook")
-        run.emit(Step(run.here(), optimizer, spelling, scaler, rates=run.rates))
+        is_picked = symbol.is_item and run.varies(symbol)
+        run.emit(Step(run.here(), optimizer, spelling, scaler, None, run.rates, is_picked))
         _run_hooks(run, symbol, "register_step_post_hook")
     if is_wrapper or _has_unseen_hook(run, symbol) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR, _WRAPPED)
@@ -308,7 +309,8 @@ def _step(run: Run, receiver: Symbol, call: Invocation) -> Value | None:
     elif scheduler := roles.scheduler_of(run, receiver):
         # An argument is an explicit position, or a metric. One made in this pass counts nothing.
         if not (call.inputs or (receiver.made_by and _was_made_in_this_pass(run, receiver))):
-            run.emit(SchedulerStep(run.here(), scheduler))
+            was_placed = isinstance(receiver.attributes.get("last_epoch"), Number)
+            run.emit(SchedulerStep(run.here(), scheduler, was_placed))
     else:
         return None
     return run.unknown()

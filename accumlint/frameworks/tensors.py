@@ -31,6 +31,7 @@ _NO_GRAPH = {
     *("item", "detach", "numpy", "tolist", "asscalar", "asnumpy", "tensor", "size", "numel", "dim"),
     *("argmax", "argmin", "argsort", "nonzero", "multinomial", "bernoulli", "long", "int", "bool"),
     *("eq", "ne", "gt", "ge", "lt", "le", "isnan", "isinf", "isfinite", "any", "all", "one_hot"),
+    "Variable",
 }
 _WITH_INDICES = {"max", "min", "topk", "sort", "median", "kthvalue", "mode"}
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "true_divide": "/", "divide": "/"}

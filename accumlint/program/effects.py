@@ -333,7 +333,10 @@ class Effects:
         behind = (nodes.mentioned_names(s) for s, targets in assigned.items() if targets & tested)
         steering = subjects | (tested.union(*behind) & self.counters)
         for statement, targets in assigned.items():
-            if targets & steering or any(map(names.loss, targets)):
+            picks_a_sum = targets and any(
+                getattr(e, "value", 0) == "sum" for e in statement.expressions
+            )
+            if targets & steering or picks_a_sum or any(map(names.loss, targets)):
                 self._own[statement] |= Effect.STEER
             if targets & tested and idioms.assigns_boolean(statement):
                 self._own[statement] |= Effect.SWITCH

@@ -21,6 +21,8 @@ _MODELESS = {
 }
 # Any other may put the mode back.
 _PLAIN_DECORATORS = {"no_grad", "inference_mode", "autocast", "staticmethod", "classmethod"}
+# Methods that hand on to their namesakes multiply the ways to a model with each level.
+_MOST_MODELS = 32
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ def _last_of_each(found: list[ModeCall]) -> list[ModeCall]:
         key = flow.variable(each.subject), each.fields
         last.pop(key, None)
         last[key] = each
+    if len(last) > _MOST_MODELS:
+        return [ModeCall(found[-1].call, None, None)]
     return list(last.values())
 
 
@@ -162,4 +166,4 @@ def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:
     elif name in parameters:
         given = flow.argument_for(function, call, name)
     subject = given if flow.variable(given) else None
-    return replace(found, subject=subject, fields=(*fields, *found.fields))
+    return replace(found, subject=subject, fields=(*fields, *found.fields) if subject else ())

@@ -86,9 +86,11 @@ class Summary:
 
     @cached_property
     def ignores_its_index(self) -> bool:
-        """Whether it is a dataset that makes up each item, as one of random tasks does."""
+        """Whether it is a dataset that is a stream, or makes up each item as for random tasks."""
         getter = next(filter(None, map(_GETTER.search, self.codes)), None)
-        return getter is not None and getter["index"] not in _words_in(getter["body"])
+        if not getter:
+            return self._has(r"def __iter__\(")
+        return getter["index"] not in _words_in(getter["body"])
 
     @cached_property
     def words(self) -> set[str]:

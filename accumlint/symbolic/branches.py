@@ -39,6 +39,10 @@ class _Fork:
         self.jumps = bool(then.jump) != bool(otherwise.jump)
         self.governed = then.own | otherwise.own | (effects.after(statement) if self.jumps else 0)
         self.preferences = _preferences(then, otherwise)
+        orders = (e for e in statement.expressions if isinstance(e, nodes.Comparison))
+        self.has_a_threshold = any(
+            e.operator in ("<", "<=", ">", ">=") and e.right.code != "0" for e in orders
+        )
 
 
 def branch(run: Run, statement: nodes.If) -> None:
@@ -67,7 +71,7 @@ def branch(run: Run, statement: nodes.If) -> None:
     if _is_unread_guard(run, statement, truth, then, otherwise):
         run.emit_unknown(May.ANYTHING)
         for_data = not for_data
-    if truth.periods and by_its_period(truth) is None:
+    if (truth.periods or fork.has_a_threshold) and by_its_period(truth) is None:
         run.guessed_counts[statement] = None
     choice = _Choice(run, for_flag, for_data, governed)
     taken, skipped = (then, otherwise) if choice.settle(truth) else (otherwise, then)

@@ -1,11 +1,16 @@
 """What a loader's constructor says about the batches that it gives."""
 
+import re
+
 from accumlint.program import nodes
 from accumlint.symbolic import unread
 from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import NONE, Constant, Invocation, Stream, Symbol, Value
+from accumlint.symbolic.values import NONE, Constant, Invocation, ListValue, Stream, Symbol, Value
 from accumlint.timeline.subjects import Loader
+
+# The rows of the arrays that a dataset is made of.
+_ALL_ROWS = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
 
 
 def made_by(run: Run, maker: Invocation) -> Loader:
@@ -60,6 +65,9 @@ def _is_memoryless(maker: Invocation) -> bool:
     drawing, batching = map(_maker_of, _orders(maker))
     pools = [*filter(None, [dataset]), *(drawing.arguments[:1] if drawing else ())]
     if size and any(size.key == _length_key(pool) for pool in pools):
+        return True
+    is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
+    if is_single or (size and _ALL_ROWS.fullmatch(size.key)):
         return True
     if any(map(_is_home_made, filter(None, (drawing, batching)))):
         return True

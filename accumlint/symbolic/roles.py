@@ -61,6 +61,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
             raises_past_its_end=maker is not None and maker.name == "OneCycleLR",
             is_standard=_is_standard_scheduler(symbol),
             phases=tuple(schedules.phases_of(run, maker)) if maker else (),
+            algorithm=maker.name if maker else "",
         )
     return symbol.role if isinstance(symbol.role, Scheduler) else None
 
@@ -166,6 +167,9 @@ def _is_optimizer(run: Run, symbol: Symbol) -> bool:
         return symbol.made_by.argument(0, "params") is not None
     if any(map(names.optimizer, [*classes, _annotation(symbol)])):
         return True
+    holder = symbol.parent
+    if holder and holder.is_named(names.scheduler) and not symbol.is_named(names.optimizer):
+        return False  # in `scheduler.inner`, beside an `optimizer.inner` that lends it its uses
     uses = uses_of(run, symbol)
     is_named = symbol.is_named(names.optimizer) and not symbol.is_named(names.options)
     is_called = "()" in uses and (symbol.is_named(names.model) or not {"step", "zero_grad"} <= uses)

@@ -242,6 +242,7 @@ class Step(Event):
     """`spelling` is the optimizer's and `scaler` the GradScaler's that steps it.
 
     Gluon's step divides the gradients by `divisor`. `rates` has the learning rates in sight.
+    Each pass takes one that `is_picked` from a list or a dict, so the next may step another.
     """
 
     optimizer: Optimizer
@@ -249,6 +250,7 @@ class Step(Event):
     scaler: Expression | None = None
     divisor: StepDivisor | None = None
     rates: frozenset[Quantity] = frozenset()
+    is_picked: bool = False
 
     def divides_rate(self, windows: Iterable[Quantity]) -> bool:
         """As with `SGD(parameters, lr=args.lr / args.accum)`."""
@@ -301,7 +303,10 @@ class UncalledClear(Event):
 
 @dataclass(eq=False)
 class SchedulerStep(Event):
+    """The position of one that `was_placed` has been set by hand, through `last_epoch`."""
+
     scheduler: Scheduler
+    was_placed: bool = False
 
 
 @dataclass(eq=False)

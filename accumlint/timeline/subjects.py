@@ -69,7 +69,7 @@ class Scheduler:
 
     `is_standard` says that it is seen to be one of PyTorch's, which set their first rate when they
     are made. A home-made one may set it in its first `step()`. `phases` has the lengths of its
-    parts, such as a warm-up.
+    parts, such as a warm-up. `algorithm` is the name of its class or its factory.
     """
 
     optimizer: Optimizer | None = None
@@ -78,6 +78,7 @@ class Scheduler:
     raises_past_its_end: bool = False
     is_standard: bool = False
     phases: tuple[ScheduleLength, ...] = ()
+    algorithm: str = ""
 
     @property
     def lengths(self) -> list[ScheduleLength]:

@@ -89,6 +89,10 @@ class Training:
             return False
         # A clear just before the last step has left nothing to repeat.
         since = previous.events[previous.events.index(previous.backwards[-1]) :]
+        if window.step.is_picked and previous.step.at.loop is window.step.at.loop:
+            # All the optimizers of a list may be cleared ahead of the loop over them.
+            around = window.step.at.passes[:-1]
+            since = tuple(e for e in self.events if around and around[-1] in e.at.passes) or since
         clears = [c for c in only(Clear, (*since, *window.events)) if not _is_incidental(c, window)]
         return all(self.clears(clear, window.step.optimizer) is Certainty.NO for clear in clears)
 

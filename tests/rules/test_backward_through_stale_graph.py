@@ -189,3 +189,24 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_old_ways_to_detach = cases(
+    Case(
+        "Variable takes its tensor off the graph",
+        """
+        import torch
+        from torch.autograd import Variable
+
+        first_optimizer = torch.optim.SGD(first.parameters(), lr=0.1)
+        second_optimizer = torch.optim.SGD(second.parameters(), lr=0.1)
+        for x, y in loader:
+            one, two = first(x), second(x)
+            first_optimizer.zero_grad()
+            criterion(one, Variable(two)).backward()
+            first_optimizer.step()
+            second_optimizer.zero_grad()
+            criterion(two, Variable(one)).backward()
+            second_optimizer.step()
+        """,
+    ),
+)

@@ -413,7 +413,7 @@ test_optional_scalers_and_several_optimizers = cases(
             scaler.update()
         """,
         no_fix=True,
-        obstacle="each of the optimizers",
+        obstacle="only the last of several",
     ),
     Case(
         "an index picks the optimizer to unscale and to step",

@@ -1,5 +1,12 @@
 """ACC801: after an evaluation, training goes on without `train()`."""
 
+from accumlint.program.effects import Effects
+from accumlint.program.finder import Finder
+from accumlint.program.parsed import Program
+from accumlint.program.project import Project
+from accumlint.program.summaries import Summaries
+from accumlint.text.source import Source
+
 from .harness import Case, cases
 
 test_near_misses = cases(
@@ -950,3 +957,26 @@ test_layers_in_another_file = cases(
         files={"layers.py": "from torch import nn\nclass Net(nn.Linear):\n    pass\n"},
     ),
 )
+
+
+def test_methods_that_hand_on_to_their_namesakes_do_not_multiply():
+    levels = "".join(
+        f"""
+class Level{level}:
+    def set_up_{level}(self):
+        self.left.set_up_{level + 1}()
+        self.right.set_up_{level + 1}()
+        self.head.eval()
+"""
+        for level in range(30)
+    )
+    loop = """
+for x, y in loader:
+    model.set_up_0()
+    optimizer.zero_grad()
+    criterion(model(x), y).backward()
+    optimizer.step()
+"""
+    body = Program(Source(levels + loop)).body
+    modes = Effects(body, Project(body, Summaries(Finder(levels + loop, None))), {}).modes
+    assert len(modes.left_by(body[-1])) < 40

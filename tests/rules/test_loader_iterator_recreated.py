@@ -428,7 +428,7 @@ test_faults = cases(
                     model(old).backward()
                 optimizer.step()
         """,
-        safe="""
+        unsafe="""
         def train(model, optimizer, loader, earlier):
             if len(earlier) > 0:
                 old_loader = DataLoader(merge(earlier), shuffle=True)
@@ -661,5 +661,112 @@ test_episodes_probes_and_short_batches = cases(
                 grow()
         """,
         no_fix=True,
+    ),
+)
+
+test_whole_datasets_streams_and_sizes = cases(
+    Case(
+        "one batch has all the rows of an array",
+        """
+        loader = DataLoader(data, batch_size=rows.shape[0])
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the dataset is one item",
+        """
+        loader = DataLoader([style])
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a dataset in another file streams a buffer",
+        """
+        from memory import Replay
+
+        loader = DataLoader(Replay(buffer), batch_size=4)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "memory.py": """
+            class Replay(Base):
+                def __iter__(self):
+                    yield from self.buffer.sample()
+            """
+        },
+    ),
+    Case(
+        "the batch is reshaped by the factors of its size",
+        """
+        loader = DataLoader(data, batch_size=ways * shots, shuffle=True)
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x.view(ways, shots)), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        loader = DataLoader(data, batch_size=ways * shots, shuffle=True)
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x.view(ways, shots)), y).backward()
+            optimizer.step()
+        """,
+        obstacle="may be short",
+    ),
+    Case(
+        "targets are made beforehand for a full batch",
+        """
+        real = torch.ones(config.get("batch_size"))
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), real).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        real = torch.ones(config.get("batch_size"))
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), real).backward()
+            optimizer.step()
+        """,
+        obstacle="may be short",
+    ),
+)
+
+test_comprehensions_that_take_several = cases(
+    Case(
+        "one iterator gives each list its batches",
+        """
+        with torch.no_grad():
+            for _ in range(repeats):
+                batches = iter(loader)
+                model([next(batches) for _ in range(depth)])
+        """,
     ),
 )

@@ -1080,3 +1080,23 @@ test_counts_of_the_whole_window = cases(
         """,
     ),
 )
+
+test_reductions_that_a_setting_picks = cases(
+    Case(
+        "the loss is summed where the batch is split",
+        """
+        import torch
+
+        reduction = "mean"
+        if args.splits != 1:
+            reduction = "sum"
+        distance = torch.nn.MSELoss(reduction=reduction)
+        for rows in loader:
+            for start in range(0, len(rows), args.size):
+                x = rows[start : start + args.size]
+                distance(model(x), x).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+)

@@ -700,3 +700,71 @@ test_several_backwards_in_a_pass = cases(
         obstacle="an earlier loss",
     ),
 )
+
+test_lists_of_optimizers_and_conditional_steps = cases(
+    Case(
+        "all are cleared ahead of the loop that steps each",
+        """
+        for x, y in loader:
+            for optimizer in optimizers:
+                optimizer.zero_grad()
+            for k in range(count):
+                criterion(models[k](x), y).backward()
+                optimizers[k].step()
+        """,
+    ),
+    Case(
+        "a phase without a step still has its backward",
+        """
+        for phase in ("train", "val"):
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                if phase == "train":
+                    optimizer.step()
+        """,
+        unsafe="""
+        for phase in ("train", "val"):
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                if phase == "train":
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        obstacle="an epoch without steps",
+    ),
+)
+
+test_objects_behind_holders = cases(
+    Case(
+        "a scheduler's holder has the same field as an optimizer's",
+        """
+        for x, y in loader:
+            optimizer_of_model.instance.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer_of_model.instance.step()
+            scheduler_of_model.instance.step()
+        """,
+    ),
+    Case(
+        "the optimizer is named only by the loop that steps",
+        """
+        def train(model, loader):
+            for entry in model.entries:
+                print(entry)
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                for entry in model.entries:
+                    entry["optimizer"].step()
+        """,
+        safe="""
+        def train(model, loader):
+            for entry in model.entries:
+                print(entry)
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                for entry in model.entries:
+                    entry["optimizer"].step()
+                    entry["optimizer"].zero_grad()
+        """,
+    ),
+)

@@ -267,3 +267,22 @@ test_losses_without_a_graph = cases(
         """,
     ),
 )
+
+test_lists_that_are_differentiated_later = cases(
+    Case(
+        "the losses reach autograd.grad outside any loop",
+        """
+        import torch
+
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        losses = []
+        for x, y in loader:
+            losses.append(criterion(model(x), y))
+        fisher = torch.autograd.grad(torch.stack(losses).mean(), model.parameters())
+        """,
+    ),
+)

@@ -369,3 +369,93 @@ test_once_an_epoch_among_other_code = cases(
         obstacle="the `return`",
     ),
 )
+
+test_schedules_that_may_be_meant_to_step_first = cases(
+    Case(
+        "its position is set by hand",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        scheduler.last_epoch = start - 1
+        for epoch in range(epochs):
+            scheduler.step()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "a warm-up would train its first epoch at a rate of 0",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda e: e / 5)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda e: e / 5)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+        """,
+        obstacle="starts at 1",
+    ),
+    Case(
+        "a checkpoint before the log needs the next rate",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            torch.save(scheduler.state_dict(), path)
+            print(scheduler.get_last_lr())
+        """,
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+            torch.save(scheduler.state_dict(), path)
+            print(scheduler.get_last_lr())
+        """,
+        obstacle="the log would show",
+    ),
+)
+
+test_counts_that_are_out_of_sight = cases(
+    Case(
+        "a stored count ends the warm-up",
+        """
+        def train_step(state, x, y):
+            if int(state.done) < state.warm_up:
+                set_rate(state)
+            else:
+                scheduler.step()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

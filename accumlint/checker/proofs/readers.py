@@ -134,6 +134,9 @@ def unbound_names(change: Change) -> Iterator[Obstacle]:
         for name in sorted(filter(str.isidentifier, flow.read(new) - known)):
             if not (values.is_bound(name, new) or _is_ambient(change, name, new)):
                 yield Obstacle(f"`{name}` has no value at that place")
+            loops = [s for s in values.writers(name, new) if isinstance(s, nodes.For)]
+            if loops and not any(map(new.is_inside, loops)):
+                yield Obstacle(f"outside its loop, `{name}` is only the last of several")
 
 
 def _is_ambient(change: Change, name: str, statement: Statement) -> bool:
