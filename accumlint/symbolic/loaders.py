@@ -69,7 +69,7 @@ def _is_memoryless(maker: Invocation) -> bool:
     is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
     if is_single or (size and _ALL_ROWS.fullmatch(size.key)):
         return True
-    if any(map(_is_home_made, filter(None, (drawing, batching)))):
+    if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
         return True
     default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
@@ -77,8 +77,3 @@ def _is_memoryless(maker: Invocation) -> bool:
 
 def _length_key(pool: Value) -> str:
     return pool.length.key if isinstance(pool, Stream) and pool.length else f"len({pool.key})"
-
-
-def _is_home_made(sampler: Invocation) -> bool:
-    plain = ("Random", "Sequential", "SubsetRandom", "WeightedRandom", "Distributed", "Batch")
-    return sampler.name[:1].isupper() and sampler.name.removesuffix("Sampler") not in plain
