@@ -176,7 +176,7 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         message = f"discards {lost} of each update"
         label = "runs inside the window" if clear.at.guards else "runs on every micro-batch"
         related = (related[0], pace_label(update))
-    elif len(training.optimizers) == 1 and backward.at.micro_batch > _last_update(window):
+    elif len(training.optimizers) == 1:
         message, label = "discards gradients that no step has used", "runs between two backwards"
     else:
         return None
@@ -191,11 +191,6 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         evidence=evidence(timeline, update, clear),
         repairs=partial(_repairs, clear, update),
     )
-
-
-def _last_update(window: Window) -> int:
-    """A backward that follows a step within its pass is for a probe, or for an unseen optimizer."""
-    return window.previous.step.at.micro_batch if window.previous else -1
 
 
 def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:

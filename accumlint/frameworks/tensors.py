@@ -1,5 +1,7 @@
 """PyTorch's tensor operations and losses, as far as they bear on a loss's scale."""
 
+from dataclasses import replace
+
 from accumlint.program import names
 from accumlint.symbolic import losses, opaque_calls
 from accumlint.symbolic.numbers import as_number
@@ -9,6 +11,7 @@ from accumlint.symbolic.values import (
     Constant,
     Invocation,
     Mode,
+    Number,
     Stream,
     Symbol,
     Value,
@@ -105,7 +108,10 @@ def _operation(
 ) -> Value | None:
     name = call.name.removesuffix("_")
     if name in ("chunk", "split", "tensor_split") and others and not losses.graph_of(subject):
-        return _chunks(run, subject, others[0], first_other, counted=name != "split")
+        parts = _chunks(run, subject, others[0], first_other, counted=name != "split")
+        # Along another dimension they are the bands or the time steps of one batch.
+        axis = call.argument(first_other + 1, "dim")
+        return replace(parts, is_data=not (isinstance(axis, Number) and axis.value))
     if name == "mean" and Mode.NO_GRAD not in run.modes:
         # A mean over some dimensions is still an activation, unless it averages losses.
         is_whole = not others or losses.is_loss(subject)

@@ -116,7 +116,9 @@ def parameters_of(modules: list[Symbol]) -> Parameters:
     while pending:
         module = pending.pop()
         if members.setdefault(module.key, module) is module and len(members) < 200:
-            held = [*module.attributes.values(), *(module.made_by.inputs if module.made_by else ())]
+            maker = module.made_by
+            given = maker.inputs if maker and maker.name != "deepcopy" else ()
+            held = [*module.attributes.values(), *given]
             pending += (s for s in symbols_in(held) if _is_made(s) and s.key not in members)
     return Parameters(frozenset(module.key for module in modules), frozenset(members))
 

@@ -194,6 +194,21 @@ class Training:
         takers = self._takers.get(backward) or self._site_takers.get(backward.at.site)
         return self.reaches(backward, optimizer) and (not takers or optimizer in takers)
 
+    def _without_leftovers(
+        self, backwards: tuple[Backward, ...], last: Step, events: tuple[Event, ...]
+    ) -> tuple[Backward, ...]:
+        """Not those that follow the last step in its pass, if the next pass starts with a clear.
+
+        They are for another network, whose step is out of sight or switched off.
+        """
+        later = tuple(b for b in backwards if b.at.micro_batch > last.at.micro_batch)
+        if not later or len(later) == len(backwards):
+            return backwards
+        start, end = backwards[-len(later) - 1].at.tick, later[0].at.tick
+        clears = (c for c in only(Clear, events) if start < c.at.tick < end)
+        is_cleared = any(self.serves(clear, last.optimizer) for clear in clears)
+        return later if is_cleared else backwards
+
     def _cut(self) -> Iterator[Window]:
         last: dict[Optimizer, tuple[int, Window]] = {}
         for index, step in enumerate(self.events):
@@ -217,6 +232,7 @@ class Training:
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
                 probes = _cleared_after(previous.step, events)
                 backwards = tuple(b for b in backwards if b not in probes)
+                backwards = self._without_leftovers(backwards, previous.step, events)
             # What ran in another loop, to warm up or to probe, is not part of this one's window.
             loop = step.at.loop.statement if step.at.loop else None
             backwards = tuple(b for b in backwards if loop in b.at.path) or backwards

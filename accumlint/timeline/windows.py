@@ -187,6 +187,9 @@ def _paced(update: Update, sizes: Sizes) -> Update:
             quantity=period.quantity,
             spelling=period.spelling if is_n or update.is_inverted else "",
         )
+    # With no guard, a stretch in which another optimizer steps is an inner training, as in MAML.
+    if only(Step, window.filling):
+        return update
     if loop := _inner_loop(window):
         accumulates = (
             is_window_loop(loop) or _feeds_each_pass(window, loop) or _is_averaged(window, loop)

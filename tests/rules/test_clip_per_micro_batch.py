@@ -499,3 +499,23 @@ test_norms_that_are_handed_on = cases(
         """,
     ),
 )
+
+test_copies_of_the_model = cases(
+    Case(
+        "each task clips a copy that has its own optimizer",
+        """
+        import copy
+        import torch
+
+        outer_optimizer = torch.optim.Adam(model.parameters())
+        for episode in range(episodes):
+            for x, y in task_loader:
+                fast = copy.deepcopy(model)
+                criterion(fast(x), y).backward()
+                torch.nn.utils.clip_grad_norm_(fast.parameters(), 1.0)
+                add_gradients(model, fast)
+            outer_optimizer.step()
+            outer_optimizer.zero_grad()
+        """,
+    ),
+)

@@ -1100,3 +1100,32 @@ test_reductions_that_a_setting_picks = cases(
         """,
     ),
 )
+
+test_parts_along_another_dimension = cases(
+    Case(
+        "the bands of one batch",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            for band, target in zip(x.split(1, 1), y.split(1, dim=1)):
+                criterion(model(band), target).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_inner_trainings = cases(
+    Case(
+        "another optimizer steps on each of the tasks",
+        """
+        for episode in range(episodes):
+            for x, y in task_loader:
+                criterion(model(x), y).backward()
+                head_optimizer.step()
+                head_optimizer.zero_grad()
+                criterion(model(x), y).backward()
+            meta_optimizer.step()
+            meta_optimizer.zero_grad()
+        """,
+    ),
+)

@@ -1075,3 +1075,19 @@ test_gradients_that_are_not_lost = cases(
         obstacle="as for an attack",
     ),
 )
+
+test_networks_that_are_switched_off = cases(
+    Case(
+        "the generator's backward runs without its step",
+        """
+        for x in loader:
+            d_optimizer.zero_grad()
+            criterion(critic(generator(x).detach()), 0).backward()
+            d_optimizer.step()
+            g_optimizer.zero_grad()
+            criterion(critic(generator(x)), 1).backward()
+            if args.trains_generator:
+                g_optimizer.step()
+        """,
+    ),
+)
