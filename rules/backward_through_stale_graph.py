@@ -33,6 +33,7 @@ for x, y in loader:
 ## When it stays silent
 
 - The reused tensor is detached, or comes from weights that the step did not touch.
+- The model returns several values, of which some may have no graph.
 - It is not in sight which weights the optimizer owns.
 
 ## Fix
@@ -103,5 +104,7 @@ def _changes(training: Training, window: Window, forward: Forward, backward: Bac
         is_same_loss = all(b.loss.sources == backward.loss.sources for b in window.backwards)
         if is_same_loss and backward.loss.forwards == {forward}:
             return True
+    if any(isinstance(target, nodes.Display) for target in forward.at.statement.targets):
+        return False  # of several results, some may be plain data
     rivals = (other.parameters for other in training.optimizers if other is not optimizer)
     return owned.holds_any(forward.model) and not any(r.overlaps(forward.model) for r in rivals)

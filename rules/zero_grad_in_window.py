@@ -176,6 +176,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         message = f"discards {lost} of each update"
         label = "runs inside the window" if clear.at.guards else "runs on every micro-batch"
         related = (related[0], pace_label(update))
+    elif update.step.at.loop and not backward.at.is_within(update.step.at.loop):
+        return None  # an earlier run of the loop had no step at all, as to time the backward
     elif len(training.optimizers) == 1:
         message, label = "discards gradients that no step has used", "runs between two backwards"
     else:

@@ -98,7 +98,10 @@ def item(run: Run, owner: Value, index: Value) -> Value:
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number | Symbol):
         run.note_count(index)
         position = index.value if isinstance(index, Number) else None
-        return owner.items[int(position or 0) % len(owner.items)]
+        sample = owner.items[int(position or 0) % len(owner.items)]
+        is_loader = isinstance(sample, Symbol) and roles.loader_of(run, sample)
+        is_other = is_loader and position and not owner.complete
+        return streams.listed(run, owner.items, int(position or 0)) if is_other else sample
     elif isinstance(owner, Symbol):
         if isinstance(index, Constant) and isinstance(index.value, str):
             return _kept(run, owner, index.value, _child(owner, index.value, is_item=True))

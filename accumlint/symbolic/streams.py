@@ -38,7 +38,7 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
         length = length_of(run, value)
         if value.fetched_in:
             code, is_data = value.fetched_in.length_code or code, True
-        return Stream(lambda i, _: _listed(run, items, i), count, length, code, is_data=is_data)
+        return Stream(lambda i, _: listed(run, items, i), count, length, code, is_data=is_data)
     source = value if isinstance(value, Symbol) else run.unknown()
     loader = roles.loader_of(run, source)
     return Stream(
@@ -150,7 +150,7 @@ def unpack(run: Run, value: Value, count: int) -> list[Value]:
     return [run.unknown(run.distinct_key(f"?[{index}]")) for index in range(count)]
 
 
-def _listed(run: Run, items: list[Value], index: int) -> Value:
+def listed(run: Run, items: list[Value], index: int) -> Value:
     """Past the items in sight, a list holds others like them."""
     sample = items[index % len(items)]
     if index < len(items) or not isinstance(sample, Symbol):

@@ -210,3 +210,23 @@ test_old_ways_to_detach = cases(
         """,
     ),
 )
+
+test_several_results = cases(
+    Case(
+        "one of them may be the clean input",
+        """
+        import torch
+
+        g_optimizer = torch.optim.Adam(generator.parameters())
+        d_optimizer = torch.optim.Adam(critic.parameters())
+        for x in loader:
+            clean, fake = generator(x)
+            g_optimizer.zero_grad()
+            criterion(critic(fake), 1).backward()
+            g_optimizer.step()
+            d_optimizer.zero_grad()
+            criterion(critic(clean), 1).backward()
+            d_optimizer.step()
+        """,
+    ),
+)

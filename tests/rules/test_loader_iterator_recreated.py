@@ -770,3 +770,15 @@ test_comprehensions_that_take_several = cases(
         """,
     ),
 )
+
+test_lists_of_unknown_length = cases(
+    Case(
+        "each index gives another task's loader",
+        """
+        per_task = [DataLoader(make(), batch_size=4) for _ in range(tasks)]
+        for task in range(tasks):
+            x, y = next(iter(per_task[task]))
+            print(criterion(model(x), y))
+        """,
+    ),
+)

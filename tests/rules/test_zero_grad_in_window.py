@@ -1091,3 +1091,25 @@ test_networks_that_are_switched_off = cases(
         """,
     ),
 )
+
+test_runs_without_a_step = cases(
+    Case(
+        "one loop times the backward alone, and then the whole update",
+        """
+        def backward_only(x, y):
+            criterion(model(x), y).backward()
+
+        def update(x, y):
+            backward_only(x, y)
+            optimizer.step()
+
+        def measure(work):
+            for x, y in loader:
+                work(x, y)
+                optimizer.zero_grad()
+
+        measure(backward_only)
+        measure(update)
+        """,
+    ),
+)
