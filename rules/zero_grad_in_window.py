@@ -61,6 +61,8 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    flow,
+    guards,
     names,
     nodes,
     pace_label,
@@ -139,7 +141,10 @@ def _drifts(clear: Clear, update: Update) -> bool:
     """Whether the clear keeps a pace that the replay can only guess relative to the step's."""
     paces = {guard.period.quantity for guard in update.step.at.guards}
     tests = {guard.test for guard in update.step.at.guards}
-    return any(
+    counters = {flow.variable(guards.counter_of(guard)) for guard in update.step.at.guards}
+    known = {*update.step.at.path, *(guard.path[-1] for guard in clear.at.guards)}
+    unread = (s for s in clear.at.path if isinstance(s, nodes.If) and s not in known)
+    return any(counters & flow.read(test) for test in unread) or any(
         guard.test not in tests and not (guard.period.exact and guard.period.quantity in paces)
         for guard in clear.at.guards
     )

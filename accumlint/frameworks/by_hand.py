@@ -110,6 +110,8 @@ def clipping_helper(run: Run, call: Invocation) -> Value | None:
     callee = call.callee
     if isinstance(callee, Function) and run.effects.of_call(callee.definition) & Effect.TRAINING:
         return None
+    if call.node and run.effects.project.mentions_gradients(call.node) is False:
+        return None  # whatever its name, it clamps the weights or the like
     models = roles.parameters_of(list(roles.models_in(run, call.inputs)))
     optimizer = next(roles.optimizers_in(run, [*call.inputs, *filter(None, [call.receiver])]), None)
     if target := optimizer or roles.parameters_in(call.inputs) or models:

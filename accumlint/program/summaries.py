@@ -49,7 +49,7 @@ class Summary:
 
     @cached_property
     def reads_gradients(self) -> bool:
-        return self._has(r"\.grad\b|clip_grad|unscale_|[\"']grad[\"']")
+        return self._has(r"\.grad\b|(?<!def )clip_grad|unscale_|[\"']grad[\"']")
 
     @cached_property
     def scales(self) -> bool:

@@ -196,7 +196,8 @@ def _is_scheduler(run: Run, symbol: Symbol) -> bool:
         return True
     holder = symbol.parent if symbol.parent and not symbol.name else symbol
     is_named = symbol.is_named(names.scheduler) or holder.is_named(names.scheduler)
-    return is_named or bool(uses_of(run, symbol) & _SCHEDULER_USES)
+    uses = uses_of(run, symbol)  # a wrapper of a model or an optimizer may tell the rate too
+    return is_named or bool(uses & _SCHEDULER_USES and not uses & {"zero_grad", "()"})
 
 
 def _is_standard_scheduler(symbol: Symbol) -> bool:

@@ -298,3 +298,25 @@ test_skipped_steps = cases(
         """,
     ),
 )
+
+test_helpers_that_only_sound_like_clips = cases(
+    Case(
+        "it clamps the weights",
+        """
+        from utils import clip_grads
+
+        for x, y in loader:
+            optimizer.zero_grad()
+            clip_grads(model, 0.01)
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "utils.py": """
+            def clip_grads(model, limit):
+                for p in model.parameters():
+                    p.data.clamp_(-limit, limit)
+            """
+        },
+    ),
+)

@@ -1113,3 +1113,19 @@ test_runs_without_a_step = cases(
         """,
     ),
 )
+
+test_counts_that_are_kept_elsewhere = cases(
+    Case(
+        "the clear waits for the guard's own count to be 0",
+        """
+        def train_batch(cache, x, y, optimizer, accum):
+            it = cache["current_iteration"]
+            if it == 0:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (it + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
