@@ -1,7 +1,8 @@
 """A faulty function, replayed once more from the scripts that call it.
 
 What a caller hands in or sets beforehand may make the loop right: an optimizer that clears in its
-step, a buffer, a mixin, a counter's start. Only a file with faults pays for this.
+step, a buffer, a mixin, a counter's start, a loader of episodes. Only a file with faults pays for
+this.
 """
 
 import re
@@ -19,6 +20,7 @@ from accumlint.program.project import Project
 from accumlint.replay.entries import Variant
 from accumlint.replay.exploration import explore_host
 from accumlint.rule_api.faults import Fault
+from accumlint.timeline.events import Fetch, only
 from accumlint.timeline.training import training_in
 
 _MOST_SCRIPTS = 3
@@ -36,7 +38,11 @@ def excused(
     faults: Mapping[Key, Fault],
 ) -> set[Key]:
     """The faults whose code the callers reach, and that none of their replays shows."""
-    starts = {key: fault.event.at.path[0] for key, fault in faults.items() if fault.step}
+    starts = {
+        key: fault.event.at.path[0]
+        for key, fault in faults.items()
+        if fault.step or isinstance(fault.event, Fetch)
+    }
     entries = {
         key: s.function for key, s in starts.items() if s.function and s not in first.foreign
     }
@@ -65,7 +71,9 @@ def _is_absent(key: Key, fault: Fault, judge: Judge, variants: list[Variant]) ->
 
 def _reaching(fault: Fault, variants: list[Variant]) -> Iterator[Variant]:
     """The replays that train long enough, and in the same way, to show the fault."""
-    assert fault.step
+    if not fault.step:
+        yield from (v for v in variants if _repeats_a_fetch(v, fault.event.at.statement))
+        return
     step = fault.step.at
     for variant in (v for v in variants if not v.timeline.has_single_windows):
         updates = (u for u in training_in(variant.timeline).updates if u.step.at.node is step.node)
@@ -77,3 +85,7 @@ def _reaching(fault: Fault, variants: list[Variant]) -> Iterator[Variant]:
 
 def _repeats(variant: Variant, statement: Statement) -> bool:
     return len({e.at.micro_batch for e in variant.timeline.events if statement in e.at.path}) > 1
+
+
+def _repeats_a_fetch(variant: Variant, statement: Statement) -> bool:
+    return sum(statement in fetch.at.path for fetch in only(Fetch, variant.timeline.events)) > 1

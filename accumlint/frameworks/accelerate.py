@@ -261,8 +261,22 @@ def _unused_setting(effects: Effects, _: None) -> str:
         e for e in parts if isinstance(e, nodes.Attribute) and names.settings(e.owner.last_name)
     )
     stored = {name for statement in effects.statements for name in flow.written(statement)}
-    settings = (e for e in read if "accum" in e.name and not names.harmless(e.name))
+    calls = (
+        part for part in parts if isinstance(part, nodes.Call) and names.loader(part.last_name)
+    )
+    sizes = [size for call in calls for name, size in call.keywords if name == "batch_size"]
+    given = {part.last_name for size in sizes for part in flow.parts(size)}
+    makers = (s for s in effects.statements if given & nodes.assigned_names(s))
+    # A loader that gives the whole batch at once leaves nothing to accumulate.
+    used = given.union(*(nodes.mentioned_names(s) for s in makers if _multiplies(s)))
+    settings = (
+        e for e in read if "accum" in e.name and not (names.harmless(e.name) or e.name in used)
+    )
     return next((e.code for e in settings if flow.variable(e) and e.code not in stored), "")
+
+
+def _multiplies(statement: nodes.Statement) -> bool:
+    return getattr(getattr(statement, "value", None), "operator", "") == "*"
 
 
 def _assign_sync(run: Run, state: _AccelerateState, value: Value) -> None:

@@ -13,10 +13,14 @@ from accumlint.timeline.subjects import Loader
 _ALL_ROWS = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
 
 
-def made_by(run: Run, maker: Invocation) -> Loader:
+def made_by(run: Run, maker: Invocation | None) -> Loader:
+    if not maker:
+        return Loader(sources=(unread.endless_loaders(run),))
     is_certain = maker.name.endswith("DataLoader")
     size = maker.argument(1, "batch_size") if is_certain else None
     dataset = _maker_of(maker.argument(0, "dataset")) if is_certain else None
+    source = unread.source_of(run, dataset) if dataset else None
+    is_plain = maker.name == "DataLoader"
     return Loader(
         is_unshuffled=_is_unshuffled(maker),
         is_memoryless=_is_memoryless(maker),
@@ -25,7 +29,7 @@ def made_by(run: Run, maker: Invocation) -> Loader:
         sampler=_sampler_by_epoch(maker) if maker.path.startswith("torch.") else None,
         maker=maker.node,
         drops_last=maker.keywords.get("drop_last") == Constant(True),
-        dataset=unread.source_of(run, dataset) if dataset else None,
+        sources=tuple(filter(None, (source, None if is_plain else unread.endless_loaders(run)))),
     )
 
 

@@ -68,8 +68,7 @@ def scheduler_of(run: Run, symbol: Symbol) -> Scheduler | None:
 
 def loader_of(run: Run, symbol: Symbol) -> Loader | None:
     if symbol.role is None and _is_loader(symbol):
-        maker = symbol.made_by
-        symbol.role = loaders.made_by(run, maker) if maker else Loader()
+        symbol.role = loaders.made_by(run, symbol.made_by)
     return symbol.role if isinstance(symbol.role, Loader) else None
 
 

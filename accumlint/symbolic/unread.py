@@ -25,6 +25,20 @@ def source_of(run: Run, call: Invocation) -> UnreadCall | None:
     return known[key]
 
 
+def endless_loaders(run: Run) -> UnreadCall:
+    """The project's loaders whose `__iter__` goes on with an iterator that they keep."""
+
+    def find() -> list[Summary]:
+        methods = project.finder.sample_of_methods("__iter__")
+        own = (
+            m for m in methods if m.owner and names.loader(m.owner.name) and "next(self." in m.code
+        )
+        return [project.summaries.alone(method) for method in own]
+
+    project = run.effects.project
+    return UnreadCall(find, is_hook=False)
+
+
 def _summaries(project: Project, call: Invocation) -> list[Summary]:
     definitions = [found for found in _definitions(project, call) if not found.is_abstract]
     if len(definitions) == 1 and definitions[0].is_broken:

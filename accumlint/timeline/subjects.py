@@ -91,6 +91,7 @@ class Loader:
 
     One that `is_certain` was seen to be made as a `DataLoader`, and so can be gone through again.
     `sampler` is the call that made its shuffling `DistributedSampler`, and `maker` its own.
+    `sources` has the project's classes that it or its dataset may be of.
     """
 
     is_unshuffled: bool = False
@@ -100,13 +101,9 @@ class Loader:
     sampler: Expression | None = None
     maker: Expression | None = None
     drops_last: bool = False
-    dataset: UnreadCall | None = None
+    sources: tuple[UnreadCall, ...] = ()
 
     @property
     def draws_anew(self) -> bool:
-        """Whether its dataset, if that is the project's own, takes no notice of the index."""
-        return (
-            any(each.ignores_its_index for each in self.dataset.candidates)
-            if self.dataset
-            else False
-        )
+        """Whether a new iterator may give new batches, by the project's code behind it."""
+        return any(each.ignores_its_index for source in self.sources for each in source.candidates)

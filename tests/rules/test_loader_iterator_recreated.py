@@ -782,3 +782,43 @@ test_lists_of_unknown_length = cases(
         """,
     ),
 )
+
+test_loaders_that_a_caller_hands_in = cases(
+    Case(
+        "the project has a loader that keeps its iterator",
+        """
+        def train(model, optimizer, loader):
+            for step in range(steps):
+                x, y = next(iter(loader))
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        files={
+            "data.py": """
+            class FastLoader(DataLoader):
+                def __iter__(self):
+                    while True:
+                        yield next(self.iterator)
+            """
+        },
+    ),
+    Case(
+        "the caller's loader gives episodes",
+        """
+        def train(model, optimizer, loader):
+            for step in range(steps):
+                x, y = next(iter(loader))
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        files={
+            "main.py": """
+            from train import train
+
+            train(model, optimizer, DataLoader(data, batch_sampler=Episodes()))
+            """
+        },
+    ),
+)

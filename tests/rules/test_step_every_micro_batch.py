@@ -449,3 +449,22 @@ test_paced_neighbours = cases(
         no_fix=True,
     ),
 )
+
+test_settings_that_size_the_batch = cases(
+    Case(
+        "the loader already gives the whole batch",
+        """
+        from accelerate import Accelerator
+
+        accelerator = Accelerator()
+        rows = args.batch_size * args.gradient_accumulation_steps
+        loader = DataLoader(data, batch_size=rows)
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
