@@ -62,6 +62,7 @@ from accumlint.rule_api import (
     Workbench,
     counts,
     evidence,
+    factors,
     flow,
     nodes,
     quoted,
@@ -265,39 +266,15 @@ def _undo(
     *,
     goal: Callable[[Timeline, Timeline], bool] | None,
 ) -> Iterator[Repair]:
-    operation, statement = division.at.node, division.at.statement
-    if not isinstance(operation, nodes.Binary):
-        return
-    loss = operation.right if division.operand is operation.left else operation.left
-    is_whole = getattr(statement, "value", None) is operation
-    if is_whole and [target.code for target in statement.targets] == [loss.code]:
-        edits = relocation.delete(bench, division)
-    elif isinstance(loss, nodes.Name):
-        edits = rewriting.replace_with_parentheses(bench, operation, loss.code)
-    else:
-        edits = rewriting.drop_operand(bench, operation, keep=loss)
+    edits = factors.undo(bench, division)
     yield Repair(title="Remove the second division", grade=Grade.UNSAFE, edits=edits, goal=goal)
 
 
 def _divide_instead(scaled: Scaling, update: Update, bench: Workbench) -> Iterator[Repair]:
-    operation = scaled.at.node
-    if isinstance(operation, nodes.Binary) and update.spelling:
-        loss = operation.right if scaled.operand is operation.left else operation.left
-        sign = (
-            "/="
-            if isinstance(scaled.at.statement, nodes.AugmentedAssign)
-            and operation.cst is scaled.at.statement.cst
-            else "/"
-        )
-        edits = rewriting.replace(
-            bench, operation, f"{loss.code} {sign} {rewriting.operand(update.spelling)}"
-        )
-        yield Repair(
-            title=f"Divide by {update.times}",
-            grade=Grade.UNSAFE,
-            edits=edits,
-            goal=_is_divided_once,
-        )
+    if update.spelling:
+        edits = factors.divide_instead(bench, scaled, update.spelling)
+        title = f"Divide by {update.times}"
+        yield Repair(title=title, grade=Grade.UNSAFE, edits=edits, goal=_is_divided_once)
 
 
 def _divide_in_time(

@@ -97,7 +97,8 @@ def _if_launched_with_a_window(timeline: Timeline, update: Update) -> Iterator[F
     backward = window.backwards[0]
     for clear in only(Clear, window.events[: window.events.index(backward)]):
         is_in_block = guard.path[-1] in clear.at.path and clear.at.passes == backward.at.passes
-        if clear.target is update.step.optimizer and is_in_block:
+        is_the_engines = any(clear.at.node is b.at.node for b in only(Backward, timeline.events))
+        if clear.target is update.step.optimizer and is_in_block and not is_the_engines:
             yield Fault(
                 severity=Severity.WARNING,
                 message=f"{quoted(clear)} discards all but the last micro-batch of each update,"
@@ -181,7 +182,7 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         message = f"discards {lost} of each update"
         label = "runs inside the window" if clear.at.guards else "runs on every micro-batch"
         related = (related[0], pace_label(update))
-    elif update.step.at.loop and not backward.at.is_within(update.step.at.loop):
+    elif window.step.at.loop and not backward.at.is_within(window.step.at.loop):
         return None  # an earlier run of the loop had no step at all, as to time the backward
     elif len(training.optimizers) == 1:
         message, label = "discards gradients that no step has used", "runs between two backwards"

@@ -1,6 +1,6 @@
 """What a rule may import from the engine, besides the events of `accumlint.events`."""
 
-from accumlint.edits import guards, hoisting, pacing, relocation, rewriting, shares
+from accumlint.edits import factors, guards, hoisting, pacing, relocation, rewriting, shares
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.tokens import reweighing
 from accumlint.edits.workbench import Edits, Workbench
@@ -39,6 +39,7 @@ __all__ = [
     "Workbench",
     "counts",
     "evidence",
+    "factors",
     "flow",
     "grid",
     "guards",

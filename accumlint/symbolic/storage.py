@@ -159,6 +159,16 @@ def store(run: Run, owner: Value, index: Value, value: Value) -> None:
     if isinstance(owner, Symbol):
         roles.note_change(run, owner)
         run.note_store(owner, name, value)
+        if (
+            not name
+            and owner.graph
+            and run.varies(index)
+            and (graph := getattr(value, "graph", None))
+        ):
+            # After `losses[key] = loss / n` in a loop over the keys, any entry may be that one.
+            run.note_mutation(owner)
+            owner.graph = graph
+            owner.attributes.clear()
         _write(run, owner, name or f"[{index.key}]", value)
     elif isinstance(owner, Function) and name:
         _write(run, owner, name, value)

@@ -8,6 +8,7 @@ from enum import Enum, Flag, auto
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from accumlint.program import flow, names
 from accumlint.program.nodes import Expression
 from accumlint.program.summaries import Summary
 from accumlint.timeline.event_context import Guard, Moment
@@ -253,8 +254,11 @@ class Step(Event):
     is_picked: bool = False
 
     def divides_rate(self, windows: Iterable[Quantity]) -> bool:
-        """As with `SGD(parameters, lr=args.lr / args.accum)`."""
-        return any(rate.power_of(window) < 0 for window in windows for rate in self.rates)
+        """As with `SGD(parameters, lr=args.lr / args.accum)`, or Darknet's rate per sample."""
+        divisors = (origin for rate in self.rates for origin, power in rate.powers if power < 0)
+        return any(rate.power_of(window) < 0 for window in windows for rate in self.rates) or any(
+            names.batch_size(flow.last_part(origin.key)) for origin in divisors
+        )
 
 
 @dataclass(frozen=True)

@@ -1129,3 +1129,66 @@ test_inner_trainings = cases(
         """,
     ),
 )
+
+test_dicts_of_losses_and_rates_per_sample = cases(
+    Case(
+        "a loop divides each entry",
+        """
+        for i, batch in enumerate(loader):
+            losses = model(batch)
+            for name, value in losses.items():
+                losses[name] = value / args.accum
+            losses["total"].backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loop divides each entry by its key",
+        """
+        for i, batch in enumerate(loader):
+            losses = criterion(model(batch))
+            for name in losses:
+                losses[name] /= args.accum
+            losses["total"].backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a loop only averages each entry over the devices",
+        """
+        for i, batch in enumerate(loader):
+            losses = model(batch)
+            for name in names:
+                losses[name] = losses[name].mean()
+            losses["total"].backward()  # warning: ACC201
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, batch in enumerate(loader):
+            losses = model(batch)
+            for name in names:
+                losses[name] = losses[name].mean()
+            (losses["total"] / args.accum).backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the rate is divided by the whole batch's size",
+        """
+        optimizer = torch.optim.SGD(model.parameters(), lr=args.lr / args.batch_size)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % args.accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

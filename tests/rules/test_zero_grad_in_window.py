@@ -1129,3 +1129,43 @@ test_counts_that_are_kept_elsewhere = cases(
         """,
     ),
 )
+
+test_an_engines_own_clear = cases(
+    Case(
+        "DeepSpeed steps and clears in each of two backwards",
+        """
+        from accelerate import Accelerator, DeepSpeedPlugin
+
+        accelerator = Accelerator(deepspeed_plugin=DeepSpeedPlugin())
+        model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(criterion(model(x), y))
+                accelerator.backward(criterion(model(y), x))
+                optimizer.step()
+        """,
+    ),
+)
+
+test_several_epochs = cases(
+    Case(
+        "a clear between two losses is found in the later epoch too",
+        """
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.zero_grad()  # error: ACC101
+                penalty(model(x)).backward()
+                optimizer.step()
+        """,
+        safe="""
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                penalty(model(x)).backward()
+                optimizer.step()
+        """,
+    ),
+)
