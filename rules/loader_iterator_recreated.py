@@ -78,7 +78,6 @@ from accumlint.rule_api import (
     Evidence,
     Fault,
     Grade,
-    Quantity,
     Repair,
     Row,
     Severity,
@@ -93,6 +92,7 @@ from accumlint.rule_api import (
 
 CODE = "ACC501"
 _FEW_PASSES = 3
+_SHORT_BATCH = "the loader's last batch may be short, and the loop has only seen full ones"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -241,37 +241,6 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
 
 
 def _repairs(fetch: Fetch, events: list[Event], bench: Workbench) -> Iterator[Repair]:
-    yield Repair(
-        title="Make the iterator once, and restart it when it runs out",
-        grade=Grade.SAFE,
-        edits=hoisting.hoist(bench, fetch),
-        doubt="the loader's last batch may be short, and the loop has only seen full ones"
-        if _may_need_full_batches(fetch, events, bench)
-        else "",
-    )
-
-
-def _may_need_full_batches(fetch: Fetch, events: list[Event], bench: Workbench) -> bool:
-    """Whether the pass takes other data too, or the code around it uses the batch size."""
-    loader, scope = fetch.iterators[0].loader, fetch.at.statement.function
-    if loader.drops_last or loader.batch_size == Quantity(1):
-        return False
-    if any(other.at.site != fetch.at.site for other in only(Fetch, events)):
-        return True
-    maker = loader.maker if isinstance(loader.maker, nodes.Call) else None
-    size = dict(maker.keywords).get("batch_size") if maker else None
-    factors = (
-        {part.code for part in flow.parts(size) if part is size or flow.variable(part)}
-        if size
-        else set()
-    )
-    around = (s for s in bench.effects.statements if s.function is scope)
-    calls = (call for s in bench.effects.flow.within(around) for call in flow.calls(s))
-    given = (
-        value for call in calls if not names.loader(call.last_name) for value in flow.inputs(call)
-    )
-    parts = (part for value in given for part in flow.parts(value))
-    return any(
-        names.batch_size(part.last_name or part.code.strip("\"'")) or part.code in factors
-        for part in parts
-    )
+    title = "Make the iterator once, and restart it when it runs out"
+    doubt = _SHORT_BATCH if hoisting.may_need_full_batches(bench, fetch, events) else ""
+    yield Repair(title=title, grade=Grade.SAFE, edits=hoisting.hoist(bench, fetch), doubt=doubt)

@@ -1,13 +1,15 @@
 """Making a loader's iterator once, before the loop, and again whenever it runs out."""
 
 import re
+from collections.abc import Iterator
 
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import names, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.nodes import Statement
 from accumlint.text.findings import Edit
-from accumlint.timeline.events import Fetch
+from accumlint.timeline.events import Event, Fetch, only
+from accumlint.timeline.quantity import Quantity
 
 
 def hoist(bench: Workbench, fetch: Fetch) -> Edits:
@@ -42,6 +44,35 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
         return (*edits, layout.replace(taking, lines))
     in_place = Edit(layout.span(fetch.at.node), target)
     return (*edits, layout.insert_before(taking, lines), in_place)
+
+
+def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -> bool:
+    """Whether the `events` of a pass take other data too, or the code uses the batch size."""
+    loader = fetch.iterators[0].loader
+    if loader.drops_last or loader.batch_size == Quantity(1):
+        return False
+    if any(other.at.site != fetch.at.site for other in only(Fetch, events)):
+        return True
+    factors = _size_spellings(loader.maker)
+    return any(
+        part.code in factors or names.batch_size(part.last_name or part.code.strip("\"'"))
+        for part in _arguments_around(bench, fetch.at.statement)
+    )
+
+
+def _size_spellings(maker: nodes.Expression | None) -> set[str]:
+    """`ways * shots`, `ways` and `shots`, for `DataLoader(data, batch_size=ways * shots)`."""
+    size = dict(maker.keywords).get("batch_size") if isinstance(maker, nodes.Call) else None
+    parts = flow.parts(size) if size else ()
+    return {part.code for part in parts if part is size or flow.variable(part)}
+
+
+def _arguments_around(bench: Workbench, statement: Statement) -> Iterator[nodes.Expression]:
+    """What calls are given in a statement's function and its helpers, other than for a loader."""
+    around = (s for s in bench.effects.statements if s.function is statement.function)
+    for call in (c for s in bench.effects.flow.within(around) for c in flow.calls(s)):
+        for value in () if names.loader(call.last_name) else flow.inputs(call):
+            yield from flow.parts(value)
 
 
 def _iterator_maker(bench: Workbench, fetch: Fetch) -> str:
