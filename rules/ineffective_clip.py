@@ -72,13 +72,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         yield from _of_spent_generators(timeline, update)
         windows = [window for window in update.windows if window.previous and window.backwards]
-        early = {c.at.site: c for w in windows for c in _clips(training, w, late=False)}
+        early = {c.at.site: c for w in windows for c in _early_clips(training, w)}
         if not early or may_happen(May.STEP | May.SCALE, windows[-1].events):
             continue
-        effective = {
-            clip.at.node for w in training.windows for clip in _clips(training, w, late=True)
-        }
-        working = {clip.at.node.code for clip in _clips(training, windows[-1], late=True)}
+        effective = {clip.at.node for w in training.windows for clip in _late_clips(training, w)}
+        working = {clip.at.node.code for clip in _late_clips(training, windows[-1])}
         for clip in early.values():
             only_measures = working and isinstance(clip.at.statement, nodes.Assign)
             if (
@@ -131,20 +129,25 @@ def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
     yield Repair(title="Keep the parameters in a list", grade=grade, edits=edits)
 
 
-def _clips(training: Training, window: Window, *, late: bool) -> list[Clip]:
-    """The clips after the window's first backward, or those before it."""
-    first = window.events.index(window.backwards[0]) if window.backwards else 0
+def _late_clips(training: Training, window: Window) -> list[Clip]:
+    clips = only(Clip, window.events[_first_backward(window) :])
+    return [clip for clip in clips if training.serves(clip, window.step.optimizer)]
+
+
+def _early_clips(training: Training, window: Window) -> list[Clip]:
+    early = window.events[: _first_backward(window)]
     # A backward whose step was skipped, as for a NaN, is not the window's, but it had its clip.
-    skipped = {
-        backward.at.micro_batch: backward for backward in only(Backward, window.events[:first])
-    }
-    early = [
-        event
-        for event in window.events[:first]
-        if not (own := skipped.get(event.at.micro_batch)) or event.at.tick < own.at.tick
+    skipped = {backward.at.micro_batch: backward for backward in only(Backward, early)}
+    return [
+        clip
+        for clip in only(Clip, early)
+        if not (own := skipped.get(clip.at.micro_batch)) or clip.at.tick < own.at.tick
+        if training.serves(clip, window.step.optimizer)
     ]
-    events = list(window.events[first:]) if late else early
-    return [clip for clip in only(Clip, events) if training.serves(clip, window.step.optimizer)]
+
+
+def _first_backward(window: Window) -> int:
+    return window.events.index(window.backwards[0]) if window.backwards else 0
 
 
 def _is_its(training: Training, clip: Clip, update: Update) -> bool:

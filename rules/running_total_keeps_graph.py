@@ -52,8 +52,7 @@ CODE = "ACC602"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
-    uses = [event for event in timeline.events if isinstance(event, Backward | Derivative)]
-    needed = {keep.at.statement for use in uses for keep in use.loss.totals}
+    needed = {keep.at.statement for use in _uses(timeline) for keep in use.loss.totals}
     backwards = only(Backward, timeline.events)
     latest = {keep.at.site: keep for keep in only(Keep, timeline.events) if keep.previous}
     for keep in latest.values():
@@ -66,6 +65,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             yield _fault(keep, Severity.WARNING, "all its activations, as no backward frees them")
 
 
+def _uses(timeline: Timeline) -> list[Backward | Derivative]:
+    return [event for event in timeline.events if isinstance(event, Backward | Derivative)]
+
+
 def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Backward]) -> bool:
     """Only a run that is seen to train is known to have gradients switched on."""
     forwards = keep.loss.forwards
@@ -74,8 +77,9 @@ def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Bac
         term.reduction in (Reduction.MEAN, Reduction.SUM, Reduction.TOKEN_MEAN)
         for term in keep.loss.terms
     )
-    uses: list[Backward | Derivative] = [*backwards, *only(Derivative, timeline.events)]
-    is_apart = all(use.loss.forwards and not use.loss.forwards & forwards for use in uses)
+    is_apart = all(
+        use.loss.forwards and not use.loss.forwards & forwards for use in _uses(timeline)
+    )
     takes_batches = any(
         f.iterators and f.at.loop is keep.at.loop for f in only(Fetch, timeline.events)
     )
@@ -114,12 +118,5 @@ def _repairs(keep: Keep, bench: Workbench) -> Iterator[Repair]:
 
 def _trains_alike(before: Timeline, after: Timeline) -> bool:
     """No backward, in any replay, loses a forward pass."""
-    old, new = (
-        [
-            len(use.loss.forwards)
-            for use in timeline.events
-            if isinstance(use, Backward | Derivative)
-        ]
-        for timeline in (before, after)
-    )
+    old, new = ([len(use.loss.forwards) for use in _uses(each)] for each in (before, after))
     return old == new

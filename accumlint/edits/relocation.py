@@ -24,6 +24,8 @@ from accumlint.timeline.events import (
 from accumlint.timeline.timeline import Timeline
 from accumlint.timeline.windows import Window
 
+_RESULT_IS_USED = "the call's result is used where it stands"
+
 
 @dataclass(frozen=True)
 class _Move:
@@ -79,7 +81,7 @@ def copy_before_the_step(bench: Workbench, event: Event) -> Iterator[Edits]:
             for s in statement.ancestors()
         ):
             raise Unfixable("the call would leave its block")
-        lines = _under_conditions(bench, call, part, place, places[place])
+        lines = _under(bench, _conditions_left_behind(part, places[place]), call, place)
         edits += (bench.layout.insert_before(place, lines),)
     yield edits
 
@@ -173,11 +175,8 @@ def insert_after_update(
 def as_often_as(bench: Workbench, event: Event, place: Statement, lines: list[str]) -> list[str]:
     """The lines under the tests that an event stands under and a place near it does not."""
     own = _headers((*reversed(list(place.ancestors())), place)).values()
-    step = bench.layout.indent_step(place)
-    for test, header in reversed(_headers(event.at.path).items()):
-        if test.function is place.function and header not in own:
-            lines = [header, *(step + line for line in lines)]
-    return lines
+    local = (h for test, h in _headers(event.at.path).items() if test.function is place.function)
+    return _under(bench, [header for header in local if header not in own], lines, place)
 
 
 def clearing(bench: Workbench, step: Step) -> list[str]:
@@ -258,7 +257,7 @@ def _moves(effects: Effects, events: Sequence[Event]) -> list[_Move]:
             and isinstance(event, Clip)
             and event.at.node in set(given)
         ):
-            raise Unfixable("the call's result is used where it stands")
+            raise Unfixable(_RESULT_IS_USED)
         whole = [*(s for s in around if _holds_only(effects, s, calls)), call]
         paced = {statement for guard in event.at.guards for statement in guard.path}
         moves[whole[0]] = _Move(whole[0], next((s for s in whole if s not in paced), call), event)
@@ -291,11 +290,11 @@ def _holds_only(
 
 def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Window) -> list[str]:
     lines: list[str] = []
-    step = bench.layout.indent_step(place)
     for part in moves:
         if not (part.carried.blocks or isinstance(part.carried, nodes.Evaluate | nodes.Assign)):
-            raise Unfixable("the call's result is used where it stands")
-        lines += _under_conditions(bench, bench.layout.lines(part.carried), part, place, window)
+            raise Unfixable(_RESULT_IS_USED)
+        headers = _conditions_left_behind(part, window)
+        lines += _under(bench, headers, bench.layout.lines(part.carried), place)
     # A framework that gates the step by itself does not gate this call.
     gate = next((guard for guard in window.step.at.guards if guard.condition), None)
     is_under_gate = any(
@@ -303,15 +302,13 @@ def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Wi
         for s in place.ancestors()
     )
     if gate and not is_under_gate and not any(g.condition for g in moves[-1].event.at.guards):
-        return [f"if {gate.condition}:", *(step + line for line in lines)]
+        return _under(bench, [f"if {gate.condition}:"], lines, place)
     return lines
 
 
-def _under_conditions(
-    bench: Workbench, lines: list[str], part: _Move, place: Statement, window: Window
-) -> list[str]:
+def _under(bench: Workbench, headers: list[str], lines: list[str], place: Statement) -> list[str]:
     step = bench.layout.indent_step(place)
-    for header in reversed(_conditions_left_behind(part, window)):
+    for header in reversed(headers):
         lines = [header, *(step + line for line in lines)]
     return lines
 

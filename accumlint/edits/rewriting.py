@@ -8,7 +8,7 @@ from accumlint.text.findings import Edit, Span
 _ATOMS = (nodes.Name, nodes.Attribute, nodes.Subscript, nodes.Call, nodes.Literal)
 _EVALUATED_LATER = (nodes.Lambda, nodes.Comprehension, nodes.Conditional, nodes.Logical)
 _LONGEST_LINE = 100
-_OPPOSITES = {"==": "!=", "!=": "==", "is": "is not", "is not": "is"}
+_OPPOSITES = nodes.NEGATED | {plain: negated for negated, plain in nodes.NEGATED.items()}
 
 
 def replace(bench: Workbench, node: nodes.Node, code: str) -> Edits:

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from accumlint.frameworks import pytorch
 from accumlint.program import flow, idioms, names, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import roles, tallies
 from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
@@ -90,17 +90,20 @@ def _only_collects(statement: nodes.Statement) -> bool:
 
 def clear(run: Run, parameter: Value) -> None:
     owners = roles.parameters_in([parameter])
-    # Under a test, as of the parameter's name, only some gradients are dropped, and on purpose.
-    statement, loop = run.statement, run.statement.innermost_loop
-    inside = [statement, *takewhile(lambda s: s is not loop, statement.ancestors())]
-    earlier = (s for each in inside for s in each.siblings[: each.siblings.index(each)])
-    skips = [s for s in earlier if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Continue]
-    tests = [s for s in (statement.parent, *skips) if isinstance(s, nodes.If)]
-    is_selective = any("grad" not in nodes.mentioned_names(test) for test in tests)
-    if owners and not is_selective:
+    if owners and not run.effects.about(run.statement, _is_selective):
         run.emit(Clear(run.here(), owners))
     else:
         run.emit_unknown(May.CLEAR)
+
+
+def _is_selective(_: Effects, clearing: nodes.Statement) -> bool:
+    """Under a test, as of the parameter's name, only some gradients are dropped, and on purpose."""
+    loop = clearing.innermost_loop
+    inside = [clearing, *takewhile(lambda s: s is not loop, clearing.ancestors())]
+    earlier = (s for each in inside for s in each.siblings[: each.siblings.index(each)])
+    skips = [s for s in earlier if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Continue]
+    tests = [s for s in (clearing.parent, *skips) if isinstance(s, nodes.If)]
+    return any("grad" not in nodes.mentioned_names(test) for test in tests)
 
 
 def clipping_helper(run: Run, call: Invocation) -> Value | None:

@@ -94,6 +94,10 @@ class Comparison(Binary):
     pass
 
 
+# The comparisons that are exactly `not` of another. `<=` is none, because of NaN.
+NEGATED = {"!=": "==", "is not": "is", "not in": "in"}
+
+
 class Logical(Binary):
     pass
 

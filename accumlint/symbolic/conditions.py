@@ -26,7 +26,7 @@ from accumlint.timeline.quantity import Origin, Quantity
 ON_DATA = Condition()
 BUDGET = Quantity.of(Origin("<budget>"))
 
-_OPPOSITES = {"!=": "==", "is not": "is", "not in": "in", "<=": ">", ">=": "<"}
+_OPPOSITES = {**nodes.NEGATED, "<=": ">", ">=": "<"}
 _ORDERS: dict[str, Callable[[float, float], bool]] = {
     "==": operator.eq,
     "is": operator.eq,

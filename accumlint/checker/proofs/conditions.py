@@ -27,7 +27,6 @@ from accumlint.timeline.timeline import Timeline
 
 # These act on the forward and backward passes alone, so an update may leave them.
 _ABOUT_THE_PASSES = {"no_sync", "no_backward_sync", "accumulate", "set_grad_enabled", "record"}
-_NEGATIONS = {"!=": "==", "is not": "is", "not in": "in"}
 
 
 class Premise(NamedTuple):
@@ -86,7 +85,7 @@ def _conjuncts(test: nodes.Expression, holds: bool) -> Iterator[tuple[Premise, n
             yield from _conjuncts(test.left, holds)
             yield from _conjuncts(test.right, holds)
         case nodes.Comparison():
-            operator = _NEGATIONS.get(test.operator, test.operator)
+            operator = nodes.NEGATED.get(test.operator, test.operator)
             code = f"{test.left.code} {operator} {test.right.code}"
             yield Premise(code, holds == (operator == test.operator)), test
         case _:
