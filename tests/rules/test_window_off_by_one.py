@@ -447,3 +447,32 @@ test_faults_without_a_fix = cases(
         no_fix=True,
     ),
 )
+
+test_final_actions = cases(
+    Case(
+        "a save at the last update may no longer be reached",
+        """
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                updates += 1
+                if updates == total:
+                    torch.save(model.state_dict(), path)
+        """,
+        unsafe="""
+        updates = 0
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                updates += 1
+                if updates == total:
+                    torch.save(model.state_dict(), path)
+        """,
+        obstacle="may no longer reach its end",
+    ),
+)

@@ -27,6 +27,7 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
                 yield from _early_readers(change, guard, governed)
             if old[0] == 0 and new[:1] != [0]:
                 yield from _late_quotients(change, after, governed)
+                yield from _final_actions(change, governed)
 
 
 def _stepping(timeline: Timeline) -> list[int]:
@@ -104,6 +105,18 @@ def _late_quotients(
         quotients = (s for s in sides if isinstance(s, nodes.Binary) and s.operator == "//")
         if any(quotient.left.code in counts for quotient in quotients):
             yield Obstacle(f"the test on {change.line(old)} may no longer be met in a short epoch")
+
+
+def _final_actions(change: Change, governed: set[Statement]) -> Iterator[Obstacle]:
+    """An epoch may now have one update less, so `if updates == total: save()` may never run."""
+    raised = {key for s in governed if idioms.is_increment(s) for key in flow.written(s)}
+    for test in (s for s in change.before.effects.statements if s in governed):
+        ends = (e for e in test.expressions if isinstance(e, nodes.Comparison))
+        counts = {flow.variable(e.left) for e in ends if e.operator in ("==", ">=")}
+        actions = nodes.walk(test.then) if isinstance(test, nodes.If) and counts & raised else ()
+        if any(names.costly(call.last_name) for s in actions for call in flow.calls(s)):
+            reason = f"the count on {change.line(test)} may no longer reach its end"
+            yield Obstacle(reason, is_fatal=False)
 
 
 def _is_exact_test(expression: nodes.Expression) -> bool:
