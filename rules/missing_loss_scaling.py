@@ -34,7 +34,8 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The loss is a sum, or the whole of it has a factor that may be 1/N.
-- The gradients or the learning rate are divided instead, the rate also by a batch size.
+- The gradients or the learning rate are divided instead, the rate also by a batch size. If the
+  optimizer's rate is out of sight, any such rate in the project counts.
 - The backward calls are terms of one batch, or replay a cached window.
 - The loss or the gradients pass through code that cannot be read.
 

@@ -87,8 +87,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             )
             is_home_made = bool(call.at.statement.targets) or call.was_placed
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
-            own_way = set(call.at.path) - set(first.step.at.path)
-            may_wait = not own_way.isdisjoint(timeline.guessed_counts)
+            may_wait = timeline.may_wait(call, first.step)
             if shares_loop and is_its and not (is_home_made or keeps_pace or may_wait):
                 yield Fault(
                     severity=Severity.WARNING,

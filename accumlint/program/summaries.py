@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from accumlint.program import names
 from accumlint.program.finder import Finder
 from accumlint.program.outline import Definition
 
@@ -26,6 +27,7 @@ _GETTER = re.compile(
     r"(?s)(?P<indent>\n[ \t]+)def __getitem__\(\s*self,\s*(?P<index>\w+)(?P<body>.*?)"
     r"(?:(?P=indent)def |\Z)"
 )
+_QUOTIENT = re.compile(r"\b(?P<target>\w+) *= *[\w.-]+ */ *(?:\w+\.)*(?P<divisor>\w+)")
 _BUILT_IN = {*dir(builtins), *keyword.kwlist}
 
 
@@ -85,8 +87,15 @@ class Summary:
         )
 
     @cached_property
-    def ignores_its_index(self) -> bool:
-        """Whether it is a dataset that is a stream, or makes up each item as for random tasks."""
+    def divides_a_rate(self) -> bool:
+        """As in `lr=0.001 / batch_size` and `lr = args.lr / args.accum`."""
+        quotients = (found for code in self.codes for found in _QUOTIENT.finditer(code))
+        divisors = (q["divisor"] for q in quotients if names.learning_rate(q["target"]))
+        return any(names.batch_size(each) or names.window(each) for each in divisors)
+
+    @cached_property
+    def draws_anew(self) -> bool:
+        """Whether it is a stream, an endless loader, or a dataset that ignores its index."""
         getter = next(filter(None, map(_GETTER.search, self.codes)), None)
         if not getter:
             return self._has(r"def __iter__\(")

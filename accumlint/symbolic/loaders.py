@@ -2,7 +2,7 @@
 
 import re
 
-from accumlint.program import nodes
+from accumlint.program import flow, nodes
 from accumlint.symbolic import unread
 from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
@@ -14,8 +14,9 @@ _ALL_ROWS = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
 
 
 def made_by(run: Run, maker: Invocation | None) -> Loader:
+    endless = run.effects.about(None, unread.endless_loaders)
     if not maker:
-        return Loader(sources=(unread.endless_loaders(run),))
+        return Loader(sources=(endless,))
     is_certain = maker.name.endswith("DataLoader")
     size = maker.argument(1, "batch_size") if is_certain else None
     dataset = _maker_of(maker.argument(0, "dataset")) if is_certain else None
@@ -29,7 +30,7 @@ def made_by(run: Run, maker: Invocation | None) -> Loader:
         sampler=_sampler_by_epoch(maker) if maker.path.startswith("torch.") else None,
         maker=maker.node,
         drops_last=maker.keywords.get("drop_last") == Constant(True),
-        sources=tuple(filter(None, (source, None if is_plain else unread.endless_loaders(run)))),
+        sources=tuple(filter(None, (source, None if is_plain else endless))),
     )
 
 
@@ -68,10 +69,8 @@ def _is_memoryless(maker: Invocation) -> bool:
     dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
     drawing, batching = map(_maker_of, _orders(maker))
     pools = [*filter(None, [dataset]), *(drawing.arguments[:1] if drawing else ())]
-    if size and any(size.key == _length_key(pool) for pool in pools):
-        return True
     is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
-    if is_single or (size and _ALL_ROWS.fullmatch(size.key)):
+    if is_single or (size and _takes_all(size, pools)) or _is_cut_to_one_batch(maker):
         return True
     if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
         return True
@@ -79,5 +78,22 @@ def _is_memoryless(maker: Invocation) -> bool:
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
 
 
-def _length_key(pool: Value) -> str:
-    return pool.length.key if isinstance(pool, Stream) and pool.length else f"len({pool.key})"
+def _takes_all(size: Value, pools: list[Value]) -> bool:
+    lengths = (pool.length.key for pool in pools if isinstance(pool, Stream) and pool.length)
+    own = {*lengths, *(f"len({pool.key})" for pool in pools)}
+    return size.key in own or bool(_ALL_ROWS.fullmatch(size.key))
+
+
+def _is_cut_to_one_batch(loader: Invocation) -> bool:
+    """As a support set is, by `TensorDataset(x[:k], y[:k])` or `Subset(data, range(k))`."""
+    dataset = _maker_of(loader.argument(0, "dataset"))
+    if not (loader.node and dataset and dataset.node):
+        return False
+    size = dict(loader.node.keywords).get("batch_size")
+    cuts = (
+        part.bounds if isinstance(part, nodes.Slice) else part.arguments
+        for part in flow.parts(dataset.node)
+        if isinstance(part, nodes.Slice)
+        or (isinstance(part, nodes.Call) and part.last_name == "range")
+    )
+    return size is not None and any([end.code for end in cut] == [size.code] for cut in cuts)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from accumlint.program import names
-from accumlint.symbolic import loaders, schedules
+from accumlint.symbolic import loaders, schedules, unread
 from accumlint.symbolic.numbers import as_number
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -39,6 +39,7 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
             maker.name if maker and maker.path.startswith("torch.") else "",
             made_at=symbol.made_at,
             decays=maker is not None and "weight_decay" in maker.keywords,
+            makers=None if rate else run.effects.about(None, unread.optimizer_makers),
         )
         run.note_unrepeatable()
         is_listed = symbol.born and not maker

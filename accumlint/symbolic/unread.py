@@ -3,6 +3,7 @@
 from functools import partial
 
 from accumlint.program import idioms, names, nodes
+from accumlint.program.effects import Effects
 from accumlint.program.outline import Definition
 from accumlint.program.project import Project
 from accumlint.program.summaries import Summary
@@ -25,17 +26,26 @@ def source_of(run: Run, call: Invocation) -> UnreadCall | None:
     return known[key]
 
 
-def endless_loaders(run: Run) -> UnreadCall:
+def endless_loaders(effects: Effects, _: None) -> UnreadCall:
     """The project's loaders whose `__iter__` goes on with an iterator that they keep."""
 
     def find() -> list[Summary]:
-        methods = project.finder.sample_of_methods("__iter__")
+        methods = effects.project.finder.sample_of_methods("__iter__")
         own = (
             m for m in methods if m.owner and names.loader(m.owner.name) and "next(self." in m.code
         )
-        return [project.summaries.alone(method) for method in own]
+        return [effects.project.summaries.alone(method) for method in own]
 
-    project = run.effects.project
+    return UnreadCall(find, is_hook=False)
+
+
+def optimizer_makers(effects: Effects, _: None) -> UnreadCall:
+    """The files that may have made an optimizer which the checked code is only handed."""
+
+    def find() -> list[Summary]:
+        finder = effects.project.finder
+        return [Summary((each.text,)) for each in (finder.own, *finder.mentioning({"optim."}))]
+
     return UnreadCall(find, is_hook=False)
 
 

@@ -41,7 +41,8 @@ def is_undivided(backward: Backward, update: Update) -> bool:
     if divisor := update.step.divisor:
         is_left_out = any(_leaves_window_out(divisor, term.reduction) for term in plain)
         return update.guard is not None and is_left_out
-    return any(term.reduction in (*MEANS, Reduction.HIDDEN) for term in plain)
+    is_mean = any(term.reduction in (*MEANS, Reduction.HIDDEN) for term in plain)
+    return is_mean and not update.step.optimizer.may_have_a_divided_rate
 
 
 def normalisation(backward: Backward, update: Update) -> str:

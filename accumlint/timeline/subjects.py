@@ -42,6 +42,7 @@ class Optimizer:
     """`algorithm` is the class's name, where it is in sight.
 
     A Gluon trainer cannot clear gradients, so `gluon_parameters` spells the parameters that can.
+    If its rate is out of sight, `makers` has the code that may set it.
     """
 
     parameters: Parameters = field(default_factory=Parameters)
@@ -49,6 +50,11 @@ class Optimizer:
     gluon_parameters: Expression | None = None
     made_at: int = 0
     decays: bool = False
+    makers: UnreadCall | None = None
+
+    @property
+    def may_have_a_divided_rate(self) -> bool:
+        return bool(self.makers and any(each.divides_a_rate for each in self.makers.candidates))
 
 
 @dataclass(frozen=True)
@@ -106,4 +112,4 @@ class Loader:
     @property
     def draws_anew(self) -> bool:
         """Whether a new iterator may give new batches, by the project's code behind it."""
-        return any(each.ignores_its_index for source in self.sources for each in source.candidates)
+        return any(each.draws_anew for source in self.sources for each in source.candidates)

@@ -31,3 +31,7 @@ class Timeline:
     def has_single_windows(self) -> bool:
         """Whether this is the replay in which N is 1."""
         return 1 in self.sizes.values()
+
+    def may_wait(self, event: Event, other: Event) -> bool:
+        """Whether a guessed count lets the event run, and has no say over the other."""
+        return not (set(event.at.path) - set(other.at.path)).isdisjoint(self.guessed_counts)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from accumlint.program import nodes
+from accumlint.program import names, nodes
 from accumlint.text.truncation import truncated
 from accumlint.timeline import scaling
 from accumlint.timeline.events import (
@@ -70,7 +70,9 @@ def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdic
         or _sound("once, on the whole sum", clips)
         or _absent("no clip in sight"),
         Aspect.SCHEDULE: _unsteady(update, schedules)
+        or _waiting(timeline, update, schedules)
         or _sound("keeps its pace", schedules)
+        or _never_reached(timeline)
         or _absent("no scheduler in sight"),
         Aspect.LOADER: _loader(timeline, update),
     }
@@ -89,6 +91,26 @@ def _unsteady(update: Update, calls: Sequence[Event]) -> AspectVerdict | None:
         if len(counts) > 1 and max(counts) > 1:
             text = "this runs more often in some windows than in others"
             return AspectVerdict(State.NOT_JUDGED, text, site, "make sure that it is meant to")
+    return None
+
+
+def _waiting(timeline: Timeline, update: Update, calls: Sequence[Event]) -> AspectVerdict | None:
+    """A scheduler that stands above the first update is right only if it waits for a warm-up."""
+    early = (call for call in calls if call.at.tick < update.all_windows[0].step.at.tick)
+    for call in (call for call in early if timeline.may_wait(call, update.step)):
+        text = "this runs before the first update, unless the test above it holds it back"
+        return AspectVerdict(State.NOT_JUDGED, text, call.at.site, "make sure that it does")
+    return None
+
+
+def _never_reached(timeline: Timeline) -> AspectVerdict | None:
+    """The replay is too short for `if step > warm_up: scheduler.step()`."""
+    for statement in nodes.walk(list(timeline.guessed_counts)):
+        words = nodes.mentioned_names(statement)
+        if "step" in words and any(map(names.scheduler, words)) and not statement.blocks:
+            text = "this waits for a count that the replay does not reach"
+            remedy = "make sure that it runs once for each update or epoch, after the step"
+            return AspectVerdict(State.NOT_JUDGED, text, (statement,), remedy)
     return None
 
 
@@ -204,6 +226,9 @@ def _unscaled(backward: Backward, update: Update) -> AspectVerdict:
     lack = f"the loss is not seen to be divided by {update.times}"
     if scaling.is_scaled_elsewhere(update):
         return _unread(May.SCALE, update.windows[-1], lack)
+    if update.step.optimizer.may_have_a_divided_rate:
+        text = f"{lack}, but the project divides a learning rate, which may be this optimizer's"
+        return AspectVerdict(State.NOT_JUDGED, text, update.step.at.site, "make sure that it is")
     is_hidden = any(term.reduction is Reduction.HIDDEN for term in backward.loss.terms)
     cause = "it comes from code that was not read" if is_hidden else "its scale is unknown"
     remedy = "divide it beside the backward, unless it is already divided"

@@ -822,3 +822,34 @@ test_loaders_that_a_caller_hands_in = cases(
         },
     ),
 )
+
+test_data_that_is_cut_to_one_batch = cases(
+    Case(
+        "a slice",
+        """
+        import torch
+
+        support = TensorDataset(xs[: ways * shots], ys[: ways * shots])
+        loader = torch.utils.data.DataLoader(support, batch_size=ways * shots)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a subset",
+        """
+        import torch
+
+        support = Subset(data, range(ways * shots))
+        loader = torch.utils.data.DataLoader(support, batch_size=ways * shots)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -260,3 +260,51 @@ test_faults_without_a_fix = cases(
     ),
     select=("ACC003",),
 )
+
+test_excuses_that_may_not_hold = cases(
+    Case(
+        "a scheduler above the training waits for a count",
+        """
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            if epoch >= warm_up:
+                scheduler.step()  # note: ACC003
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        says="schedule was not judged",
+        no_fix=True,
+    ),
+    Case(
+        "a scheduler above the training is the other arm of a warm-up",
+        """
+        for epoch in range(epochs):
+            if epoch < warm_up:
+                optimizer.param_groups[0]["lr"] = rate * (epoch + 1)
+            else:
+                scheduler.step()  # note: ACC003
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        says="schedule was not judged",
+        no_fix=True,
+    ),
+    Case(
+        "the rate may be the one that another file divides",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()  # note: ACC003
+                optimizer.zero_grad()
+        """,
+        files={"cfg.py": "optimizer = torch.optim.SGD(weights, lr=1e-3 / batch_size)"},
+        says="divides a learning rate",
+        no_fix=True,
+    ),
+    select=("ACC003",),
+)

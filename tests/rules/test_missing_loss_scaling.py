@@ -1192,3 +1192,55 @@ test_dicts_of_losses_and_rates_per_sample = cases(
         """,
     ),
 )
+
+test_rates_out_of_sight = cases(
+    Case(
+        "another file divides the rate by the batch size",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        files={"cfg.py": "optimizer = torch.optim.SGD(net.parameters(), lr=1e-3 / cfg.batch_size)"},
+    ),
+    Case(
+        "another file divides the rate by something else",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        files={"cfg.py": "optimizer = torch.optim.SGD(net.parameters(), lr=1e-3 / cfg.decay)"},
+    ),
+    Case(
+        "this optimizer's own rate is in sight",
+        """
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        files={"cfg.py": "optimizer = torch.optim.SGD(net.parameters(), lr=1e-3 / cfg.batch_size)"},
+    ),
+)
