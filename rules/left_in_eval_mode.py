@@ -35,7 +35,8 @@ for epoch in range(3):
 
 ## When it stays silent
 
-- Only a part of the model is put in evaluation mode, or all of it from some epoch on.
+- Only a part of the model is put in evaluation mode, or all of it from some epoch on, or on a
+  loop's last pass.
 - The model was not seen to train in training mode before. A pretrained one may start without.
 - All its layers are in sight, and none acts by the mode.
 - A hook, a generator or a context manager calls `train()`, or the evaluation may end the loop.

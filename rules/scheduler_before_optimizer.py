@@ -86,7 +86,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 call.scheduler.optimizer or not has_rival
             )
             is_home_made = bool(call.at.statement.targets) or call.was_placed
+            # A warm-up may follow the micro-batches of the first epoch only.
+            is_repeated = len({c.at.micro_batch for c in early if c.at.site == call.at.site}) > 1
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
+            keeps_pace |= is_repeated and update.accumulates
             may_wait = timeline.may_wait(call, first.step)
             if shares_loop and is_its and not (is_home_made or keeps_pace or may_wait):
                 yield Fault(

@@ -57,8 +57,8 @@ class Workbench:
         return None
 
     def readers_of(self, name: str, beside: nodes.Statement) -> list[nodes.Statement]:
-        """The statements of the same function, and those inside it, that mention a name."""
-        scope = beside.function
+        """The statements that mention a name, within the function whose variable it is, if any."""
+        scope = self.effects.flow.scope_of(name, beside)
         statements = nodes.walk(scope.body) if scope else self.effects.statements
         return [statement for statement in statements if name in nodes.mentioned_names(statement)]
 

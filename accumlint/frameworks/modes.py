@@ -40,7 +40,7 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
 
 
 def _may_switch_unseen(effects: Effects, _: None) -> bool:
-    """Whether a `train()` stands where no call in sight leads, as in a hook or a generator."""
+    """Whether a `train()` stands where no call in sight leads, as in a hook, or is done by hand."""
     statements = (s for call, s in effects.modes.switches.items() if call.last_name == "train")
     homes = {statement.function for statement in statements if statement.function}
     calls = [call for statement in effects.callees for call in flow.calls(statement)]
@@ -48,8 +48,14 @@ def _may_switch_unseen(effects: Effects, _: None) -> bool:
     idle = (f for f in homes if not effects.of_call(f) & Effect.BACKWARD)
     is_by_name = any(type(c.callee) is nodes.Call and c.last_name == "getattr" for c in calls)
     parts = (part for statement in effects.statements for part in statement.expressions)
-    return any(f.is_generator or f.name not in called for f in idle) or (
-        is_by_name and any(getattr(part, "value", None) == "train" for part in parts)
+    waking = (
+        s for s in effects.statements if isinstance(s, nodes.Assign) and s.value.code != "False"
+    )
+    stores = (t for s in waking for t in s.targets if isinstance(t, nodes.Attribute))
+    return (
+        any(f.is_generator or f.name not in called for f in idle)
+        or (is_by_name and any(getattr(part, "value", None) == "train" for part in parts))
+        or any(t.name == "training" and t.owner.code != "self" for t in stores)
     )
 
 

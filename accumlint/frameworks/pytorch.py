@@ -236,6 +236,11 @@ def _backward(run: Run, call: Invocation) -> Value:
         return NONE
     if loss and (weights not in (None, NONE) or "inputs" in call.keywords):
         loss = losses.tensor([loss], *losses.UNREADABLE.terms)
+    if isinstance(loss, Symbol) and loss.graph and "inputs" in call.keywords:
+        # It only goes through the models on the way to those weights.
+        wanted = roles.parameters_in([call.keywords["inputs"]])
+        passed = frozenset(f for f in loss.graph.forwards if f.model.overlaps(wanted))
+        loss.graph = replace(loss.graph, forwards=passed)
     return backward(run, loss, run.spelling(0 if is_function else -1))
 
 

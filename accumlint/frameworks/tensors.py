@@ -89,7 +89,8 @@ def _is_stated_loss(constructor: Invocation) -> bool:
 
 
 def _loss(run: Run, call: Invocation, settings: Invocation) -> Symbol:
-    stated = settings.keywords.get("reduction", Constant("mean"))
+    changed = call.callee.attributes if isinstance(call.callee, Symbol) else {}
+    stated = changed.get("reduction") or settings.keywords.get("reduction", Constant("mean"))
     legacy = [settings.keywords.get(name, NONE) for name in ("size_average", "reduce", "**")]
     if settings.path.startswith("torch."):  # `MSELoss(False)` sums
         tensors = 2 if settings is call else 0
@@ -118,7 +119,7 @@ def _operation(
         return losses.reduced(subject, Reduction.MEAN if is_whole else Reduction.OUTPUT)
     if not any(symbol.graph for symbol in symbols_in([subject, *others])):
         return None
-    is_template = name.endswith("_like") or name.startswith("new_")
+    is_template = name.endswith("_like") or name.partition("_")[0] == "new"
     if name in _NO_GRAPH or is_template or Mode.NO_GRAD in run.modes:
         if call.name == "detach_" and isinstance(subject, Symbol):
             run.note_mutation(subject)

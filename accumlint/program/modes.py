@@ -149,8 +149,25 @@ def _marks_a_phase(test: nodes.If) -> bool:
     sources = [s for s in nodes.walk([*loops[-1:]]) if asked & nodes.assigned_names(s)]
     is_counted = any(names.epoch(name) or names.position(name) for name in asked)
     parts = (part for statement in (test, *sources) for part in statement.expressions)
-    is_periodic = any(getattr(part, "operator", "") == "%" for part in parts)
-    return (is_counted or bool(sources)) and not is_periodic
+    periods = {p.right.code for p in parts if isinstance(p, nodes.Binary) and p.operator == "%"}
+    return (is_counted or bool(sources)) and periods <= _lengths_of(loops[:1])
+
+
+def _lengths_of(loops: list[nodes.Loop]) -> set[str]:
+    """The spellings of a period that comes round only on the loop's last pass."""
+    found = set()
+    for part in (e for loop in loops if isinstance(loop, nodes.For) for e in loop.expressions):
+        match part:
+            case Call(
+                callee=nodes.Name(name="range"),
+                arguments=[nodes.Literal(value=1), nodes.Binary(operator="+") as end],
+            ):
+                found.add(end.left.code)
+            case Call(callee=nodes.Name(name="range"), arguments=[end]):
+                found.add(end.code)
+            case _:
+                found.add(f"len({part.code})")
+    return found
 
 
 def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:

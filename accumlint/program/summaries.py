@@ -95,7 +95,12 @@ class Summary:
 
     @cached_property
     def draws_anew(self) -> bool:
-        """Whether it is a stream, an endless loader, or a dataset that ignores its index."""
+        """Whether it is a stream, an endless loader, or a dataset that ignores its index.
+
+        So does a dataset of one item.
+        """
+        if self._has(r"def __len__\(self\).*:\s+return 1\s*(?:#|\n|$)"):
+            return True
         getter = next(filter(None, map(_GETTER.search, self.codes)), None)
         if not getter:
             return self._has(r"def __iter__\(")

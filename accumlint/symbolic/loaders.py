@@ -68,7 +68,10 @@ def _is_memoryless(maker: Invocation) -> bool:
     """One batch holds all the data, or each is drawn anew, as episodes are."""
     dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
     drawing, batching = map(_maker_of, _orders(maker))
-    pools = [*filter(None, [dataset]), *(drawing.arguments[:1] if drawing else ())]
+    pools = [
+        *filter(None, [dataset, _orders(maker)[0]]),
+        *(drawing.arguments[:1] if drawing else ()),
+    ]
     is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
     if is_single or (size and _takes_all(size, pools)) or _is_cut_to_one_batch(maker):
         return True
@@ -79,21 +82,24 @@ def _is_memoryless(maker: Invocation) -> bool:
 
 
 def _takes_all(size: Value, pools: list[Value]) -> bool:
-    lengths = (pool.length.key for pool in pools if isinstance(pool, Stream) and pool.length)
-    own = {*lengths, *(f"len({pool.key})" for pool in pools)}
-    return size.key in own or bool(_ALL_ROWS.fullmatch(size.key))
+    """Whether a batch is as long as a dataset or a sampler, or as what they are made of."""
+    makers = list(filter(None, map(_maker_of, pools)))
+    parts = [*pools, *(argument for maker in makers for argument in maker.arguments)]
+    arrays = (m for m in map(_maker_of, parts) if m and m.path.startswith(("torch.", "numpy.")))
+    lengths = [
+        *(part.length for part in parts if isinstance(part, Stream)),
+        *(array.argument(0, "size") for array in arrays),
+        *(maker.keywords.get("num_samples") for maker in makers),
+    ]
+    keys = {*(length.key for length in lengths if length), *(f"len({p.key})" for p in pools)}
+    return size.key in keys or bool(_ALL_ROWS.fullmatch(size.key))
 
 
 def _is_cut_to_one_batch(loader: Invocation) -> bool:
-    """As a support set is, by `TensorDataset(x[:k], y[:k])` or `Subset(data, range(k))`."""
+    """As a support set is, by `TensorDataset(x[:k], y[:k])`."""
     dataset = _maker_of(loader.argument(0, "dataset"))
     if not (loader.node and dataset and dataset.node):
         return False
     size = dict(loader.node.keywords).get("batch_size")
-    cuts = (
-        part.bounds if isinstance(part, nodes.Slice) else part.arguments
-        for part in flow.parts(dataset.node)
-        if isinstance(part, nodes.Slice)
-        or (isinstance(part, nodes.Call) and part.last_name == "range")
-    )
-    return size is not None and any([end.code for end in cut] == [size.code] for cut in cuts)
+    cuts = (part for part in flow.parts(dataset.node) if isinstance(part, nodes.Slice))
+    return size is not None and any([end.code for end in c.bounds] == [size.code] for c in cuts)

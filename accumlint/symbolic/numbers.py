@@ -117,6 +117,9 @@ def combine(run: Run, symbol: str, left: Number, right: Number) -> Number:
     other = right if counter is left else left
     if counter.counted and not _leaves_a_count_whole(run, symbol, other):
         counter = replace(counter, counted=None)
+    divisor = right.quantity if symbol == "/" and counter is left else None
+    if divisor or counter.factor:
+        counter = replace(counter, factor=divisor and Quantity() / divisor)
     return replace(counter, value=value, quantity=None, periods=periods, exact=exact, since=since)
 
 

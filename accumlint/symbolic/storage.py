@@ -93,8 +93,11 @@ def item(run: Run, owner: Value, index: Value) -> Value:
     if isinstance(owner, DictValue):
         if index.key in owner.entries:
             return owner.entries[index.key][1]
-        if owner.entries and not isinstance(index, Constant):
-            return next(iter(owner.entries.values()))[1]
+        values = [value for _, value in owner.entries.values()]
+        # One loader or model stands for the others, but one number does not.
+        is_mixed = len({value.key for value in values if isinstance(value, Number)}) > 1
+        if values and not (is_mixed or isinstance(index, Constant)):
+            return values[0]
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number | Symbol):
         run.note_count(index)
         position = index.value if isinstance(index, Number) else None
@@ -147,8 +150,8 @@ def labelled(run: Run, name: str, value: Value) -> Value:
         return Symbol(key, name=name)
     if isinstance(value, Symbol) and name not in value.names:
         value.names.append(name)
-    if isinstance(value, Number) and value.quantity and names.learning_rate(name):
-        run.rates |= {value.quantity}
+    if isinstance(value, Number) and names.learning_rate(name):
+        run.rates |= {*filter(None, [value.quantity, value.factor])}
     return named(run, name, value)
 
 

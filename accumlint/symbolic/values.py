@@ -71,6 +71,7 @@ class Number(Value):
     counted: range | None = None  # the micro-batches from a total's first addend to its last
     since: int = 0
     is_drawn: bool = False  # by `next`, from an `enumerate`
+    factor: Quantity | None = None  # the `1 / n` of a counter's `(...) / n`
 
     @staticmethod
     @lru_cache(maxsize=1024, typed=True)

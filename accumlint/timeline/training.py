@@ -223,10 +223,12 @@ class Training:
                 if s.at.site == step.at.site and s.at.micro_batch != step.at.micro_batch
             )
             since = max((s.at.micro_batch for s in turns), default=-1)
+            idle = _last_window_sat_out(step, previous, events)
             own = (
                 b
                 for b in only(Backward, events)
                 if b.at.micro_batch > since or b.at.loop is step.at.loop
+                if b.at.micro_batch > idle
             )
             backwards = tuple(b for b in own if self._is_for(b, step.optimizer))
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
@@ -258,6 +260,22 @@ def uses_every_backward(_: Timeline, after: Timeline) -> bool:
     """A repair's goal: each step is given all the backwards that are meant for it."""
     training = training_in(after)
     return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
+
+
+def _last_window_sat_out(step: Step, previous: Window | None, events: tuple[Event, ...]) -> int:
+    """The last micro-batch on which the step's guard opened without it, as while it is frozen."""
+    guards = [guard for guard in step.at.guards if guard.period.is_remainder]
+    way = (
+        step.at.path[len(guards[-1].path) :]
+        if guards and guards[-1].path[-1] in step.at.path
+        else ()
+    )
+    if not (way and isinstance(way[0], If)):
+        return -1
+    beside = (e for e in events if not set(way[0].siblings).isdisjoint(e.at.path))
+    opened = {e.at.micro_batch for e in beside if isinstance(e, Step | Clear)}
+    stepped = {each.at.micro_batch for each in (step, previous.step if previous else step)}
+    return max(opened - stepped, default=-1)
 
 
 def _cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:

@@ -230,3 +230,39 @@ test_several_results = cases(
         """,
     ),
 )
+
+test_graphs_that_are_not_entered = cases(
+    Case(
+        "labels take only the shape of a prediction",
+        """
+        import torch
+
+        opt_g, opt_d = torch.optim.Adam(gen.parameters()), torch.optim.Adam(critic.parameters())
+        for x in loader:
+            fake = gen(x)
+            score = critic(x)
+            opt_d.zero_grad()
+            score.mean().backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            torch.nn.functional.mse_loss(critic(fake), score.new(score.size()).fill_(1)).backward()
+            opt_g.step()
+        """,
+    ),
+    Case(
+        "the backward names its weights",
+        """
+        import torch
+
+        opt_g, opt_d = torch.optim.Adam(gen.parameters()), torch.optim.Adam(critic.parameters())
+        for x in loader:
+            fake = gen(x)
+            opt_g.zero_grad()
+            (-critic(fake).mean()).backward(retain_graph=True)
+            opt_g.step()
+            opt_d.zero_grad()
+            critic(fake).mean().backward(inputs=list(critic.parameters()))
+            opt_d.step()
+        """,
+    ),
+)

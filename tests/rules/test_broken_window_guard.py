@@ -555,3 +555,74 @@ test_names_like_the_engines = cases(
         """,
     ),
 )
+
+test_counters_that_others_read = cases(
+    Case(
+        "nothing else reads it",
+        """
+        class Trainer:
+            def __init__(self):
+                self.seen = 0
+
+            def epoch(self):
+                for x, y in loader:
+                    (criterion(model(x), y) / self.accum).backward()
+                    self.seen += 1
+                    if self.seen >= self.accum:
+                        optimizer.step()  # error: ACC105
+                        optimizer.zero_grad()
+        """,
+        safe="""
+        class Trainer:
+            def __init__(self):
+                self.seen = 0
+
+            def epoch(self):
+                for x, y in loader:
+                    (criterion(model(x), y) / self.accum).backward()
+                    self.seen += 1
+                    if self.seen >= self.accum:
+                        optimizer.step()
+                        optimizer.zero_grad()
+                        self.seen = 0
+        """,
+    ),
+    Case(
+        "another method does",
+        """
+        class Trainer:
+            def __init__(self):
+                self.seen = 0
+
+            def epoch(self):
+                for x, y in loader:
+                    (criterion(model(x), y) / self.accum).backward()
+                    self.seen += 1
+                    if self.seen >= self.accum:
+                        optimizer.step()  # error: ACC105
+                        optimizer.zero_grad()
+
+            def save(self):
+                torch.save(model, f"{self.seen}.pt")
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "another file does",
+        """
+        class Trainer:
+            def __init__(self):
+                self.seen = 0
+
+            def epoch(self):
+                for x, y in loader:
+                    (criterion(model(x), y) / self.accum).backward()
+                    self.seen += 1
+                    if self.seen >= self.accum:
+                        optimizer.step()  # error: ACC105
+                        optimizer.zero_grad()
+        """,
+        files={"main.py": "print(trainer.seen)"},
+        no_fix=True,
+    ),
+)

@@ -980,3 +980,47 @@ for x, y in loader:
     body = Program(Source(levels + loop)).body
     modes = Effects(body, Project(body, Summaries(Finder(levels + loop, None))), {}).modes
     assert len(modes.left_by(body[-1])) < 40
+
+
+test_no_training_follows_in_that_mode = cases(
+    Case(
+        "on the last batch",
+        """
+        for epoch in range(epochs):
+            model.train()
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if (i + 1) % len(loader) == 0:
+                    model.eval()
+        """,
+    ),
+    Case(
+        "after the last epoch",
+        """
+        model.train()
+        for epoch in range(1, epochs + 1):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            if epoch % epochs == 0:
+                model.eval()
+        """,
+    ),
+    Case(
+        "the mode is set by hand",
+        """
+        model.train()
+        for epoch in range(epochs):
+            for layer in model.modules():
+                layer.training = True
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+)

@@ -853,3 +853,59 @@ test_data_that_is_cut_to_one_batch = cases(
         """,
     ),
 )
+
+test_loaders_of_one_batch = cases(
+    Case(
+        "the rows are drawn",
+        """
+        import torch
+        from torch.utils.data import DataLoader
+
+        rows = 40
+        xs = torch.randn(rows, 4)
+        loader = DataLoader(TensorDataset(xs, ys), batch_size=rows)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the sampler stops",
+        """
+        import torch
+        from torch.utils.data import DataLoader
+
+        loader = DataLoader(data, 8, sampler=RandomSampler(data, num_samples=8))
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "one item",
+        """
+        import torch
+        from torch.utils.data import DataLoader
+
+
+        class Image(Dataset):
+            def __len__(self):
+                return 1
+
+            def __getitem__(self, index):
+                return self.pairs[index]
+
+
+        loader = DataLoader(Image())
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -1244,3 +1244,63 @@ test_rates_out_of_sight = cases(
         files={"cfg.py": "optimizer = torch.optim.SGD(net.parameters(), lr=1e-3 / cfg.batch_size)"},
     ),
 )
+
+test_scales_that_are_set_aside = cases(
+    Case(
+        "a decaying rate is divided",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - i / total) ** 0.9 / accum
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the rate only counts updates",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # warning: ACC201
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - i / accum / total)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            optimizer.param_groups[0]["lr"] = 0.1 * (1 - i / accum / total)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the reduction is changed later",
+        """
+        import torch
+
+        criterion = torch.nn.MSELoss()
+        criterion.reduction = "sum"
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "a weight is looked up by a key out of sight",
+        """
+        accum = 4
+        cfg = {"accum": accum, "weight": 0.5}
+        weight = cfg[key] / accum
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) * weight).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

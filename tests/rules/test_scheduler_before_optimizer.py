@@ -459,3 +459,22 @@ test_counts_that_are_out_of_sight = cases(
         """,
     ),
 )
+
+test_warm_up_by_micro_batch = cases(
+    Case(
+        "in the first epoch only",
+        """
+        import torch
+
+        warm = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=len(loader))
+        for epoch in range(3):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                if epoch == 0:
+                    warm.step()
+        """,
+    ),
+)

@@ -476,3 +476,42 @@ test_final_actions = cases(
         obstacle="may no longer reach its end",
     ),
 )
+
+test_an_optimizer_that_starts_later = cases(
+    Case(
+        "after the first epoch",
+        """
+        import torch
+
+        body = torch.optim.SGD(model.body.parameters(), 0.1)
+        head = torch.optim.SGD(model.head.parameters(), 0.1)
+        for epoch in range(3):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    head.step()
+                    head.zero_grad()
+                    if epoch >= 1:
+                        body.step()
+                    body.zero_grad()
+        """,
+    ),
+    Case(
+        "after a setting",
+        """
+        import torch
+
+        body = torch.optim.SGD(model.body.parameters(), 0.1)
+        head = torch.optim.SGD(model.head.parameters(), 0.1)
+        for epoch in range(3):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    head.step()
+                    head.zero_grad()
+                    if epoch >= args.frozen:
+                        body.step()
+                    body.zero_grad()
+        """,
+    ),
+)
