@@ -31,6 +31,7 @@ for x, y in loader:
 - A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 - The loop clears on some passes, and how often it steps could not be worked out.
+- The step's loop is set to run once, as with `critic_steps = 1`, and the loop around it clears.
 
 ## Fix
 
@@ -73,12 +74,21 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     training = training_in(timeline)
     for update in training.updates:
         stale = [window for window in update.all_windows if _is_stale(training, window)]
+        stale = [window for window in stale if not _is_a_pass_too_many(training, update, window)]
         if stale and not _may_clear_in_time(timeline, update):
             yield _fault(timeline, update, stale[-1])
 
 
 def _is_stale(training: Training, window: Window) -> bool:
     return training.lacks_clear(window) and not may_happen(May.CLEAR, window.events)
+
+
+def _is_a_pass_too_many(training: Training, update: Update, window: Window) -> bool:
+    """Whether it repeats a step whose loop is set to run once, within a loop that clears."""
+    loop = window.step.at.loop
+    is_once = loop is not None and loop.length is not None and loop.length.default == 1
+    is_repeat = window.previous is not None and window.previous.step.at.loop is loop
+    return is_once and is_repeat and training.is_cleared_around(update)
 
 
 def _may_clear_in_time(timeline: Timeline, update: Update) -> bool:

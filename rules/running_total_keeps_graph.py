@@ -35,6 +35,7 @@ for x, y in loader:
 - The total reaches a backward.
 - The forward ran under `no_grad`, or under a context or decorator that cannot be read.
 - The value was detached earlier.
+- No backward follows, and the project makes inputs `volatile`, as before PyTorch 0.4.
 
 ## Fix
 
@@ -83,7 +84,8 @@ def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Bac
     takes_batches = any(
         f.iterators and f.at.loop is keep.at.loop for f in only(Fetch, timeline.events)
     )
-    return bool(backwards) and is_live and is_loss and is_apart and takes_batches
+    is_suspect = bool(backwards) and is_live and is_loss and is_apart and takes_batches
+    return is_suspect and not any(forward.may_be_volatile for forward in forwards)
 
 
 def _fault(keep: Keep, severity: Severity, cost: str) -> Fault:

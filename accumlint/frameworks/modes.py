@@ -1,5 +1,6 @@
 """`train()` and `eval()`."""
 
+import re
 import sys
 
 from accumlint.program import flow, nodes
@@ -13,6 +14,10 @@ from accumlint.timeline.subjects import Parameters
 _TRAINS = Effect.BACKWARD | Effect.STEP
 # Parts of the names of PyTorch's layers that act by the mode, or do if they are given a dropout.
 _MODAL_LAYERS = ("dropout", "batchnorm", "instancenorm", "spectral", "transformer", "rrelu")
+
+# Their constructors show whether they act by the mode. Diffusers' U-Nets use group norm.
+_PLAIN_LAYERS = ("torch.nn.", "diffusers.UNet")
+_WITHOUT_MODELS = {"torch", "numpy", "tqdm", "matplotlib", *sys.stdlib_module_names}
 
 
 def note_switches(run: Run, statement: nodes.Statement) -> None:
@@ -79,9 +84,9 @@ def _is_modal(run: Run, model: Symbol) -> bool:
             pending += filter(_is_layer, symbols_in([*layer.attributes.values()]))
         elif maker and _has_a_plain_file(run, maker.path):
             pending += roles.models_in(run, maker.inputs)
-        elif not (maker and maker.path.startswith("torch.nn.")) or any(
-            map(_sounds_modal, [maker.name, *maker.keywords])
-        ):
+        elif not (
+            maker and maker.path.startswith(_PLAIN_LAYERS) and maker.name[:1].isupper()
+        ) or any(map(_sounds_modal, [maker.name, *maker.keywords])):
             return True
         else:
             pending += filter(_is_layer, symbols_in(maker.inputs))
@@ -93,8 +98,12 @@ def _has_a_plain_file(run: Run, path: str) -> bool:
     found = run.effects.project.definition_at(path) if path else None
     if not (found and found.is_class):
         return False
-    packages = {each.partition(".")[0] for each in found.outline.imports.values()}
-    is_closed = packages <= {"torch", "numpy", *sys.stdlib_module_names}
+    # A name that is only imported, or only annotates, adds no layer.
+    code = re.sub(r"(?m)^\s*(?:from|import) .*|\w: *[\w.]+ *[,)]", "", found.outline.text)
+    called = set(re.findall(r"(?<![\w.])\w+", code))
+    paths = (path for name, path in found.outline.imports.items() if name in called)
+    packages = {path.partition(".")[0] for path in paths}
+    is_closed = not found.outline.stars and packages <= _WITHOUT_MODELS
     return is_closed and not (
         _sounds_modal(found.outline.text) or ".training" in found.outline.text
     )

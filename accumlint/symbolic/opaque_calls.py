@@ -5,7 +5,7 @@ from dataclasses import replace
 from accumlint.program import names
 from accumlint.symbolic import losses, reach, roles, tallies
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.unread import source_of
+from accumlint.symbolic.unread import files_with, source_of
 from accumlint.symbolic.values import (
     NONE,
     Constant,
@@ -188,6 +188,7 @@ def _forward(run: Run, model: Symbol, inputs: list[Value], *, is_called: bool) -
     event = Forward(run.here(), roles.parameters_of([model]), spelling, is_doubtful, run.syncs)
     event.switch = run.switches.get(model) or run.switches.get(None)
     event.may_be_frozen = run.effects.may_freeze
+    event.volatile_code = run.effects.about("volatile=", files_with)
     event.reuses_data = bool(inputs) and all(_is_from_before(run, value) for value in inputs)
     run.emit(event)
     return event

@@ -39,7 +39,7 @@ def optimizer_of(run: Run, symbol: Symbol, *, certain: bool = False) -> Optimize
             maker.name if maker and maker.path.startswith("torch.") else "",
             made_at=symbol.made_at,
             decays=maker is not None and "weight_decay" in maker.keywords,
-            makers=None if rate else run.effects.about(None, unread.optimizer_makers),
+            makers=None if rate else run.effects.about("optim.", unread.files_with),
         )
         run.note_unrepeatable()
         is_listed = symbol.born and not maker

@@ -39,12 +39,13 @@ def endless_loaders(effects: Effects, _: None) -> UnreadCall:
     return UnreadCall(find, is_hook=False)
 
 
-def optimizer_makers(effects: Effects, _: None) -> UnreadCall:
-    """The files that may have made an optimizer which the checked code is only handed."""
+def files_with(effects: Effects, word: str) -> UnreadCall:
+    """The project's files in which a word stands."""
 
     def find() -> list[Summary]:
         finder = effects.project.finder
-        return [Summary((each.text,)) for each in (finder.own, *finder.mentioning({"optim."}))]
+        files = (finder.own, *finder.mentioning({word}))
+        return [Summary((each.text,)) for each in files if word in each.text]
 
     return UnreadCall(find, is_hook=False)
 

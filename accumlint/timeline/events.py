@@ -137,7 +137,8 @@ class Forward(Event):
 
     `syncs` says whether its gradients will be all-reduced, and is None where that is not known.
     `switch` is the one that the model is sure to obey, if any. It `reuses_data` if all its inputs
-    are from before the innermost loop.
+    are from before the innermost loop. Before PyTorch 0.4 a volatile input recorded no graph, and
+    `volatile_code` has what may make one.
     """
 
     model: Parameters
@@ -147,6 +148,11 @@ class Forward(Event):
     switch: SyncSwitch | None = None
     may_be_frozen: bool = False
     reuses_data: bool = False
+    volatile_code: UnreadCall | None = None
+
+    @property
+    def may_be_volatile(self) -> bool:
+        return bool(self.volatile_code and self.volatile_code.candidates)
 
 
 @dataclass(eq=False)

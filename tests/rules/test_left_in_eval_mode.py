@@ -1024,3 +1024,52 @@ test_no_training_follows_in_that_mode = cases(
         """,
     ),
 )
+
+test_a_librarys_u_net = cases(
+    Case(
+        "without dropout",
+        """
+        from diffusers import UNet2DModel
+
+        model = UNet2DModel(sample_size=32)
+        optimizer = torch.optim.Adam(model.parameters())
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+    Case(
+        "with dropout",
+        """
+        from diffusers import UNet2DModel
+
+        model = UNet2DModel(dropout=0.1)
+        optimizer = torch.optim.Adam(model.parameters())
+        model.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        safe="""
+        from diffusers import UNet2DModel
+
+        model = UNet2DModel(dropout=0.1)
+        optimizer = torch.optim.Adam(model.parameters())
+        model.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+)

@@ -768,3 +768,29 @@ test_objects_behind_holders = cases(
         """,
     ),
 )
+
+test_an_inner_loop_of_steps = cases(
+    Case(
+        "it is set to run once",
+        """
+        rounds = 1
+        for x, y in loader:
+            optimizer.zero_grad()
+            for _ in range(rounds):
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "it is set to run twice",
+        """
+        rounds = 2
+        for x, y in loader:
+            optimizer.zero_grad()
+            for _ in range(rounds):
+                criterion(model(x), y).backward()  # error: ACC102
+                optimizer.step()
+        """,
+        no_fix=True,
+    ),
+)

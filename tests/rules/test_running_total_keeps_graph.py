@@ -286,3 +286,26 @@ test_lists_that_are_differentiated_later = cases(
         """,
     ),
 )
+
+test_volatile_inputs = cases(
+    Case(
+        "a helper in another file makes them",
+        """
+        import torch
+        from data import to_variables
+
+        criterion = torch.nn.MSELoss()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        total = 0
+        for batch in test_loader:
+            x, y = to_variables(batch, True)
+            total += criterion(model(x), y)
+        """,
+        files={
+            "data.py": "def to_variables(batch, test):\n    return wrap(batch, volatile=test)\n"
+        },
+    ),
+)
