@@ -27,7 +27,10 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
         return
     if trains([statement]) & _TRAINS:
         # `model.train()` seems to train if the file has a method of that name.
-        found = [e for e in found if e.is_training and e.call in flow.calls(statement)]
+        # Under a test it counts too, whichever arm the replay guesses.
+        own = nodes.walk([statement]) if isinstance(statement, nodes.If) else [statement]
+        calls = {call for each in own for call in flow.calls(each)}
+        found = [e for e in found if e.is_training and e.call in calls]
     for each in found:
         model = run.evaluate(each.subject) if each.subject else None
         for name in each.fields:

@@ -1073,3 +1073,30 @@ test_a_librarys_u_net = cases(
         """,
     ),
 )
+
+test_a_mode_that_is_put_back = cases(
+    Case(
+        "under a test, in a class that has a method called train",
+        """
+        class Captioner(nn.Module):
+            def __init__(self):
+                self.encoder = Encoder()
+
+            def train(self, loader):
+                optimizer = torch.optim.Adam(self.encoder.parameters())
+                for epoch in range(epochs):
+                    for x, y in loader:
+                        optimizer.zero_grad()
+                        criterion(self.encoder(x), y).backward()
+                        optimizer.step()
+                    accuracy = self.evaluate()
+
+            def evaluate(self):
+                was_training = self.encoder.training and self.decoder.training
+                if was_training:
+                    self.encoder.eval()
+                if was_training:
+                    self.encoder.train()
+        """,
+    ),
+)
