@@ -32,8 +32,8 @@ for x, y in loader:
 - The scheduler steps on every micro-batch: see ACC401.
 - The call passes an explicit position or fast-forwards a resumed run, or `last_epoch` is set.
 - The call waits for a count, as after a warm-up of some epochs.
-- The scheduler is the project's own, and so may set the first rate in `step()`: its class is in
-  sight, or the call's result is kept. PyTorch's return nothing.
+- The scheduler's class is the project's own or a little-known library's, and so may set the first
+  rate in `step()`. So may one whose result is kept, as PyTorch's return nothing.
 
 ## Fix
 
@@ -85,13 +85,12 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_its = training.serves(call, first.step.optimizer) and (
                 call.scheduler.optimizer or not has_rival
             )
-            is_home_made = bool(call.at.statement.targets) or call.was_placed
             # A warm-up may follow the micro-batches of the first epoch only.
             is_repeated = len({c.at.micro_batch for c in early if c.at.site == call.at.site}) > 1
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
             keeps_pace |= is_repeated and update.accumulates
             may_wait = timeline.may_wait(call, first.step)
-            if shares_loop and is_its and not (is_home_made or keeps_pace or may_wait):
+            if shares_loop and is_its and not (_may_set_first_rate(call) or keeps_pace or may_wait):
                 yield Fault(
                     severity=Severity.WARNING,
                     message=f"{quoted(call)} runs before the first update,"
@@ -104,6 +103,13 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, call),
                     repairs=partial(_repairs, call, first.step),
                 )
+
+
+def _may_set_first_rate(call: SchedulerStep) -> bool:
+    """PyTorch's schedulers return nothing, and their classes' names end in `LR`."""
+    name = call.scheduler.algorithm
+    is_foreign = name[:1].isupper() and not (call.scheduler.is_standard or name.endswith("LR"))
+    return is_foreign or bool(call.at.statement.targets) or call.was_placed
 
 
 def _counts_micro_batches(call: SchedulerStep, timeline: Timeline) -> bool:

@@ -55,6 +55,10 @@ class Finder:
         module_path, _, name = dotted.rpartition(".")
         is_sibling = dotted.startswith(".") and not module_path.strip(".")  # `from . import name`
         home = self.module(module_path + "." * is_sibling, importer.path)
+        package_path, _, module = module_path.rpartition(".")
+        package = None if home or depth else self.module(package_path, importer.path)
+        if package and module in package.imports:  # as after `from .utils import engine`
+            return self.imported(f"{package.imports[module]}.{name}", package, depth + 1)
         if not (home and (name in home.text or "import *" in home.text)):
             return None
         if name in home.definitions:

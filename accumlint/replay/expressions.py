@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from accumlint.frameworks import by_hand, paths
 from accumlint.program import flow, nodes
-from accumlint.program.effects import Effect
+from accumlint.program.effects import Effect, Effects
 from accumlint.program.idioms import is_increment
 from accumlint.symbolic import (
     branches,
@@ -119,7 +120,8 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
         if Mode.NO_GRAD in run.modes:
             return run.unknown()
         if is_running and nodes.last_name(expression.left) == nodes.last_name(statement.targets[0]):
-            right = losses.keep(run, right, [left], expression.right)
+            is_fresh = run.effects.about(statement, _starts_anew)
+            right = losses.keep(run, right, [] if is_fresh else [left], expression.right)
         return losses.calculate(run, operator, left, right, expression)
     if isinstance(left, Condition) and isinstance(right, Condition) and operator in "&|":
         return conditions.join("and" if operator == "&" else "or", left, right)
@@ -137,6 +139,14 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
     if is_running:
         return numbers.increment(run, expression, left, right)
     return numbers.calculate(run, expression, left, right)
+
+
+def _starts_anew(_: Effects, increment: nodes.Statement) -> bool:
+    """As `loss += penalty` does below `loss = ...`, even where the slice skips that."""
+    key, loop = flow.variable(increment.targets[0]), increment.innermost_loop
+    within = takewhile(lambda s: s is not loop, (increment, *increment.ancestors()))
+    earlier = (s for each in within for s in each.siblings[: each.siblings.index(each)])
+    return loop is not None and any(key in flow.written(s) - flow.read(s) for s in earlier)
 
 
 def _is_text(value: Value) -> bool:

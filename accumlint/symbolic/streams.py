@@ -144,6 +144,8 @@ def unpack(run: Run, value: Value, count: int) -> list[Value]:
         for index in range(count):
             part = value.part(f"[{index}]")
             part.position = value.position
+            if index and part.graph:  # only its name makes a criterion's second result a loss
+                part.graph.is_finished = False
             find = value.attributes.get if part.born else value.attributes.setdefault
             parts.append(find(f"[{index}]", part))
         return parts

@@ -8,13 +8,14 @@ from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from accumlint.program import names
-from accumlint.program.nodes import If, Node
+from accumlint.program.nodes import Call, If, Node
 from accumlint.timeline.events import (
     AnyEvent,
     AverageUpdate,
     Backward,
     Clear,
     Clip,
+    Derivative,
     Event,
     ScalerUpdate,
     SchedulerStep,
@@ -231,6 +232,7 @@ class Training:
                 if b.at.micro_batch > idle
             )
             backwards = tuple(b for b in own if self._is_for(b, step.optimizer))
+            backwards = tuple(b for b in backwards if not _is_redone(b, events))
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
                 probes = _cleared_after(previous.step, events)
                 backwards = tuple(b for b in backwards if b not in probes)
@@ -260,6 +262,17 @@ def uses_every_backward(_: Timeline, after: Timeline) -> bool:
     """A repair's goal: each step is given all the backwards that are meant for it."""
     training = training_in(after)
     return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
+
+
+def _is_redone(backward: Backward, events: tuple[Event, ...]) -> bool:
+    """Whether its gradients are cleared and worked out again from the same graph, as in MAML."""
+    call, sources = backward.at.node, backward.loss.sources
+    if not (sources and isinstance(call, Call) and "retain_graph" in dict(call.keywords)):
+        return False
+    later = events[events.index(backward) + 1 :]
+    uses = [event.loss for event in later if isinstance(event, Backward | Derivative)]
+    losses = [*uses, *(keep.loss for use in uses for keep in use.totals)]
+    return bool(only(Clear, later)) and any(sources <= loss.sources for loss in losses)
 
 
 def _last_window_sat_out(step: Step, previous: Window | None, events: tuple[Event, ...]) -> int:

@@ -299,3 +299,29 @@ test_fixes = cases(
         """,
     ),
 )
+
+test_modules_that_a_package_hands_on = cases(
+    Case(
+        "the caller sizes the schedule in micro-batches",
+        """
+        def train(model, optimizer, scheduler, loader, accum):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                scheduler.step()
+        """,
+        path="kit/utils/engine.py",
+        files={
+            "kit/__init__.py": "from .utils import engine",
+            "main.py": """
+            import torch
+            import kit
+            loader = torch.utils.data.DataLoader(data)
+            scheduler = torch.optim.lr_scheduler.StepLR(optimizer, len(loader))
+            kit.engine.train(model, optimizer, scheduler, loader, 4)
+            """,
+        },
+    ),
+)

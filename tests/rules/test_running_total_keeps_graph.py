@@ -309,3 +309,60 @@ test_volatile_inputs = cases(
         },
     ),
 )
+
+test_what_is_no_total_of_losses = cases(
+    Case(
+        "a criterion's second result",
+        """
+        kept = []
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss, count = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            kept.append(count)
+        """,
+    ),
+    Case(
+        "a term is added to each batch's own loss",
+        """
+        import torch
+
+        criterion = torch.nn.CrossEntropyLoss()
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        for x, y in test_loader:
+            scores, alphas = model(x)
+            loss = criterion(scores, y)
+            loss += weight * ((1.0 - alphas.sum(dim=1)) ** 2).mean()
+            meter.update(loss.item())
+        """,
+    ),
+)
+
+test_a_second_result_that_is_called_a_loss = cases(
+    Case(
+        "it may be a float",
+        """
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss, aux_loss = criterion(model(x), y)
+            (loss + aux_loss).backward()
+            optimizer.step()
+            total += aux_loss  # note: ACC602
+        """,
+        unsafe="""
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss, aux_loss = criterion(model(x), y)
+            (loss + aux_loss).backward()
+            optimizer.step()
+            total += aux_loss.detach()
+        """,
+        obstacle="may be a plain number",
+    ),
+)

@@ -478,3 +478,19 @@ test_warm_up_by_micro_batch = cases(
         """,
     ),
 )
+
+test_other_libraries = cases(
+    Case(
+        "its first step may set the first rate",
+        """
+        from warmup import LinearWarmUp
+
+        scheduler = LinearWarmUp(optimizer, 100)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            scheduler.step()
+            optimizer.step()
+        """,
+    ),
+)

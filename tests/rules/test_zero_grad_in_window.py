@@ -1169,3 +1169,23 @@ test_several_epochs = cases(
         """,
     ),
 )
+
+test_gradients_that_are_worked_out_again = cases(
+    Case(
+        "from the tasks' retained graphs",
+        """
+        import torch
+
+        for tasks in loader:
+            losses = []
+            for x, y in tasks:
+                loss = criterion(model(x), y)
+                loss.backward(retain_graph=True)
+                losses.append(loss)  # warning: ACC601
+            optimizer.zero_grad()
+            torch.stack(losses).mean().backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+)

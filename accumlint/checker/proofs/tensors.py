@@ -51,7 +51,11 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
         # `x += y` leaves a tensor one, and may never run.
         plain = [d for d in definitions if not isinstance(d.statement, nodes.AugmentedAssign)]
         return _on_all(each(plain)) if plain else None
-    return _is_tensor_call(value) if isinstance(value, nodes.Call) else None
+    # Beside its loss, a criterion may return a count or a float.
+    is_unpacked = value is getattr(statement, "value", None) and any(
+        isinstance(target, nodes.Display) for target in statement.targets
+    )
+    return _is_tensor_call(value) if isinstance(value, nodes.Call) and not is_unpacked else None
 
 
 def _on_all(verdicts: list[bool | None]) -> bool | None:
