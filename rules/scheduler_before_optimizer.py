@@ -85,10 +85,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_its = training.serves(call, first.step.optimizer) and (
                 call.scheduler.optimizer or not has_rival
             )
-            # A warm-up may follow the micro-batches of the first epoch only.
+            # It may follow the batches, as in a warm-up, or beside a generator that steps seldom.
             is_repeated = len({c.at.micro_batch for c in early if c.at.site == call.at.site}) > 1
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
-            keeps_pace |= is_repeated and update.accumulates
+            keeps_pace |= is_repeated
             may_wait = timeline.may_wait(call, first.step)
             if shares_loop and is_its and not (_may_set_first_rate(call) or keeps_pace or may_wait):
                 yield Fault(

@@ -1,5 +1,6 @@
 """PyTorch's tensor operations and losses, as far as they bear on a loss's scale."""
 
+import re
 from dataclasses import replace
 
 from accumlint.program import names
@@ -55,6 +56,11 @@ _BEFORE_REDUCTION = {
     "TripletMarginLoss": 4,
     "triplet_margin_loss": 5,
 }
+# Modules without weights, which start no graph of their own.
+_WEIGHTLESS = re.compile(
+    r"torch\.nn\.(?:\w*(?:Softmax|Sigmoid|Pool\dd)|Upsampl\w+|(?:Leaky)?ReLU|Tanh|GELU|Flatten"
+    r"|Identity|CosineSimilarity|PairwiseDistance)"
+)
 _LEAVES_A_MEAN = (NONE, Constant(True), Constant("mean"))
 
 
@@ -70,6 +76,9 @@ def _result_of(run: Run, call: Invocation) -> Value | None:
     settings = callee.made_by
     if settings and _is_stated_loss(settings):
         return _loss(run, call, settings)
+    if settings and _WEIGHTLESS.fullmatch(settings.path):
+        has_graph = any(symbol.graph for symbol in symbols_in(call.inputs))
+        return losses.transformed(call.inputs) if has_graph else run.unknown()
     if call.path.startswith("torch.nn.functional.") and names.loss_function(call.name):
         return _loss(run, call, call)
     if call.path.startswith("torch.") and call.inputs:

@@ -267,7 +267,8 @@ def uses_every_backward(_: Timeline, after: Timeline) -> bool:
 def _is_redone(backward: Backward, events: tuple[Event, ...]) -> bool:
     """Whether its gradients are cleared and worked out again from the same graph, as in MAML."""
     call, sources = backward.at.node, backward.loss.sources
-    if not (sources and isinstance(call, Call) and "retain_graph" in dict(call.keywords)):
+    is_retained = isinstance(call, Call) and "retain_graph" in dict(call.keywords)
+    if not (sources and (is_retained or backward.loss.totals)):
         return False
     later = events[events.index(backward) + 1 :]
     uses = [event.loss for event in later if isinstance(event, Backward | Derivative)]

@@ -366,3 +366,23 @@ test_a_second_result_that_is_called_a_loss = cases(
         obstacle="may be a plain number",
     ),
 )
+
+test_modules_without_weights = cases(
+    Case(
+        "they start no graph",
+        """
+        import torch
+
+        criterion, softmax = torch.nn.NLLLoss(), torch.nn.LogSoftmax(dim=1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(softmax(model(x)), y).backward()
+            optimizer.step()
+        total = 0
+        for x, y in test_loader:
+            with torch.no_grad():
+                logits = model(x)
+            total += criterion(softmax(logits), y)
+        """,
+    ),
+)
