@@ -103,8 +103,10 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _of_spent_generators(timeline: Timeline, update: Update) -> Iterator[Fault]:
-    for clip in only(Clip, update.windows[-1].events):
+    window = update.windows[-1]
+    for clip in only(Clip, window.events):
         if clip.spent:
+            is_early = clip in _early_clips(training_in(timeline), window)
             yield Fault(
                 severity=Severity.ERROR,
                 message=f"{quoted(clip)} is given a generator that is already exhausted,"
@@ -114,11 +116,13 @@ def _of_spent_generators(timeline: Timeline, update: Update) -> Iterator[Fault]:
                 help="keep the parameters in a list",
                 step=update.step,
                 related=((clip.spent, "can be gone through only once"),),
-                repairs=partial(_as_list, clip.spent),
+                repairs=partial(_as_list, clip.spent, is_early=is_early),
             )
 
 
-def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
+def _as_list(generator: nodes.Expression, bench: Workbench, *, is_early: bool) -> Iterator[Repair]:
+    if is_early:
+        raise Unfixable("the clip also runs before the backward")
     kept = nodes.assigned_names(bench.statement_of(generator))
     calls = (call for statement in bench.effects.statements for call in flow.calls(statement))
     if any(c.last_name == "next" and kept & {a.last_name for a in c.arguments} for c in calls):
@@ -126,7 +130,10 @@ def _as_list(generator: nodes.Expression, bench: Workbench) -> Iterator[Repair]:
     edits = rewriting.replace(bench, generator, f"list({bench.layout.text(generator)})")
     # A list asks its filter at once, and so before any later freezing.
     grade = Grade.SAFE if generator.last_name == "parameters" else Grade.UNSAFE
-    yield Repair(title="Keep the parameters in a list", grade=grade, edits=edits)
+    loops = (s for s in bench.effects.statements if isinstance(s, nodes.For))
+    is_shared = any(flow.variable(s.iterable) and s.iterable.last_name in kept for s in loops)
+    doubt = "another loop over them would no longer be empty" if is_shared else ""
+    yield Repair(title="Keep the parameters in a list", grade=grade, edits=edits, doubt=doubt)
 
 
 def _late_clips(training: Training, window: Window) -> list[Clip]:

@@ -326,7 +326,8 @@ class Run(ABC):
         # Two models of one class have layers of their own.
         function = self.frame.function
         owner = function.receiver if function and function.key == "__init__" else None
-        place = self.calls[-1] if self.calls else self.statement, owner and owner.key
+        way = tuple(self.path) if key.startswith("torch.nn.") else ()  # a helper may make them
+        place = self.calls[-1] if self.calls else self.statement, owner and owner.key, way
         makers = self._makers[key]
         if place not in makers:
             makers.append(place)

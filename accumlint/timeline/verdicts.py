@@ -67,6 +67,7 @@ def verdicts_on(timeline: Timeline, update: Update) -> dict[Aspect, AspectVerdic
         Aspect.CLEARING: _clearing(timeline, update),
         Aspect.SCALING: _scaling(update),
         Aspect.CLIPPING: _unsteady(update, clips)
+        or _before_backward(update, clips)
         or _sound("once, on the whole sum", clips)
         or _absent("no clip in sight"),
         Aspect.SCHEDULE: _unsteady(update, schedules)
@@ -92,6 +93,17 @@ def _unsteady(update: Update, calls: Sequence[Event]) -> AspectVerdict | None:
             text = "this runs more often in some windows than in others"
             return AspectVerdict(State.NOT_JUDGED, text, site, "make sure that it is meant to")
     return None
+
+
+def _before_backward(update: Update, clips: Sequence[Event]) -> AspectVerdict | None:
+    """No rule reports such a clip if unread code may have brought gradients in between."""
+    window = update.windows[-1]
+    own = [clip for clip in clips if clip in window.events]
+    first = window.events.index(window.backwards[0]) if window.backwards else 0
+    if not own or own[-1] in window.events[first:]:
+        return None
+    text = "this runs before the backward, beside code that may supply gradients"
+    return AspectVerdict(State.NOT_JUDGED, text, own[-1].at.site, "clip between backward and step")
 
 
 def _waiting(timeline: Timeline, update: Update, calls: Sequence[Event]) -> AspectVerdict | None:

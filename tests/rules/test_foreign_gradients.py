@@ -439,3 +439,38 @@ test_models_of_one_class = cases(
         """,
     ),
 )
+
+test_two_models_of_one_class = cases(
+    Case(
+        "a helper makes a layer of each",
+        """
+        import torch
+
+
+        def head():
+            return torch.nn.Linear(8, 2)
+
+
+        class Net(torch.nn.Module):
+            def __init__(self):
+                self.body = torch.nn.Linear(8, 8)
+                self.head = head()
+
+            def forward(self, x):
+                return self.head(self.body(x))
+
+
+        model = Net()
+        outer = torch.optim.Adam(model.parameters())
+        for support, query in loader:
+            outer.zero_grad()
+            copy = Net()
+            inner = torch.optim.SGD(copy.parameters(), 0.1)
+            inner.zero_grad()
+            copy(support).mean().backward()
+            inner.step()
+            model(query).mean().backward()
+            outer.step()
+        """,
+    ),
+)

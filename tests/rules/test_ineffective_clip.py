@@ -320,3 +320,51 @@ test_helpers_that_only_sound_like_clips = cases(
         },
     ),
 )
+
+test_where_a_list_is_not_enough = cases(
+    Case(
+        "the clip is early too",
+        """
+        import torch
+
+        params = model.parameters()
+        optimizer = torch.optim.SGD(params, 0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            torch.nn.utils.clip_grad_norm_(params, 1.0)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+    Case(
+        "another loop goes over them",
+        """
+        import torch
+
+        params = model.parameters()
+        optimizer = torch.optim.SGD(params, 0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            for p in params:
+                decay(p.data)
+            criterion(model(x), y).backward()
+            torch.nn.utils.clip_grad_norm_(params, 1.0)  # error: ACC302
+            optimizer.step()
+        """,
+        unsafe="""
+        import torch
+
+        params = list(model.parameters())
+        optimizer = torch.optim.SGD(params, 0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            for p in params:
+                decay(p.data)
+            criterion(model(x), y).backward()
+            torch.nn.utils.clip_grad_norm_(params, 1.0)
+            optimizer.step()
+        """,
+        obstacle="no longer be empty",
+    ),
+)

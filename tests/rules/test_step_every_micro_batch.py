@@ -468,3 +468,18 @@ test_settings_that_size_the_batch = cases(
         """,
     ),
 )
+
+test_two_ways_to_clear = cases(
+    Case(
+        "they take turns",
+        """
+        for i, (x, y) in enumerate(loader):
+            if i % 2:
+                optimizer.zero_grad(set_to_none=True)
+            else:
+                optimizer.zero_grad(set_to_none=False)
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
