@@ -33,6 +33,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The guard paces something else: a critic ratio, a delayed policy update, logging or saving.
+- Every Nth gradient is read and cleared in place of a step, as for pruning.
 - The counter may be raised by code that the replay did not see.
 - The inner loop before DeepSpeed's `step` goes over the parts of one micro-batch.
 
@@ -50,6 +51,7 @@ from itertools import pairwise
 
 from accumlint.events import (
     Backward,
+    Clear,
     EngineStep,
     Event,
     HeldStep,
@@ -93,11 +95,20 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     yield from _always_held(timeline)
     for update in training_in(timeline).updates:
         if update.is_inverted and update.guard:
+            if _skips_on_purpose(timeline, update, update.guard):
+                continue
             message = f"the guard updates on all but one in {update.times} micro-batches"
             yield _fault(timeline, update.step, update.guard, message, "invert the test")
         elif update.length == 1 and len(update.windows) > 2 and update.windows[0].backwards:
             for guard in update.step.at.guards:
                 yield from _unpaced(timeline, update, guard)
+
+
+def _skips_on_purpose(timeline: Timeline, update: Update, guard: Guard) -> bool:
+    """Every Nth gradient may go to another use, such as pruning, and then be cleared."""
+    filling = update.windows[-1].filling
+    is_used = bool(only(Clear, filling)) and may_happen(May.READ, filling)
+    return is_used and not scaling.is_meant_as_window(guard.period, timeline)
 
 
 def _stalled(timeline: Timeline) -> Iterator[Fault]:

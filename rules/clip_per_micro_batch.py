@@ -37,7 +37,7 @@ for i, (x, y) in enumerate(loader):
 Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
 same call already stands there. If the norm that it returns is logged on every micro-batch, a call
 with a limit of `inf` stays to measure it. Inside a `try`, the call is put under the guard's test
-where it stands.
+where it stands. The fix is unsafe if a bare step after the loop would be left without a clip.
 """
 
 from collections.abc import Iterator
@@ -96,9 +96,19 @@ def _repairs(calls: list[Event], update: Update, bench: Workbench) -> Iterator[R
             recounts=(Clip, Unscale),
         )
         return
+    is_flushed = any(_has_bare_flush(timeline, update) for timeline in bench.timelines)
+    doubt = "the step after the loop would apply a short window unclipped" if is_flushed else ""
     for title, edits in pacing.with_the_step(bench, calls, update, "the clipping", after=False):
-        yield Repair(title=title, grade=Grade.SAFE, edits=edits)
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, doubt=doubt)
     match calls:
         case [Clip() as clip] if not window.backwards[-1].loss.is_scaled:
             for title, edits in pacing.measuring_in_place(bench, clip):
-                yield Repair(title=title, grade=Grade.SAFE, edits=edits)
+                yield Repair(title=title, grade=Grade.SAFE, edits=edits, doubt=doubt)
+
+
+def _has_bare_flush(timeline: Timeline, update: Update) -> bool:
+    """Whether a step follows the loop come what may. In the replay it has nothing to apply."""
+    return any(
+        w.previous in update.all_windows and not (w.backwards or only(Clip, w.events))
+        for w in training_in(timeline).windows
+    )

@@ -34,7 +34,8 @@ for x, y in loader:
 ## Fix
 
 Safe: the call moves before the step, with its condition, or is deleted if the same call already
-stands there. A generator becomes a list, which is unsafe if it filters.
+stands there. A generator becomes a list, which is unsafe if it filters, or if another loop goes
+over it.
 
 If the same call stands in the right place too, the finding is only a note.
 """

@@ -45,8 +45,9 @@ for epoch in range(3):
 ## Fix
 
 `train()` starts the next pass, or follows an evaluation that only runs now and then. It is safe if
-the file calls `train()` itself and every pass evaluates, as later code then finds the model as
-before. There is none if the file puts anything else in evaluation mode, which it might wake.
+the file calls `train()` itself, no unread code gets the model after that, and every pass evaluates,
+as later code then finds the model as before.
+There is none if the file puts anything else in evaluation mode, which it might wake.
 """
 
 from collections.abc import Iterator
@@ -81,6 +82,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         if not (after and before and (loop := _shared_loop(switch, after))):
             continue
         began = _switches(timeline, switch.model, 0, before[0].at.tick)
+        # Unread code that is given the model after its `train()` may freeze a part of it.
+        is_stated = bool(began and began[-1].is_training)
         began = [other for other in began if other.is_training is not None]
         is_held = not _may_be_set_back(timeline, switch, after)
         if is_held and (began[-1].is_training if began else switch.was_built):
@@ -92,7 +95,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 label="is never undone",
                 help=f"call `{switch.spelling}.train()` before training goes on",
                 related=((after.at.node, "then trains in evaluation mode"),),
-                repairs=partial(_repairs, switch, after, loop, is_stated=bool(began)),
+                repairs=partial(_repairs, switch, after, loop, is_stated=is_stated),
                 stands_alone=True,
             )
 

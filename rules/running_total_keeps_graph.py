@@ -35,12 +35,14 @@ for x, y in loader:
 - The total reaches a backward.
 - The forward ran under `no_grad`, or under a context or decorator that cannot be read.
 - The value was detached earlier.
-- No backward follows, and the project makes inputs `volatile`, as before PyTorch 0.4.
+- No backward follows, and the model is not the one that is trained, or the code freezes weights,
+  or the project makes inputs `volatile`, as before PyTorch 0.4.
 
 ## Fix
 
 Safe, and training stays as it is: `.detach()` is added. There is none inside a helper, such as a
-meter's `update`.
+meter's `update`. It is unsafe if the value may be a plain number: a criterion's second result, or
+that of a decorated or overridden helper.
 """
 
 from collections.abc import Iterator
@@ -73,7 +75,9 @@ def _uses(timeline: Timeline) -> list[Backward | Derivative]:
 def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Backward]) -> bool:
     """Only a run that is seen to train is known to have gradients switched on."""
     forwards = keep.loss.forwards
-    is_live = bool(forwards) and all(not forward.may_be_detached for forward in forwards)
+    is_live = not any(forward.may_be_detached or forward.may_be_frozen for forward in forwards)
+    # A teacher, an average or a quantised copy may have no weight that asks for gradients.
+    is_live &= any(f.model.overlaps(b.loss.models) for f in forwards for b in backwards)
     is_loss = keep.loss.is_finished or all(
         term.reduction in (Reduction.MEAN, Reduction.SUM, Reduction.TOKEN_MEAN)
         for term in keep.loss.terms

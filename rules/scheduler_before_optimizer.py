@@ -150,16 +150,30 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
         return
     # A log at the epoch's end must show the rate that the epoch had, and a checkpoint the next.
     later = trainers[-1].following()
-    logs = [s for s in later if any(map(idioms.shows_the_rate, nodes.walk([s])))]
+    logs = [statement for statement in later if _shows_the_rate(bench, statement)]
     passed = bench.effects.flow.within(later[: later.index(logs[-1]) + 1]) if logs else []
     doubt = ""
     if any(map(_may_save_the_schedule, passed)):
         logs, doubt = [], "the log would show the next epoch's rate"
+    callers = [s for s in call.at.path if s.function is not call.at.statement.function]
+    after_call = callers[-1].following() if callers and callers[-1].innermost_loop else []
+    if any(_shows_the_rate(bench, statement) for statement in after_call):
+        doubt = "the caller's log would show the next epoch's rate"
     if call.scheduler.algorithm == "LambdaLR":
         doubt = "the schedule's function may be written for a count that starts at 1"
     edits = relocation.move(bench, call, [*trainers, *logs][-1], after=True)
     yield Repair(
         title=title, grade=grade, edits=edits, goal=_steps_as_often, reshapes=True, doubt=doubt
+    )
+
+
+def _shows_the_rate(bench: Workbench, statement: nodes.Statement) -> bool:
+    """By itself, or in a helper of this file or another."""
+    within, finder = bench.effects.flow.within([statement]), bench.effects.project.finder
+    callees = (nodes.dotted_name(call.callee) for each in within for call in flow.calls(each))
+    imported = filter(None, (finder.definition(callee, finder.own) for callee in callees))
+    return any(map(idioms.shows_the_rate, within)) or any(
+        helper.outline is not finder.own and "param_groups" in helper.code for helper in imported
     )
 
 

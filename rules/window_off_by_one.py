@@ -30,12 +30,14 @@ for i, (x, y) in enumerate(loader):
 
 - The counter is raised before it is tested, or starts at 1.
 - The counter's start is not in sight.
+- The optimizer sits out the first windows, as that of a frozen backbone does.
 
 ## Fix
 
 Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
 under the guard. A counter that nothing else reads gets another start instead. There is none if a
 test under the guard would no longer be met, or the rest of the loop relies on the early update.
+It is unsafe if a save waits for the last update's number, as an epoch may have one update less.
 A checkpoint that came with the first update still does, or a short epoch would never reach it.
 As with any right guard, an epoch of fewer than N batches then makes no update: see ACC106.
 """

@@ -33,6 +33,9 @@ for i, (x, y) in enumerate(loader):
 - A GAN clears what one network's loss left on the other.
 - The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
   their norm does not count.
+- The backward is of another model, or a gradient is read after the clear, as an input's may be.
+- Another optimizer steps on every batch, and nothing says that this one's guard is a window, as
+  with a critic ratio.
 - Only some of the optimizer's parameters are cleared just before the step, to freeze them.
 - Another optimizer of the same weights has used the gradients, or they are then filled in by hand.
 - A reset at the start of an epoch drops only a short last window.
@@ -47,7 +50,7 @@ and step relies on the clearing.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clear, Clip, May, Step, Unknown, may_happen, only
+from accumlint.events import Backward, Clear, Clip, Event, May, Step, Unknown, may_happen, only
 from accumlint.rule_api import (
     Certainty,
     Fault,
@@ -162,6 +165,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
     training, window = training_in(timeline), update.windows[-1]
     later = window.events[window.events.index(clear) :]
     survivors = [b for b in training.gradients_at(window) if b in window.backwards and b in later]
+    if survivors and _is_for_something_else(backward, survivors, update, later):
+        return None
     if not survivors and training.clears(clear, update.step.optimizer) is not Certainty.YES:
         return None  # a part of the weights is frozen
     if not survivors and may_happen(May.SCALE, (e for e in only(Unknown, later) if not e.is_guess)):
@@ -199,6 +204,17 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         evidence=evidence(timeline, update, clear),
         repairs=partial(_repairs, clear, update),
     )
+
+
+def _is_for_something_else(
+    wiped: Backward, survivors: list[Backward], update: Update, later: tuple[Event, ...]
+) -> bool:
+    """An input's or another model's gradients outlive the clear, and may be read after it."""
+    if any(survivor.at.site == wiped.at.site for survivor in survivors):
+        return False
+    models, owned = wiped.loss.models, update.step.optimizer.parameters
+    is_read = may_happen(May.READ, (e for e in only(Unknown, later) if not e.is_guess))
+    return is_read or bool(models and owned and not models.overlaps(owned))
 
 
 def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:

@@ -54,15 +54,30 @@ def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -
     if any(other.at.site != fetch.at.site for other in only(Fetch, events)):
         return True
     factors = _size_spellings(loader.maker)
-    return any(
+    return _is_shaped_elsewhere(bench, factors) or any(
         part.code in factors or names.batch_size(part.last_name or part.code.strip("\"'"))
         for part in _arguments_around(bench, fetch.at.statement)
     )
 
 
+def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:
+    """Whether a model or a helper makes or reshapes a tensor by a stored batch size."""
+    finder = bench.effects.project.finder
+    sizes = "|".join([r"self\.batch_size", *map(re.escape, sorted(factors))])
+    shaping = re.compile(
+        rf"\b(?:view|reshape|expand|zeros|ones|empty|randn?)\(\(?(?:{sizes}) *[,)]"
+    )
+    return any(shaping.search(each.text) for each in (finder.own, *finder.mentioning({"torch"})))
+
+
 def _size_spellings(maker: nodes.Expression | None) -> set[str]:
     """`ways * shots`, `ways` and `shots`, for `DataLoader(data, batch_size=ways * shots)`."""
-    size = dict(maker.keywords).get("batch_size") if isinstance(maker, nodes.Call) else None
+    given = (
+        [*maker.arguments[1:2], dict(maker.keywords).get("batch_size")]
+        if isinstance(maker, nodes.Call)
+        else []
+    )
+    size = next(filter(None, given), None)
     parts = flow.parts(size) if size else ()
     return {part.code for part in parts if part is size or flow.variable(part)}
 

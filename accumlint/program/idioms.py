@@ -54,6 +54,18 @@ def cleared_by_hand(statement: Statement) -> Expression | None:
             return _parameter_of(gradient)
         case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
             return _parameter_of(gradient)
+        case (
+            nodes.Evaluate(
+                value=nodes.Call(
+                    callee=nodes.Attribute(name="mul_" | "fill_", owner=gradient),
+                    arguments=[nodes.Literal(value=0)],
+                )
+            )
+            | nodes.AugmentedAssign(
+                value=nodes.Binary(operator="*", left=gradient, right=nodes.Literal(value=0))
+            )
+        ):
+            return _parameter_of(gradient)
         case nodes.Evaluate(
             value=nodes.Call(
                 callee=nodes.Name(name="setattr"),

@@ -12,7 +12,7 @@ from operator import mul
 from accumlint.program import names
 from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names
 from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, LoopRun
-from accumlint.timeline.events import Backward, Event, Fetch, May, Step, Unknown, only
+from accumlint.timeline.events import Backward, Clear, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
 
 Sizes = Mapping[Quantity, int | None]
@@ -179,6 +179,8 @@ def _paced(update: Update, sizes: Sizes) -> Update:
     if guard := _pacing_guard(update.windows):
         period = guard.period
         passes = len(window.passes_of(period.loop)) or update.length
+        if _is_a_ratio(window, guard):
+            return update
         is_n = period.quantity.counts_data or sizes.get(period.quantity) == passes
         return replace(
             update,
@@ -200,6 +202,17 @@ def _paced(update: Update, sizes: Sizes) -> Update:
         length, code = Quantity(update.length), str(update.length)
         return replace(update, accumulates=True, quantity=length, spelling=code)
     return replace(update, accumulates=len(update.windows) > 1 and _takes_new_data(window))
+
+
+def _is_a_ratio(window: Window, guard: Guard) -> bool:
+    """As where a generator has a gradient for each batch, and steps on one in `n_critic`."""
+    period, own = guard.period, window.step.optimizer
+    terms = (term for backward in window.backwards for term in backward.loss.terms)
+    is_meant = any(map(names.window, re.findall(r"\w+", period.spelling))) or any(
+        term.factor.power_of(period.quantity) < 0 for term in terms
+    )
+    is_cleared = any(clear.target is own for clear in only(Clear, window.filling))
+    return is_cleared and not is_meant and bool(only(Step, window.filling))
 
 
 def is_window_loop(loop: LoopRun) -> bool:

@@ -626,3 +626,18 @@ test_counters_that_others_read = cases(
         no_fix=True,
     ),
 )
+
+test_a_step_that_is_left_out_on_purpose = cases(
+    Case(
+        "every fourth gradient prunes",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if (i + 1) % 4 == 0:
+                mask = model.weight.grad.abs() > 0.01
+            else:
+                optimizer.step()
+        """,
+    ),
+)

@@ -519,3 +519,37 @@ test_copies_of_the_model = cases(
         """,
     ),
 )
+
+test_a_bare_flush = cases(
+    Case(
+        "it would be left unclipped",
+        """
+        import torch
+
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC301
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        unsafe="""
+        import torch
+
+        for epoch in range(epochs):
+            for i, (x, y) in enumerate(loader):
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        obstacle="unclipped",
+        unread=True,
+    ),
+)

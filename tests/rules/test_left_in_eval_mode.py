@@ -1100,3 +1100,32 @@ test_a_mode_that_is_put_back = cases(
         """,
     ),
 )
+
+test_unread_code_after_train = cases(
+    Case(
+        "it may freeze a part",
+        """
+        model.train()
+        model.apply(hold_batch_norm)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        unsafe="""
+        model.train()
+        model.apply(hold_batch_norm)
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+)

@@ -909,3 +909,34 @@ test_loaders_of_one_batch = cases(
         """,
     ),
 )
+
+test_a_model_that_needs_full_batches = cases(
+    Case(
+        "it is in another file",
+        """
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+        """,
+        files={
+            "net.py": "import torch\ndef forward(self, x):\n    return x.view(self.batch_size, -1)"
+        },
+        obstacle="may be short",
+    ),
+)

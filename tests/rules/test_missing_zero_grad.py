@@ -794,3 +794,26 @@ test_an_inner_loop_of_steps = cases(
         no_fix=True,
     ),
 )
+
+test_times_zero = cases(
+    Case(
+        "p.grad *= 0",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            for p in model.parameters():
+                p.grad *= 0
+        """,
+    ),
+    Case(
+        "p.grad.data.mul_(0)",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            for p in model.parameters():
+                p.grad.data.mul_(0)
+        """,
+    ),
+)

@@ -386,3 +386,79 @@ test_modules_without_weights = cases(
         """,
     ),
 )
+
+test_models_that_may_record_no_graph = cases(
+    Case(
+        "all weights are frozen",
+        """
+        import torch
+
+        criterion = torch.nn.MSELoss()
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+        model.requires_grad_(False)
+        total = 0
+        for x, y in test_loader:
+            total += criterion(model(x), y)
+        """,
+    ),
+    Case(
+        "it is not the one that is trained",
+        """
+        import torch
+
+        criterion = torch.nn.MSELoss()
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+        total = 0
+        for x, y in test_loader:
+            total += criterion(teacher_model(x), y)
+        """,
+    ),
+)
+
+test_helpers_that_may_return_a_number = cases(
+    Case(
+        "a subclass overrides it",
+        """
+        class Trainer:
+            def train_step(self, x, y):
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+                return loss
+
+            def fit(self):
+                total = 0
+                for x, y in loader:
+                    loss = self.train_step(x, y)
+                    total += loss  # note: ACC602
+        """,
+        unsafe="""
+        class Trainer:
+            def train_step(self, x, y):
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+                return loss
+
+            def fit(self):
+                total = 0
+                for x, y in loader:
+                    loss = self.train_step(x, y)
+                    total += loss.detach()
+        """,
+        files={
+            "other.py": "class Other(Trainer):\n    def train_step(self, x, y):\n        return 0"
+        },
+        obstacle="may be a plain number",
+    ),
+)

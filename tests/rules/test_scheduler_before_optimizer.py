@@ -494,3 +494,38 @@ test_other_libraries = cases(
         """,
     ),
 )
+
+test_logs_in_helpers = cases(
+    Case(
+        "another file shows the rate",
+        """
+        import torch
+        from report import log_rate
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+            log_rate(optimizer)
+        """,
+        safe="""
+        import torch
+        from report import log_rate
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+            log_rate(optimizer)
+            scheduler.step()
+        """,
+        files={"report.py": "def log_rate(optimizer):\n    print(optimizer.param_groups[0])"},
+    ),
+)

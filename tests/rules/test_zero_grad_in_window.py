@@ -1189,3 +1189,73 @@ test_gradients_that_are_worked_out_again = cases(
         no_fix=True,
     ),
 )
+
+test_gradients_that_outlive_the_clear = cases(
+    Case(
+        "an input's",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.zero_grad()
+            adversarial = x + 0.1 * x.grad.sign()
+            criterion(model(adversarial), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "another model's",
+        """
+        import torch
+
+        model, snapshot = Net(), Net()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for x, y in loader:
+            criterion(snapshot(x), y).backward()
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)
+
+test_a_critic_ratio = cases(
+    Case(
+        "the generator's backward runs on every batch",
+        """
+        import torch
+
+        opt_g, opt_d = torch.optim.Adam(gen.parameters()), torch.optim.Adam(critic.parameters())
+        for i, x in enumerate(loader):
+            opt_d.zero_grad()
+            (critic(gen(x).detach()).mean() - critic(x).mean()).backward()
+            opt_d.step()
+            opt_g.zero_grad()
+            (-critic(gen(x)).mean()).backward()
+            if i % n_critic == 0:
+                opt_g.step()
+        """,
+    ),
+)
+
+test_in_a_unit_test = cases(
+    Case(
+        "the fault may be its subject",
+        """
+        def test_nothing_is_learned():
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.zero_grad()  # error: ACC101
+                optimizer.step()
+            assert is_unchanged(model)
+        """,
+        unsafe="""
+        def test_nothing_is_learned():
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            assert is_unchanged(model)
+        """,
+        obstacle="asserts may rest on it",
+    ),
+)

@@ -1,5 +1,6 @@
 """A method such as `.detach()` is added only to a value that is a tensor on every path."""
 
+import re
 from collections.abc import Iterator
 
 from accumlint.checker.proofs.change import Change, Obstacle
@@ -47,6 +48,8 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
             return _on_all(each([Use(statement, value.then), Use(statement, value.otherwise)]))
     if flow.variable(value) and _is_used_as_tensor(effects, use):
         return True
+    if isinstance(value, nodes.Call) and _may_be_replaced(effects, value):
+        return None
     if definitions := effects.flow.definitions(use):
         # `x += y` leaves a tensor one, and may never run.
         plain = [d for d in definitions if not isinstance(d.statement, nodes.AugmentedAssign)]
@@ -55,19 +58,41 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
     is_unpacked = value is getattr(statement, "value", None) and any(
         isinstance(target, nodes.Display) for target in statement.targets
     )
-    return _is_tensor_call(value) if isinstance(value, nodes.Call) and not is_unpacked else None
+    is_call = isinstance(value, nodes.Call) and not is_unpacked
+    return _is_tensor_call(effects, use) if is_call else None
+
+
+def _may_be_replaced(effects: Effects, call: nodes.Call) -> bool:
+    """A decorator, or an override in another file, may return something else than the helper."""
+    helper = effects.flow.helper_of(call)
+    if not helper:
+        return False
+    is_method = isinstance(helper.parent, nodes.ClassDef)
+    is_overridden = is_method and len(effects.project.finder.sample_of_methods(helper.name)) > 1
+    return is_overridden or bool(set(helper.decorators) - {"staticmethod", "classmethod"})
 
 
 def _on_all(verdicts: list[bool | None]) -> bool | None:
     return False if False in verdicts else None if None in verdicts else True
 
 
-def _is_tensor_call(call: nodes.Call) -> bool | None:
+def _is_tensor_call(effects: Effects, use: Use) -> bool | None:
+    call = use.expression
+    assert isinstance(call, nodes.Call)
     name, root = call.last_name, nodes.dotted_name(call.callee).partition(".")[0]
     if name in _PLAIN_NUMBERS or call.callee.code == "sum":  # of nothing, it is 0
         return False
     is_reduction = isinstance(call.callee, nodes.Attribute) and name in ("mean", "sum")
-    return True if root in ("torch", "F") or is_reduction or names.loss_function(name) else None
+    is_criterion = names.loss_function(name) and _returns_tensors(effects, use.statement, call)
+    return True if root in ("torch", "F") or is_reduction or is_criterion else None
+
+
+def _returns_tensors(effects: Effects, statement: nodes.Statement, call: nodes.Call) -> bool:
+    """Whether no function that a criterion may be is seen to make a plain number."""
+    made = effects.flow.trace([Use(statement, call.callee)], lambda *_: True)
+    finder = effects.project.finder
+    found = (finder.definition(nodes.dotted_name(use.expression), finder.own) for use in made)
+    return not any(re.search(r"\.item\(\)|\.numpy\(\)", each.code) for each in found if each)
 
 
 def _is_used_as_tensor(effects: Effects, use: Use) -> bool:
