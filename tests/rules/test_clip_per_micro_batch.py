@@ -544,6 +544,7 @@ test_a_bare_flush = cases(
                 (criterion(model(x), y) / accum).backward()
                 if (i + 1) % accum == 0:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                if (i + 1) % accum == 0:
                     optimizer.step()
                     optimizer.zero_grad()
             optimizer.step()
