@@ -98,11 +98,10 @@ def _is_extra(backward: Backward, update: Update) -> bool:
 
 
 def _is_probe(backward: Backward, update: Update) -> bool:
-    """Whether its own micro-batch clears its gradients again, and goes on to another backward."""
-    events = update.windows[-1].events
-    later = [
-        e for e in events[events.index(backward) :] if e.at.micro_batch == backward.at.micro_batch
-    ]
+    """Whether all that it has added is cleared again, before another backward."""
+    window = update.windows[-1]
+    last = [other for other in window.backwards if other.at.site == backward.at.site][-1]
+    later = window.events[window.events.index(last) :]
     clears = only(Clear, later)
     return bool(clears) and bool(only(Backward, later[later.index(clears[0]) :]))
 

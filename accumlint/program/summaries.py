@@ -97,9 +97,9 @@ class Summary:
     def draws_anew(self) -> bool:
         """Whether it is a stream, an endless loader, or a dataset that ignores its index.
 
-        So does a dataset of one item.
+        A dataset of one item counts too, and so does a loader with a batch sampler of its own.
         """
-        if self._has(r"def __len__\(self\).*:\s+return 1\s*(?:#|\n|$)"):
+        if self._has(r"def __len__\(self\).*:\s+return 1\s*(?:#|\n|$)|\bbatch_sampler *="):
             return True
         getter = next(filter(None, map(_GETTER.search, self.codes)), None)
         if not getter:

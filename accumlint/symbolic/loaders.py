@@ -20,7 +20,8 @@ def made_by(run: Run, maker: Invocation | None) -> Loader:
     is_certain = maker.name.endswith("DataLoader")
     size = maker.argument(1, "batch_size") if is_certain else None
     dataset = _maker_of(maker.argument(0, "dataset")) if is_certain else None
-    source = unread.source_of(run, dataset) if dataset else None
+    # Unless it is made here, the helper that makes it is read.
+    source = unread.source_of(run, dataset or maker) if dataset or not is_certain else None
     is_plain = maker.name == "DataLoader"
     return Loader(
         is_unshuffled=_is_unshuffled(maker),

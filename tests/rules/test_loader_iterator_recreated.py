@@ -940,3 +940,26 @@ test_a_model_that_needs_full_batches = cases(
         obstacle="may be short",
     ),
 )
+
+test_loaders_from_another_file = cases(
+    Case(
+        "a method gives it a sampler of episodes",
+        """
+        from data import Manager
+
+        loader = Manager().get_loader(path)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "data.py": """
+            class Manager:
+                def get_loader(self, path):
+                    return DataLoader(read(path), batch_sampler=Episodes(5))
+            """
+        },
+    ),
+)

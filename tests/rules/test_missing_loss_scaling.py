@@ -1304,3 +1304,19 @@ test_scales_that_are_set_aside = cases(
         """,
     ),
 )
+
+test_probes_of_memory = cases(
+    Case(
+        "a loop of trials clears after each",
+        """
+        for i, (x, y) in enumerate(loader):
+            for size in sizes:
+                probe(trial(size)).mean().backward()
+                probe.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
