@@ -8,14 +8,14 @@ from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from accumlint.program import names
-from accumlint.program.nodes import Call, If, Node
+from accumlint.program.nodes import If, Node
+from accumlint.timeline import strays
 from accumlint.timeline.events import (
     AnyEvent,
     AverageUpdate,
     Backward,
     Clear,
     Clip,
-    Derivative,
     Event,
     ScalerUpdate,
     SchedulerStep,
@@ -224,7 +224,7 @@ class Training:
                 if s.at.site == step.at.site and s.at.micro_batch != step.at.micro_batch
             )
             since = max((s.at.micro_batch for s in turns), default=-1)
-            idle = _last_window_sat_out(step, previous, events)
+            idle = strays.last_window_sat_out(step, previous, events)
             own = (
                 b
                 for b in only(Backward, events)
@@ -232,9 +232,9 @@ class Training:
                 if b.at.micro_batch > idle
             )
             backwards = tuple(b for b in own if self._is_for(b, step.optimizer))
-            backwards = tuple(b for b in backwards if not _is_redone(b, events))
+            backwards = tuple(b for b in backwards if not strays.is_redone(b, events))
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
-                probes = _cleared_after(previous.step, events)
+                probes = strays.cleared_after(previous.step, events)
                 backwards = tuple(b for b in backwards if b not in probes)
                 backwards = self._without_leftovers(backwards, previous.step, events)
             # What ran in another loop, to warm up or to probe, is not part of this one's window.
@@ -262,41 +262,6 @@ def uses_every_backward(_: Timeline, after: Timeline) -> bool:
     """A repair's goal: each step is given all the backwards that are meant for it."""
     training = training_in(after)
     return all(set(w.backwards) <= set(training.gradients_at(w)) for w in training.windows)
-
-
-def _is_redone(backward: Backward, events: tuple[Event, ...]) -> bool:
-    """Whether its gradients are cleared and worked out again from the same graph, as in MAML."""
-    call, sources = backward.at.node, backward.loss.sources
-    is_retained = isinstance(call, Call) and "retain_graph" in dict(call.keywords)
-    if not (sources and (is_retained or backward.loss.totals)):
-        return False
-    later = events[events.index(backward) + 1 :]
-    uses = [event.loss for event in later if isinstance(event, Backward | Derivative)]
-    losses = [*uses, *(keep.loss for use in uses for keep in use.totals)]
-    return bool(only(Clear, later)) and any(sources <= loss.sources for loss in losses)
-
-
-def _last_window_sat_out(step: Step, previous: Window | None, events: tuple[Event, ...]) -> int:
-    """The last micro-batch on which the step's guard opened without it, as while it is frozen."""
-    guards = [guard for guard in step.at.guards if guard.period.is_remainder]
-    way = (
-        step.at.path[len(guards[-1].path) :]
-        if guards and guards[-1].path[-1] in step.at.path
-        else ()
-    )
-    if not (way and isinstance(way[0], If)):
-        return -1
-    beside = (e for e in events if not set(way[0].siblings).isdisjoint(e.at.path))
-    opened = {e.at.micro_batch for e in beside if isinstance(e, Step | Clear)}
-    stepped = {each.at.micro_batch for each in (step, previous.step if previous else step)}
-    return max(opened - stepped, default=-1)
-
-
-def _cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:
-    """The backwards, as for a saliency map, that follow a step and are cleared in its pass."""
-    rest = [event for event in events if event.at.micro_batch == step.at.micro_batch]
-    clears = only(Clear, rest)
-    return only(Backward, rest[: rest.index(clears[-1])]) if clears else []
 
 
 def _covers(calls: Sequence[Event], micro_batches: set[int], update: Update) -> bool:
