@@ -462,3 +462,26 @@ test_helpers_that_may_return_a_number = cases(
         obstacle="may be a plain number",
     ),
 )
+
+test_a_number_in_sight = cases(
+    Case(
+        "a decorated helper returns one on some path",
+        """
+        @timed
+        def train_step(x, y):
+            if is_empty(x):
+                return 0
+            optimizer.zero_grad()
+            loss = criterion(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+
+        total = 0
+        for x, y in loader:
+            total += train_step(x, y)  # note: ACC602
+        """,
+        no_fix=True,
+    ),
+)

@@ -48,12 +48,11 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
             return _on_all(each([Use(statement, value.then), Use(statement, value.otherwise)]))
     if flow.variable(value) and _is_used_as_tensor(effects, use):
         return True
-    if isinstance(value, nodes.Call) and _may_be_replaced(effects, value):
-        return None
     if definitions := effects.flow.definitions(use):
         # `x += y` leaves a tensor one, and may never run.
         plain = [d for d in definitions if not isinstance(d.statement, nodes.AugmentedAssign)]
-        return _on_all(each(plain)) if plain else None
+        is_open = isinstance(value, nodes.Call) and _may_be_replaced(effects, value)
+        return _on_all([*each(plain), None if is_open else True]) if plain else None
     # Beside its loss, a criterion may return a count or a float.
     is_unpacked = value is getattr(statement, "value", None) and any(
         isinstance(target, nodes.Display) for target in statement.targets
