@@ -163,7 +163,8 @@ def _repairs(
     edits = relocation.delete_statement(bench, call)
     if all(_only_resets(statement, total) for statement in others):
         edits += rewriting.replace(bench, adding, backward_of(loss.code))
-        edits += tuple(edit for s in others for edit in relocation.delete_statement(bench, s))
+        own = (s for s in others if s.function is adding.function)  # a `nonlocal` needs the rest
+        edits += tuple(edit for s in own for edit in relocation.delete_statement(bench, s))
     else:  # the total is also logged
         name = loss.name if isinstance(loss, nodes.Name) else bench.fresh_name("loss")
         naming = [] if isinstance(loss, nodes.Name) else [f"{name} = {loss.code}"]

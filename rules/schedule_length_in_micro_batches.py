@@ -231,6 +231,7 @@ def _source_of(
         and isinstance(length, nodes.Name)
         and len(sources) == 1
         and isinstance(sources[0], nodes.Assign)
+        and sources[0].function is constructor.function
     ):
         return sources[0], sources[0].value
     if warm_ups or sum(e.code == length.code for e in constructor.expressions) > 1:

@@ -105,9 +105,8 @@ class Update:
     def sizes(self) -> set[Quantity]:
         """N, and where that has no name, the numbers that the loss is divided by."""
         terms = (term for backward in self.windows[-1].backwards for term in backward.loss.terms)
-        divisors = {
-            Quantity() / s.factor for term in terms for s in term.scalings if not self.spelling
-        }
+        factors = (s.factor for term in terms for s in term.scalings if not self.spelling)
+        divisors = {Quantity() / f for f in factors if all(power < 0 for _, power in f.powers)}
         return {size for size in (self.quantity, *divisors) if size and size != Quantity(1)}
 
     @property

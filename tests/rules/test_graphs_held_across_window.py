@@ -353,3 +353,39 @@ test_chunks_of_time_steps = cases(
         """,
     ),
 )
+
+test_a_nonlocal_total = cases(
+    Case(
+        "it keeps its binding",
+        """
+        def train():
+            total = 0
+
+            def step(i, x, y):
+                nonlocal total
+                total = total + criterion(model(x), y) / accum  # warning: ACC601
+                if (i + 1) % accum == 0:
+                    total.backward()
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    total = 0
+
+            for i, (x, y) in enumerate(loader):
+                step(i, x, y)
+        """,
+        unsafe="""
+        def train():
+            total = 0
+
+            def step(i, x, y):
+                nonlocal total
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+            for i, (x, y) in enumerate(loader):
+                step(i, x, y)
+        """,
+    ),
+)

@@ -387,3 +387,21 @@ test_two_engines = cases(
         unread=True,
     ),
 )
+
+test_a_loss_that_is_multiplied = cases(
+    Case(
+        "the factor is no N that the length is divided by",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, total_iters=len(loader) * accum)
+        for xs, ys in loader:
+            for start in range(0, len(xs), 16):
+                x, y = xs[start : start + 16], ys[start : start + 16]
+                (criterion(model(x), y) * accum).backward()
+                scheduler.step()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+)
