@@ -79,12 +79,14 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 step=update.step,
                 related=(pace_label(update),),
                 evidence=evidence(timeline, update, clip),
-                repairs=partial(_repairs, training.clipping_beside(clip, update), update),
+                repairs=partial(_repairs, timeline, training.clipping_beside(clip, update), update),
                 stands_alone=True,
             )
 
 
-def _repairs(calls: list[Event], update: Update, bench: Workbench) -> Iterator[Repair]:
+def _repairs(
+    timeline: Timeline, calls: list[Event], update: Update, bench: Workbench
+) -> Iterator[Repair]:
     window = update.windows[-1]
     if 0 < len(calls[-1].at.guards) < len(window.step.at.guards):
         raise Unfixable("the clip has a guard of its own, so the step may be what is misplaced")
@@ -96,7 +98,7 @@ def _repairs(calls: list[Event], update: Update, bench: Workbench) -> Iterator[R
             recounts=(Clip, Unscale),
         )
         return
-    is_flushed = any(_has_bare_flush(timeline, update) for timeline in bench.timelines)
+    is_flushed = _has_bare_flush(timeline, update)
     doubt = "the step after the loop would apply a short window unclipped" if is_flushed else ""
     for title, edits in pacing.with_the_step(bench, calls, update, "the clipping", after=False):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, doubt=doubt)

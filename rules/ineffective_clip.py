@@ -138,12 +138,12 @@ def _as_list(generator: nodes.Expression, bench: Workbench, *, is_early: bool) -
 
 
 def _late_clips(training: Training, window: Window) -> list[Clip]:
-    clips = only(Clip, window.events[_first_backward(window) :])
+    clips = only(Clip, window.events[len(window.lead_in) :])
     return [clip for clip in clips if training.serves(clip, window.step.optimizer)]
 
 
 def _early_clips(training: Training, window: Window) -> list[Clip]:
-    early = window.events[: _first_backward(window)]
+    early = window.lead_in
     # A backward whose step was skipped, as for a NaN, is not the window's, but it had its clip.
     skipped = {backward.at.micro_batch: backward for backward in only(Backward, early)}
     return [
@@ -152,10 +152,6 @@ def _early_clips(training: Training, window: Window) -> list[Clip]:
         if not (own := skipped.get(clip.at.micro_batch)) or clip.at.tick < own.at.tick
         if training.serves(clip, window.step.optimizer)
     ]
-
-
-def _first_backward(window: Window) -> int:
-    return window.events.index(window.backwards[0]) if window.backwards else 0
 
 
 def _is_its(training: Training, clip: Clip, update: Update) -> bool:

@@ -88,7 +88,7 @@ def _is_never_backpropagated(timeline: Timeline, keep: Keep, backwards: list[Bac
     takes_batches = any(
         f.iterators and f.at.loop is keep.at.loop for f in only(Fetch, timeline.events)
     )
-    is_suspect = bool(backwards) and is_live and is_loss and is_apart and takes_batches
+    is_suspect = is_live and is_loss and is_apart and takes_batches
     return is_suspect and not any(forward.may_be_volatile for forward in forwards)
 
 

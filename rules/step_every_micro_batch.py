@@ -121,10 +121,11 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
     ]
     for call in calls:
         guard = call.at.guards[-1] if call.at.guards else None
-        is_only_one = all(other.at.guards for other in calls if type(other) is type(call))
+        alike = [other for other in calls if type(other) is type(call)]
         # Both arms of a test may have one.
-        served = {other.at.micro_batch for other in calls if type(other) is type(call)}
-        is_only_one &= not all(w.step.at.micro_batch in served for w in update.windows)
+        served = {other.at.micro_batch for other in alike}
+        is_everywhere = all(w.step.at.micro_batch in served for w in update.windows)
+        is_only_one = all(other.at.guards for other in alike) and not is_everywhere
         if guard and is_only_one and guard.period.loop is step.at.loop:
             is_for_logging = names.harmless(guard.period.spelling.rpartition(".")[2])
             is_window = scaling.is_meant_as_window(guard.period, timeline)

@@ -117,10 +117,10 @@ def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFi
     # A counter that anything else reads may be counting for that.
     uses = {*raising, holder}
     readers = [s for s in bench.readers_of(name, holder) if s not in uses]
-    is_private = all(name in nodes.assigned_names(s) or type(s) is nodes.Outer for s in readers)
-    if isinstance(counter, nodes.Attribute):
-        is_private &= not any(bench.effects.project.finder.mentioning({f".{name}"}))
-    if is_private and not guard.period.is_remainder:
+    if guard.period.is_remainder or not all(name in nodes.assigned_names(s) for s in readers):
+        return
+    is_field = isinstance(counter, nodes.Attribute)
+    if not (is_field and any(bench.effects.project.finder.mentioning({f".{name}"}))):
         yield (
             f"Set `{counter.code}` back to 0 after the step",
             (layout.insert_after(holder.then[-1], [f"{counter.code} = 0"]),),

@@ -54,10 +54,11 @@ def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -
     if any(other.at.site != fetch.at.site for other in only(Fetch, events)):
         return True
     factors = _size_spellings(loader.maker)
-    return _is_shaped_elsewhere(bench, factors) or any(
+    is_used = any(
         part.code in factors or names.batch_size(part.last_name or part.code.strip("\"'"))
         for part in _arguments_around(bench, fetch.at.statement)
     )
+    return is_used or _is_shaped_elsewhere(bench, factors)
 
 
 def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:
@@ -72,12 +73,9 @@ def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:
 
 def _size_spellings(maker: nodes.Expression | None) -> set[str]:
     """`ways * shots`, `ways` and `shots`, for `DataLoader(data, batch_size=ways * shots)`."""
-    given = (
-        [*maker.arguments[1:2], dict(maker.keywords).get("batch_size")]
-        if isinstance(maker, nodes.Call)
-        else []
-    )
-    size = next(filter(None, given), None)
+    if not isinstance(maker, nodes.Call):
+        return set()
+    size = next(iter(maker.arguments[1:]), dict(maker.keywords).get("batch_size"))
     parts = flow.parts(size) if size else ()
     return {part.code for part in parts if part is size or flow.variable(part)}
 

@@ -1,7 +1,5 @@
 """Code that reads, clears or clips the gradients itself."""
 
-from itertools import takewhile
-
 from accumlint.frameworks import pytorch
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect, Effects
@@ -98,9 +96,7 @@ def clear(run: Run, parameter: Value) -> None:
 
 def _is_selective(_: Effects, clearing: nodes.Statement) -> bool:
     """Under a test, as of the parameter's name, only some gradients are dropped, and on purpose."""
-    loop = clearing.innermost_loop
-    inside = [clearing, *takewhile(lambda s: s is not loop, clearing.ancestors())]
-    earlier = (s for each in inside for s in each.siblings[: each.siblings.index(each)])
+    earlier = flow.earlier_in_pass(clearing)
     skips = [s for s in earlier if isinstance(s, nodes.If) and type(s.then[-1]) is nodes.Continue]
     tests = [s for s in (clearing.parent, *skips) if isinstance(s, nodes.If)]
     return any("grad" not in nodes.mentioned_names(test) for test in tests)

@@ -6,6 +6,7 @@ A variable is known by its text, such as `loss`, `self.step` or `stats['norm']`.
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from accumlint.program import nodes
@@ -187,6 +188,13 @@ def conjuncts(test: Expression) -> list[Expression]:
     if isinstance(test, nodes.Logical) and test.operator == "and":
         return [*conjuncts(test.left), *conjuncts(test.right)]
     return [test]
+
+
+def earlier_in_pass(statement: Statement) -> list[Statement]:
+    """What stands above it, and above the blocks around it, within its innermost loop."""
+    loop = statement.innermost_loop
+    way = takewhile(lambda s: s is not loop, (statement, *statement.ancestors()))
+    return [s for each in way for s in each.siblings[: each.siblings.index(each)]]
 
 
 def parent_of(use: Use) -> Expression | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import takewhile
 from typing import Any
 
 from accumlint.frameworks import by_hand, paths
@@ -143,10 +142,9 @@ def _binary(run: Run, expression: nodes.Binary) -> Value:
 
 def _starts_anew(_: Effects, increment: nodes.Statement) -> bool:
     """As `loss += penalty` does below `loss = ...`, even where the slice skips that."""
-    key, loop = flow.variable(increment.targets[0]), increment.innermost_loop
-    within = takewhile(lambda s: s is not loop, (increment, *increment.ancestors()))
-    earlier = (s for each in within for s in each.siblings[: each.siblings.index(each)])
-    return loop is not None and any(key in flow.written(s) - flow.read(s) for s in earlier)
+    key = flow.variable(increment.targets[0])
+    earlier = flow.earlier_in_pass(increment) if increment.innermost_loop else []
+    return any(key in flow.written(s) - flow.read(s) for s in earlier)
 
 
 def _is_text(value: Value) -> bool:

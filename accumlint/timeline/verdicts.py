@@ -99,8 +99,7 @@ def _before_backward(update: Update, clips: Sequence[Event]) -> AspectVerdict | 
     """No rule reports such a clip if unread code may have brought gradients in between."""
     window = update.windows[-1]
     own = [clip for clip in clips if clip in window.events]
-    first = window.events.index(window.backwards[0]) if window.backwards else 0
-    if not own or own[-1] in window.events[first:]:
+    if not own or own[-1] not in window.lead_in:
         return None
     text = "this runs before the backward, beside code that may supply gradients"
     return AspectVerdict(State.NOT_JUDGED, text, own[-1].at.site, "clip between backward and step")

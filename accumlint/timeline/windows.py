@@ -29,6 +29,11 @@ class Window:
     micro_batches: tuple[int, ...]
 
     @property
+    def lead_in(self) -> tuple[Event, ...]:
+        """The events before the first backward, and none if there is no backward."""
+        return self.events[: self.events.index(self.backwards[0])] if self.backwards else ()
+
+    @property
     def filling(self) -> tuple[Event, ...]:
         """The events from the first backward up to the last."""
         if not self.backwards:
@@ -176,10 +181,10 @@ def _is_inverted(windows: list[Window], lengths: Counter[int], sizes: Sizes) -> 
 def _paced(update: Update, sizes: Sizes) -> Update:
     window = update.windows[-1]
     if guard := _pacing_guard(update.windows):
-        period = guard.period
-        passes = len(window.passes_of(period.loop)) or update.length
         if _is_a_ratio(window, guard):
             return update
+        period = guard.period
+        passes = len(window.passes_of(period.loop)) or update.length
         is_n = period.quantity.counts_data or sizes.get(period.quantity) == passes
         return replace(
             update,

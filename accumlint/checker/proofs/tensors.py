@@ -57,8 +57,9 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
     is_unpacked = value is getattr(statement, "value", None) and any(
         isinstance(target, nodes.Display) for target in statement.targets
     )
-    is_call = isinstance(value, nodes.Call) and not is_unpacked
-    return _is_tensor_call(effects, use) if is_call else None
+    if is_unpacked or not isinstance(value, nodes.Call):
+        return None
+    return _is_tensor_call(effects, statement, value)
 
 
 def _may_be_replaced(effects: Effects, call: nodes.Call) -> bool:
@@ -75,14 +76,12 @@ def _on_all(verdicts: list[bool | None]) -> bool | None:
     return False if False in verdicts else None if None in verdicts else True
 
 
-def _is_tensor_call(effects: Effects, use: Use) -> bool | None:
-    call = use.expression
-    assert isinstance(call, nodes.Call)
+def _is_tensor_call(effects: Effects, statement: nodes.Statement, call: nodes.Call) -> bool | None:
     name, root = call.last_name, nodes.dotted_name(call.callee).partition(".")[0]
     if name in _PLAIN_NUMBERS or call.callee.code == "sum":  # of nothing, it is 0
         return False
     is_reduction = isinstance(call.callee, nodes.Attribute) and name in ("mean", "sum")
-    is_criterion = names.loss_function(name) and _returns_tensors(effects, use.statement, call)
+    is_criterion = names.loss_function(name) and _returns_tensors(effects, statement, call)
     return True if root in ("torch", "F") or is_reduction or is_criterion else None
 
 
