@@ -43,7 +43,6 @@ Safe: the one change to the guard, the counter or the backward's place after whi
 whole windows. There is none if no single change does that, nor for a `step` after an inner loop.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -152,7 +151,7 @@ def _engine_after_window(timeline: Timeline) -> Iterator[Fault]:
         if not loop or call.at.is_within(loop) or may_happen(May.STEP, before):
             continue
         passes = {b.at.passes[-1] for b in backwards if b.at.loop is loop}
-        is_named = any(map(names.window, re.findall(r"\w+", loop.length_code)))
+        is_named = names.window_in(loop.length_code)
         # A loop that averages its own losses makes one micro-batch of them.
         is_averaged = loop.length and scaling.divides_by(backwards[-1], loop.length)
         if len(passes) > 1 and (

@@ -116,6 +116,10 @@ updating = _words(r"zero\w*|clear\w*|reset\w*|clip\w*|grad\w*|schedul\w*|unscal\
 process_count = _words(r"num_processes|world_size|n_?gpus?|num_gpus|num_devices")
 
 
+def window_in(code: str) -> bool:
+    return any(map(window, re.findall(r"\w+", code)))
+
+
 def scheduler_class(name: str) -> bool:
     return name.endswith(("LR", "WarmRestarts", "OnPlateau")) or scheduler(name)
 

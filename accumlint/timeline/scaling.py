@@ -105,7 +105,7 @@ def divides_by(backward: Backward, window: Quantity) -> bool:
 def is_meant_as_window(period: Period, timeline: Timeline) -> bool:
     """Whether a period's name, or a division by it, says that it is there to accumulate."""
     window, events = period.quantity, timeline.events
-    if any(map(names.window, re.findall(r"\w+", period.spelling))):
+    if names.window_in(period.spelling):
         return True
     factors = [scaled.factor for scaled in only(Scaling, events)]
     # A short last window makes the divisor `min(n, ...)`.

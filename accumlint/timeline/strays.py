@@ -31,10 +31,3 @@ def last_window_sat_out(step: Step, previous: Window | None, events: tuple[Event
     opened = {e.at.micro_batch for e in beside if isinstance(e, Step | Clear)}
     stepped = {each.at.micro_batch for each in (step, previous.step if previous else step)}
     return max(opened - stepped, default=-1)
-
-
-def cleared_after(step: Step, events: tuple[Event, ...]) -> list[Backward]:
-    """The backwards, as for a saliency map, that follow a step and are cleared in its pass."""
-    rest = [event for event in events if event.at.micro_batch == step.at.micro_batch]
-    clears = only(Clear, rest)
-    return only(Backward, rest[: rest.index(clears[-1])]) if clears else []

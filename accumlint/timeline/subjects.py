@@ -27,6 +27,10 @@ class Parameters:
     def overlaps(self, other: Parameters) -> bool:
         return self.holds_any(other) or other.holds_any(self)
 
+    def excludes(self, other: Parameters) -> bool:
+        """Whether both are in sight, and have nothing in common."""
+        return bool(self and other) and not self.overlaps(other)
+
     def holds_all(self, other: Parameters) -> bool:
         each = (Parameters(frozenset([key])) for key in other.modules)
         return bool(other) and all(map(self.holds_any, each))

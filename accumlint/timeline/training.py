@@ -62,9 +62,7 @@ class Training:
         """Whether the backward may leave gradients on the optimizer's parameters."""
         if 0 < backward.at.tick <= optimizer.made_at:
             return False  # it belongs to an earlier run, such as another fold
-        return len(self.optimizers) == 1 or not _are_disjoint(
-            backward.loss.models, optimizer.parameters
-        )
+        return len(self.optimizers) == 1 or not backward.loss.models.excludes(optimizer.parameters)
 
     def clears(self, clear: Clear, optimizer: Optimizer) -> Certainty:
         target = clear.target
@@ -74,7 +72,7 @@ class Training:
             is_rival = target in self.optimizers and not target.parameters.overlaps(
                 optimizer.parameters
             )
-            is_apart = is_rival or _are_disjoint(target.parameters, optimizer.parameters)
+            is_apart = is_rival or target.parameters.excludes(optimizer.parameters)
             return Certainty.NO if is_apart else Certainty.MAYBE
         if target.holds_all(optimizer.parameters) or self._is_the_one_model(target, optimizer):
             return Certainty.YES
@@ -119,7 +117,7 @@ class Training:
                 is_part = isinstance(target, Parameters) and target.holds_any(optimizer.parameters)
                 return is_part or self.clears(event, optimizer) is Certainty.YES
             case Clip(target=Parameters() as parameters):
-                return not _are_disjoint(parameters, optimizer.parameters)
+                return not parameters.excludes(optimizer.parameters)
             case Clip(target=owner) | Unscale(optimizer=owner):
                 return owner in (None, optimizer)
             case SchedulerStep():
@@ -195,20 +193,21 @@ class Training:
         takers = self._takers.get(backward) or self._site_takers.get(backward.at.site)
         return self.reaches(backward, optimizer) and (not takers or optimizer in takers)
 
-    def _without_leftovers(
-        self, backwards: tuple[Backward, ...], last: Step, events: tuple[Event, ...]
-    ) -> tuple[Backward, ...]:
-        """Not those that follow the last step in its pass, if the next pass starts with a clear.
+    def _leftovers(self, last: Step, events: tuple[Event, ...]) -> list[Backward]:
+        """The backwards that follow a step in its pass, and are cleared before the next pass's.
 
-        They are for another network, whose step is out of sight or switched off.
+        They are for a saliency map, or for another network whose step is out of sight.
         """
-        later = tuple(b for b in backwards if b.at.micro_batch > last.at.micro_batch)
-        if not later or len(later) == len(backwards):
-            return backwards
-        start, end = backwards[-len(later) - 1].at.tick, later[0].at.tick
-        clears = (c for c in only(Clear, events) if start < c.at.tick < end)
-        is_cleared = any(self.serves(clear, last.optimizer) for clear in clears)
-        return later if is_cleared else backwards
+        batch, optimizer = last.at.micro_batch, last.optimizer
+        later = (b for b in only(Backward, events) if b.at.micro_batch > batch)
+        first = next((backward for backward in later if self._is_for(backward, optimizer)), None)
+        rest = events[: events.index(first)] if first else events
+        ends = (
+            rest.index(clear)
+            for clear in only(Clear, rest)
+            if clear.at.micro_batch == batch or (first and self.serves(clear, optimizer))
+        )
+        return only(Backward, rest[: max(ends, default=0)])
 
     def _cut(self) -> Iterator[Window]:
         last: dict[Optimizer, tuple[int, Window]] = {}
@@ -234,9 +233,8 @@ class Training:
             backwards = tuple(b for b in own if self._is_for(b, step.optimizer))
             backwards = tuple(b for b in backwards if not strays.is_redone(b, events))
             if previous and previous.step.at.micro_batch != step.at.micro_batch:
-                probes = strays.cleared_after(previous.step, events)
-                backwards = tuple(b for b in backwards if b not in probes)
-                backwards = self._without_leftovers(backwards, previous.step, events)
+                leftovers = self._leftovers(previous.step, events)
+                backwards = tuple(b for b in backwards if b not in leftovers)
             # What ran in another loop, to warm up or to probe, is not part of this one's window.
             loop = step.at.loop.statement if step.at.loop else None
             backwards = tuple(b for b in backwards if loop in b.at.path) or backwards
@@ -284,7 +282,3 @@ def _is_incidental(clear: Clear, window: Window) -> bool:
 
 def _names_its_subject(event: Event) -> bool:
     return bool(event.target if isinstance(event, Clip) else getattr(event, "optimizer", None))
-
-
-def _are_disjoint(first: Parameters, second: Parameters) -> bool:
-    return bool(first and second) and not first.overlaps(second)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -212,7 +211,7 @@ def _is_a_ratio(window: Window, guard: Guard) -> bool:
     """As where a generator has a gradient for each batch, and steps on one in `n_critic`."""
     period, own = guard.period, window.step.optimizer
     terms = (term for backward in window.backwards for term in backward.loss.terms)
-    is_meant = any(map(names.window, re.findall(r"\w+", period.spelling))) or any(
+    is_meant = names.window_in(period.spelling) or any(
         term.factor.power_of(period.quantity) < 0 for term in terms
     )
     is_cleared = any(clear.target is own for clear in only(Clear, window.filling))
@@ -222,7 +221,7 @@ def _is_a_ratio(window: Window, guard: Guard) -> bool:
 def is_window_loop(loop: LoopRun) -> bool:
     """Whether the names in a loop's header say that it goes over micro-batches."""
     counters = assigned_names(loop.statement) if loop.statement else ()
-    return any(map(names.window, [*counters, *re.findall(r"\w+", loop.length_code)]))
+    return any(map(names.window_in, [*counters, loop.length_code]))
 
 
 def _pacing_guard(windows: tuple[Window, ...]) -> Guard | None:

@@ -1,6 +1,5 @@
 """What the source says about a loss's factor, where a run shows only a number."""
 
-import re
 from dataclasses import dataclass
 
 from accumlint.checker.analysis import Analysis
@@ -48,8 +47,4 @@ def _is_weighted(factor: Quantity, timeline: Timeline) -> bool:
     """True for the factors of `0.25 * loss` and `alpha * loss`, but not for `loss / accum`."""
     windows = {origin for size in timeline.sizes for origin, _ in size.powers}
     others = (origin.key for origin, _ in factor.powers if origin not in windows)
-    return factor.coefficient != 1 or not all(map(_names_a_window, others))
-
-
-def _names_a_window(key: str) -> bool:
-    return any(map(names.window, re.findall(r"\w+", key)))
+    return factor.coefficient != 1 or not all(map(names.window_in, others))
