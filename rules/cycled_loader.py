@@ -44,7 +44,8 @@ for step, (x, y) in zip(range(steps), repeat_epochs(loader)):
 
 A small generator goes over the loader anew for each epoch, and ends, as `cycle` does, if the loader
 is empty. It is safe if the loader is seen to be a `DataLoader`. Otherwise it is unsafe, because
-something that can be gone through only once would then end after one epoch.
+something that can be gone through only once would then end after one epoch. It is also unsafe
+under a `DistributedSampler`, which still repeats its order.
 """
 
 from collections.abc import Iterator
@@ -66,6 +67,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC502"
+_SAME_ORDER = "a `DistributedSampler` also needs `set_epoch` to reshuffle"
 _HELPER = "repeat_epochs"
 _HELPER_CODE = f"""\
 def {_HELPER}(loader):
@@ -98,10 +100,12 @@ def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
         return
     edits = rewriting.replace(bench, call.callee, _HELPER) + _with_helper(bench, call.callee)
     is_certain = cached.loader and cached.loader.is_certain
+    doubt = _SAME_ORDER if cached.loader and cached.loader.sampler else ""
     yield Repair(
         title=f"Use a generator, `{_HELPER}`, that goes over the loader anew for each epoch",
         grade=Grade.SAFE if is_certain else Grade.UNSAFE,
         edits=edits,
+        doubt=doubt,
     )
 
 

@@ -44,7 +44,8 @@ for i, (x, y) in enumerate(loader):
 
 Safe: the call moves after the step, or is deleted if one already stands there. If later code reads
 the gradients, it runs as each window opens instead. There is none if a `continue` between backward
-and step relies on the clearing.
+and step relies on the clearing. Between two losses of one batch it is unsafe, as the first may lack
+a step.
 """
 
 from collections.abc import Iterator
@@ -77,6 +78,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC101"
+_TWO_LOSSES = "the first loss may be meant to have a step of its own, or not to train at all"
 _PROBE = "a backward whose gradients are read, as for an attack, would count in the update"
 
 
@@ -212,16 +214,15 @@ def _is_for_something_else(
     """An input's or another model's gradients outlive the clear, and may be read after it."""
     if any(survivor.at.site == wiped.at.site for survivor in survivors):
         return False
-    models, owned = wiped.loss.models, update.step.optimizer.parameters
     is_read = may_happen(May.READ, (e for e in only(Unknown, later) if not e.is_guess))
-    return is_read or bool(models and owned and not models.overlaps(owned))
+    return is_read or wiped.loss.models.excludes(update.step.optimizer.parameters)
 
 
 def _repairs(clear: Clear, update: Update, bench: Workbench) -> Iterator[Repair]:
     window = update.windows[-1]
     # Between the losses of one batch another clear may come next, as where a step is missing.
     is_of_terms = len(window.backwards) > 1 and not update.accumulates
-    doubt = _PROBE if is_of_terms and window.may_have_a_probe else ""
+    doubt = (_PROBE if window.may_have_a_probe else _TWO_LOSSES) if is_of_terms else ""
     repair = partial(
         Repair, grade=Grade.SAFE, goal=uses_every_backward if is_of_terms else None, doubt=doubt
     )

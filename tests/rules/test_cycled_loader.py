@@ -198,3 +198,31 @@ test_either_loader_may_be_the_shorter = cases(
         """,
     ),
 )
+
+test_a_distributed_sampler = cases(
+    Case(
+        "a new pass over the loader repeats the order",
+        """
+        from itertools import cycle
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def repeat_epochs(loader):
+            while True:
+                yield from loader
+
+        loader = DataLoader(data, sampler=DistributedSampler(data))
+        batches = cycle(loader)  # warning: ACC502
+        """,
+        obstacle="set_epoch",
+        unsafe="""
+        from torch.utils.data import DataLoader, DistributedSampler
+
+        def repeat_epochs(loader):
+            while True:
+                yield from loader
+
+        loader = DataLoader(data, sampler=DistributedSampler(data))
+        batches = repeat_epochs(loader)
+        """,
+    ),
+)

@@ -1159,7 +1159,8 @@ test_several_epochs = cases(
                 penalty(model(x)).backward()
                 optimizer.step()
         """,
-        safe="""
+        obstacle="a step of its own",
+        unsafe="""
         for epoch in range(epochs):
             for x, y in loader:
                 optimizer.zero_grad()
