@@ -108,7 +108,8 @@ def _is_a_micro_batch(timeline: Timeline, keep: Keep, backward: Backward) -> boo
     )
     if fetches or not is_range:
         is_new_data |= any(scaling.is_meant_as_window(period, timeline) for period in periods)
-    return is_independent and is_new_data and keep.previous.at.loop is not None
+    spans_passes = any(this not in other.at.passes for other in backward.loss.totals)
+    return is_independent and is_new_data and spans_passes and keep.previous.at.loop is not None
 
 
 def _unpacks_batches(keep: Keep) -> bool:

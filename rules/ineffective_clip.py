@@ -35,7 +35,7 @@ for x, y in loader:
 
 Safe: the call moves before the step, with its condition, or is deleted if the same call already
 stands there. A generator becomes a list, which is unsafe if it filters, or if another loop goes
-over it.
+over it. There is none if the pass has several updates that the clip may be meant for.
 
 If the same call stands in the right place too, the finding is only a note.
 """
@@ -43,7 +43,7 @@ If the same call stands in the right place too, the finding is only a note.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clip, May, may_happen, only
+from accumlint.events import Backward, Clip, May, Step, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -99,7 +99,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                         (update.step.at.node, "the update"),
                     ),
                     evidence=evidence(timeline, update, clip),
-                    repairs=partial(_repairs, clip, windows[-1]),
+                    repairs=partial(_repairs, training, clip, windows[-1]),
                 )
 
 
@@ -162,7 +162,10 @@ def _is_its(training: Training, clip: Clip, update: Update) -> bool:
     return is_named or len(training.optimizers) == 1
 
 
-def _repairs(clip: Clip, window: Window, bench: Workbench) -> Iterator[Repair]:
+def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -> Iterator[Repair]:
+    steps = (step for step in only(Step, training.events) if step.at.passes == clip.at.passes)
+    if len({step.at.site for step in steps if training.serves(clip, step.optimizer)}) > 1:
+        raise Unfixable("it may be meant for any of the pass's updates")
     if edits := relocation.without_duplicates(bench, [clip], window):
         title = "Delete the duplicate clipping"
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(Clip,))

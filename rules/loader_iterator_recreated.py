@@ -39,7 +39,8 @@ for step in range(steps):
 - Models or settings are compared on one batch.
 - No model sees the batches: they are only shown, or up to three are kept.
 - One batch holds the whole dataset, or the sampler draws with replacement.
-- The batch sampler is the project's own, or the dataset ignores its index, as with random episodes.
+- The sampler or the batch sampler is not PyTorch's, or the dataset ignores its index, as with
+  random episodes.
 - Its origin is out of sight, and the project has a loader that keeps one iterator for good.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.
 

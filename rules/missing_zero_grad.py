@@ -36,14 +36,15 @@ for x, y in loader:
 ## Fix
 
 Safe: a clear goes before the backward, or after the step if the loop accumulates. It is offered
-only where each step then gets exactly its own window's gradients.
+only where each step then gets exactly its own window's gradients. It is unsafe if the step has a
+condition that may either skip a batch or close a window.
 """
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-from accumlint.events import Backward, Clear, May, UncalledClear, may_happen, only
+from accumlint.events import Clear, May, UncalledClear, may_happen, only
 from accumlint.rule_api import (
     Edits,
     Effect,
@@ -148,20 +149,19 @@ def _repairs(
     after = [(f"Insert {subject} after the step", edits) for edits in inserted]
     is_late = update.length > 1 or window.step.divisor
     at_the_start = pacing.clear_at_the_start(bench, update, lines, None) if update.guard else ()
-    doubt = _doubt(training_in(timeline), window, only_with_step=may_wait)
+    starts_late = not update.accumulates and len(window.step.at.guards) > len(first.guards)
+    doubt = _doubt(training_in(timeline), window, may_not_step=may_wait or starts_late)
     for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal, doubt=doubt)
 
 
-def _doubt(training: Training, window: Window, *, only_with_step: bool) -> str:
+def _doubt(training: Training, window: Window, *, may_not_step: bool) -> str:
     """Why it is not clear which of a pass's backwards the update is meant to use."""
     if window.may_have_a_probe:
         return "a backward whose gradients are read, as for an attack, may not be meant to count"
+    if may_not_step:
+        return "the backward of a pass that does not step would count in the next update"
     owned, own = window.step.optimizer.parameters, window.backwards[0]
-    stepping = {w.step.at.loop for w in training.windows if w.step.at.site == window.step.at.site}
-    ran = [b.at.loop for b in only(Backward, training.events) if b.at.site == own.at.site]
-    if own.at.loop is window.step.at.loop and not stepping.issuperset(ran) and only_with_step:
-        return "the backwards of an epoch without steps would count in the next update"
     for other in training.windows:
         theirs = other.step.optimizer.parameters
         earlier = (b for b in other.backwards if b.at.passes == own.at.passes)

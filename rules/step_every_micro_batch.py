@@ -45,7 +45,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from accumlint.events import Clear, Clip, May, may_happen
+from accumlint.events import Clear, Clip, May, Step, may_happen, only
 from accumlint.rule_api import (
     Effect,
     Fault,
@@ -119,6 +119,8 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
         if isinstance(event, Clear | Clip) and training.serves(event, step.optimizer)
         if step.at.loop and event.at.is_within(step.at.loop)
     ]
+    steps = (other for other in only(Step, training.events) if other.optimizer is step.optimizer)
+    taken = {guard.test for other in steps for guard in other.at.guards}  # by another update
     for call in calls:
         guard = call.at.guards[-1] if call.at.guards else None
         alike = [other for other in calls if type(other) is type(call)]
@@ -126,7 +128,7 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
         served = {other.at.micro_batch for other in alike}
         is_everywhere = all(w.step.at.micro_batch in served for w in update.windows)
         is_only_one = all(other.at.guards for other in alike) and not is_everywhere
-        if guard and is_only_one and guard.period.loop is step.at.loop:
+        if guard and guard.test not in taken and is_only_one and guard.period.loop is step.at.loop:
             is_for_logging = names.harmless(guard.period.spelling.rpartition(".")[2])
             is_window = scaling.is_meant_as_window(guard.period, timeline)
             if is_window or (isinstance(call, Clear) and not is_for_logging):

@@ -20,6 +20,7 @@ _MODELESS = {
     *("unwrap_model", "deepcopy", "isinstance", "hasattr", "getattr"),
 }
 # Any other may put the mode back.
+_ONLY_ASK = {"hasattr", "isinstance"}
 _PLAIN_DECORATORS = {"no_grad", "inference_mode", "autocast", "staticmethod", "classmethod"}
 # Methods that hand on to their namesakes multiply the ways to a model with each level.
 _MOST_MODELS = 32
@@ -176,7 +177,7 @@ def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:
     root = next((e for e in flow.parts(found.subject or call) if e.code == name), None)
     parameters = [parameter.name for parameter in function.parameters]
     given = root if name.isidentifier() and all(map(str.isidentifier, fields)) else None
-    if not given or any(name in flow.written(s) - flow.read(s) for s in nodes.walk(function.body)):
+    if not given or any(_replaces(s, name) for s in nodes.walk(function.body)):
         given = None
     elif isinstance(function.parent, nodes.ClassDef) and [name] == parameters[:1]:
         given = getattr(call.callee, "owner", None) if function.name == call.last_name else None
@@ -184,3 +185,10 @@ def _from_caller(found: ModeCall, function: Def, call: Call) -> ModeCall:
         given = flow.argument_for(function, call, name)
     subject = given if flow.variable(given) else None
     return replace(found, subject=subject, fields=(*fields, *found.fields) if subject else ())
+
+
+def _replaces(statement: Statement, name: str) -> bool:
+    """`model = deepcopy(model)` does, and `model = model.cuda()` does not."""
+    given = (value.code for call in flow.calls(statement) for value in call.arguments[:1])
+    is_copied = name in given and not nodes.mentioned_names(statement) & _ONLY_ASK
+    return name in flow.written(statement) and (is_copied or name not in flow.read(statement))

@@ -11,6 +11,11 @@ from accumlint.timeline.subjects import Loader
 
 # The rows of the arrays that a dataset is made of.
 _ALL_ROWS = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
+# Any other sampler may give one episode, or draw with replacement.
+_KNOWN_SAMPLERS = {
+    f"{kind}Sampler"
+    for kind in ("Sequential", "Random", "SubsetRandom", "WeightedRandom", "Distributed")
+}
 
 
 def made_by(run: Run, maker: Invocation | None) -> Loader:
@@ -77,6 +82,8 @@ def _is_memoryless(maker: Invocation) -> bool:
     if is_single or (size and _takes_all(size, pools)) or _is_cut_to_one_batch(maker):
         return True
     if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
+        return True
+    if drawing and drawing.name[:1].isupper() and drawing.name not in _KNOWN_SAMPLERS:
         return True
     default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)

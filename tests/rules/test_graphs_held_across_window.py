@@ -389,3 +389,23 @@ test_a_nonlocal_total = cases(
         """,
     ),
 )
+
+test_terms_of_one_batch = cases(
+    Case(
+        "a method adds two views to the loss",
+        """
+        class Agent:
+            def rollout(self, x, y):
+                self.loss += F.cross_entropy(model(x), y)
+
+            def train(self):
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    self.loss = 0
+                    self.rollout(x, y)
+                    self.rollout(flip(x), y)
+                    self.loss.backward()
+                    optimizer.step()
+        """,
+    ),
+)

@@ -368,3 +368,49 @@ test_where_a_list_is_not_enough = cases(
         obstacle="no longer be empty",
     ),
 )
+
+test_two_updates_in_a_pass = cases(
+    Case(
+        "each has its clip after the step",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+            optimizer.zero_grad()
+            penalty(model(x)).backward()
+            optimizer.step()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+        """,
+        no_fix=True,
+        obstacle="any of the pass's updates",
+    ),
+    Case(
+        "each optimizer has its own weights",
+        """
+        optimizer_d = Adam(critic.parameters())
+        optimizer_g = Adam(generator.parameters())
+        for x, z in loader:
+            optimizer_d.zero_grad()
+            critic(x).mean().backward()
+            optimizer_d.step()
+            optimizer_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            optimizer_g.step()
+            clip_grad_norm_(generator.parameters(), 1.0)  # error: ACC302
+        """,
+        safe="""
+        optimizer_d = Adam(critic.parameters())
+        optimizer_g = Adam(generator.parameters())
+        for x, z in loader:
+            optimizer_d.zero_grad()
+            critic(x).mean().backward()
+            optimizer_d.step()
+            optimizer_g.zero_grad()
+            critic(generator(z)).mean().backward()
+            clip_grad_norm_(generator.parameters(), 1.0)
+            optimizer_g.step()
+        """,
+    ),
+)

@@ -1129,3 +1129,22 @@ test_unread_code_after_train = cases(
         """,
     ),
 )
+
+test_a_copy = cases(
+    Case(
+        "the helper rebinds its parameter to a copy",
+        """
+        def evaluate(model):
+            model = copy.deepcopy(model)
+            model.eval()
+
+        model.train()
+        for epoch in range(3):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            evaluate(model)
+        """,
+    ),
+)

@@ -963,3 +963,19 @@ test_loaders_from_another_file = cases(
         },
     ),
 )
+
+test_other_samplers = cases(
+    Case(
+        "it may give one episode",
+        """
+        from torch.utils.data import DataLoader
+
+        loader = DataLoader(data, batch_size=25, sampler=Episodes(labels, 5, 5))
+        for episode in range(episodes):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -565,7 +565,7 @@ test_faults = cases(
                 if do_step:
                     optimizer.step()
         """,
-        safe="""
+        unsafe="""
         def train(loader):
             for x, y, do_step in loader:
                 criterion(model(x), y).backward()
@@ -582,7 +582,7 @@ test_faults = cases(
             if should_update():
                 optimizer.step()
         """,
-        safe="""
+        unsafe="""
         for x, y in loader:
             criterion(model(x), y).backward()
             if should_update():
@@ -600,7 +600,7 @@ test_faults = cases(
                 if optimizer is not None:
                     optimizer.step()
         """,
-        safe="""
+        unsafe="""
         def run(model, loader, optimizer=None):
             for x, y in loader:
                 loss = criterion(model(x), y)
@@ -730,7 +730,7 @@ test_lists_of_optimizers_and_conditional_steps = cases(
                     optimizer.step()
                     optimizer.zero_grad()
         """,
-        obstacle="an epoch without steps",
+        obstacle="does not step",
     ),
 )
 
@@ -814,6 +814,58 @@ test_times_zero = cases(
             optimizer.step()
             for p in model.parameters():
                 p.grad.data.mul_(0)
+        """,
+    ),
+)
+
+test_a_step_that_may_not_run = cases(
+    Case(
+        "a rejected gradient must not stay",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()  # error: ACC102
+            norm = clip_grad_norm_(model.parameters(), 200.0)
+            if norm < 50:
+                optimizer.step()
+        """,
+        unsafe="""
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            norm = clip_grad_norm_(model.parameters(), 200.0)
+            if norm < 50:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="does not step",
+    ),
+    Case(
+        "an optimizer that a setting starts late",
+        """
+        encoder_optimizer = None
+        optimizer = SGD(head.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            if epoch == args.tune_from:
+                encoder_optimizer = SGD(encoder.parameters(), lr=0.1)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(head(encoder(x)), y).backward()  # error: ACC102
+                optimizer.step()
+                if epoch >= args.tune_from:
+                    encoder_optimizer.step()
+        """,
+        unsafe="""
+        encoder_optimizer = None
+        optimizer = SGD(head.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            if epoch == args.tune_from:
+                encoder_optimizer = SGD(encoder.parameters(), lr=0.1)
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(head(encoder(x)), y).backward()
+                optimizer.step()
+                if epoch >= args.tune_from:
+                    encoder_optimizer.step()
+                    encoder_optimizer.zero_grad()
         """,
     ),
 )

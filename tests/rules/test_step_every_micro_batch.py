@@ -483,3 +483,30 @@ test_two_ways_to_clear = cases(
         """,
     ),
 )
+
+test_a_guard_with_an_update_of_its_own = cases(
+    Case(
+        "its clear says nothing of the other step",
+        """
+        for i, u in enumerate(unlabelled_loader):
+            consistency_loss(model(u)).backward()  # error: ACC102
+            optimizer.step()
+            if i % 5 == 0:
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+        """,
+        safe="""
+        for i, u in enumerate(unlabelled_loader):
+            optimizer.zero_grad()
+            consistency_loss(model(u)).backward()
+            optimizer.step()
+            if i % 5 == 0:
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+        """,
+    ),
+)
