@@ -114,7 +114,8 @@ def _with_helper(bench: Workbench, cycle: nodes.Expression) -> Edits:
     body, root = bench.effects.body, nodes.dotted_name(cycle).partition(".")[0]
     mentions = [e for s in bench.effects.statements for e in s.expressions if e.last_name == root]
     is_last_use = sum(isinstance(e, nodes.Name) for e in mentions) == 1
-    imports = [s for s in body if isinstance(s, nodes.Import) and root in s.bindings]
+    statements = bench.effects.statements
+    imports = [s for s in statements if isinstance(s, nodes.Import) and root in s.bindings]
     edits = rewriting.without_import(bench, imports[0], root) if imports and is_last_use else ()
     if any(isinstance(s, nodes.Def) and s.name == _HELPER and s.is_generator for s in body):
         return edits

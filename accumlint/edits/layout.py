@@ -129,8 +129,8 @@ class Layout:
         return self._rest_of_line(statement, self._rows(statement)[1]).lstrip("; \t").strip()
 
     def _rows(self, statement: Statement) -> tuple[int, int]:
-        span = self.span(statement)
-        (first, column), (last, _) = map(self.source.position, (span.start, span.end))
+        last, _ = self.source.position(self.span(statement).end)
+        first, column = self.source.position(self.program.start(statement))
         is_first = not self.source.line(first)[: column - 1].strip()
         has_own_lines = is_first and _COMMENT_OR_NOTHING.fullmatch(
             self._rest_of_line(statement, last)

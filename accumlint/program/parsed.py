@@ -73,6 +73,12 @@ class Program:
         extent = section.positions[node.cst]
         return Span(self._offset(row, extent.start), self._offset(row, extent.end))
 
+    def start(self, statement: Statement) -> int:
+        """Where a statement begins, which for a definition is at its first decorator."""
+        section, row = self._homes[statement.cst]
+        first = next(iter(getattr(statement.cst, "decorators", ())), statement.cst)
+        return self._offset(row, section.positions[first].start)
+
     def holds(self, node: Node) -> bool:
         """False for a node of an imported file."""
         return node.cst in self._homes

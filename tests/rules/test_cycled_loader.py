@@ -226,3 +226,76 @@ test_a_distributed_sampler = cases(
         """,
     ),
 )
+
+test_decorated_definitions = cases(
+    Case(
+        "the helper goes above the decorators of a function",
+        """
+        from torch.utils.data import DataLoader
+
+
+        # The entry point.
+        @hydra.main(
+            config_name="train",
+        )
+        @timed
+        def main(cfg):
+            from itertools import cycle
+            batches = cycle(DataLoader(data))  # warning: ACC502
+        """,
+        safe="""
+        from torch.utils.data import DataLoader
+
+
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
+
+
+        # The entry point.
+        @hydra.main(
+            config_name="train",
+        )
+        @timed
+        def main(cfg):
+            batches = repeat_epochs(DataLoader(data))
+        """,
+    ),
+    Case(
+        "and above those of a class",
+        """
+        from itertools import cycle
+        from torch.utils.data import DataLoader
+
+
+        @TRAINERS.register()
+        class Trainer:
+            def __init__(self):
+                self.batches = cycle(DataLoader(data))  # warning: ACC502
+        """,
+        safe="""
+        from torch.utils.data import DataLoader
+
+
+        def repeat_epochs(loader):
+            while True:
+                is_empty = True
+                for batch in loader:
+                    is_empty = False
+                    yield batch
+                if is_empty:
+                    return
+
+
+        @TRAINERS.register()
+        class Trainer:
+            def __init__(self):
+                self.batches = repeat_epochs(DataLoader(data))
+        """,
+    ),
+)

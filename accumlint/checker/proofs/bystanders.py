@@ -61,6 +61,8 @@ def _edited_decorators(change: Change) -> Iterator[Obstacle]:
     new = {s.function for s in change.placed}
     if old & change.before.effects.graph.decorators or new & change.after.effects.graph.decorators:
         yield Obstacle("that would change a decorator, which other functions may share")
+    if any(isinstance(added, nodes.Def) and added.decorators for added in change.added):
+        yield Obstacle("the new function would take another's decorator")
 
 
 def _passed_by_step(change: Change, step: Statement, new: Statement) -> Iterator[Obstacle]:
