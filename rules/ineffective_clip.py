@@ -33,9 +33,10 @@ for x, y in loader:
 
 ## Fix
 
-Safe: the call moves before the step, with its condition, or is deleted if the same call already
-stands there. A generator becomes a list, which is unsafe if it filters, or if another loop goes
-over it. There is none if the pass has several updates that the clip may be meant for.
+Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
+same call already stands there. The move is unsafe beside a layer with sparse gradients. A generator
+becomes a list, which is unsafe if it filters, or if another loop goes over it. There is none if the
+pass has several updates that the clip may be meant for.
 
 If the same call stands in the right place too, the finding is only a note.
 """
@@ -43,7 +44,7 @@ If the same call stands in the right place too, the finding is only a note.
 from collections.abc import Iterator
 from functools import partial
 
-from accumlint.events import Backward, Clip, May, Step, may_happen, only
+from accumlint.events import Backward, Clip, May, Step, Unscale, may_happen, only
 from accumlint.rule_api import (
     Fault,
     Grade,
@@ -170,5 +171,11 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         title = "Delete the duplicate clipping"
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, recounts=(Clip,))
         return
-    for edits in relocation.beside_the_step(bench, [clip], after=False):
-        yield Repair(title="Move the clipping before the step", grade=Grade.SAFE, edits=edits)
+    title = "Move the clipping before the step"
+    options = (dict(c.keywords) for s in bench.effects.statements for c in flow.calls(s))
+    is_sparse = any(given["sparse"].code != "False" for given in options if "sparse" in given)
+    doubt = "the clip raises on sparse gradients" if is_sparse else ""
+    # Left behind, an `unscale_` would raise, or leave the clip scaled gradients.
+    unscales = [u for u in only(Unscale, window.lead_in) if u.at.micro_batch == clip.at.micro_batch]
+    for edits in relocation.beside_the_step(bench, [*unscales, clip], after=False):
+        yield Repair(title=title, grade=Grade.SAFE, edits=edits, doubt=doubt)

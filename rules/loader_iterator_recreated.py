@@ -36,7 +36,7 @@ for step in range(steps):
 - The iterator is restarted when it runs out, or once an epoch.
 - It is a single peek, or a preview now and then.
 - Each pass uses another loader, or the dataset is a stream.
-- Models or settings are compared on one batch.
+- Models or settings are compared on one batch, or the function's name says that it overfits.
 - No model sees the batches: they are only shown, or up to three are kept.
 - One batch holds the whole dataset, or the sampler draws with replacement.
 - The sampler or the batch sampler is not PyTorch's, or the dataset ignores its index, as with
@@ -49,9 +49,10 @@ for step in range(steps):
 Safe: the iterator is made before the loop and restarted when it runs out. `itertools.cycle` would
 keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
 later random numbers change. The loop now also gets the short last batch, so without
-`drop_last=True` the fix is unsafe if the code uses the batch size or takes other data too. A last
-batch of one row still makes batch norm raise, as in any loop over that loader. There is no fix if
-the loop is in another function than the fetch.
+`drop_last=True` the fix is unsafe if the code uses the batch size, takes other data too, or
+computes its loss from a slice, a tensor of fixed size or a carried state. A last batch of one row
+still makes batch norm raise, as in any loop over that loader. There is no fix if the loop is in
+another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
@@ -110,7 +111,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             if this.loop is then.loop and this.index + 1 == then.index:
                 events = [event for event in timeline.events if this in event.at.passes]
                 is_preview = _is_preview(iterator, events, batches_taken)
-                if not (is_preview or iterator.loader.draws_anew):
+                if not (is_preview or _is_to_overfit(fetch) or iterator.loader.draws_anew):
                     yield _fault(iterator, fetch, events)
                 break
 
@@ -127,6 +128,11 @@ def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     if fetch.at.node in repeated and made.node not in repeated:
         return False
     return fetch.at.passes == made.passes or fetch.is_last
+
+
+def _is_to_overfit(fetch: Fetch) -> bool:
+    """Only a name can say that one batch is meant, as a test that the model learns at all."""
+    return any(s.function and names.overfitting(s.function.name) for s in fetch.at.path)
 
 
 def _is_preview(made: NewIterator, events: list[Event], taken: Counter[NewIterator]) -> bool:

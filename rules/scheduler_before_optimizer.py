@@ -39,7 +39,8 @@ for x, y in loader:
 
 The call moves after the step, or, if it runs once an epoch, after the epoch's training and the logs
 of its rate. That is safe if the scheduler is seen to come from PyTorch, Transformers or Diffusers,
-and otherwise unsafe. So is an epoch's step of a `LambdaLR`, whose function may count from 1.
+and otherwise unsafe. So is an epoch's step of a `LambdaLR`, whose function may count from 1, and
+one that would come after a checkpoint of the scheduler.
 """
 
 from collections.abc import Iterator
@@ -155,6 +156,8 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
     doubt = ""
     if any(map(_may_save_the_schedule, passed)):
         logs, doubt = [], "the log would show the next epoch's rate"
+    if any(map(_saves_the_schedule, bench.effects.flow.within(trainers))):
+        doubt = "a run that resumes from the epoch's own checkpoint would be a step behind"
     callers = [s for s in call.at.path if s.function is not call.at.statement.function]
     after_call = callers[-1].following() if callers and callers[-1].innermost_loop else []
     if any(_shows_the_rate(bench, statement) for statement in after_call):
@@ -175,6 +178,11 @@ def _shows_the_rate(bench: Workbench, statement: nodes.Statement) -> bool:
     return any(map(idioms.shows_the_rate, within)) or any(
         helper.outline is not finder.own and "param_groups" in helper.code for helper in imported
     )
+
+
+def _saves_the_schedule(statement: nodes.Statement) -> bool:
+    states = (call for call in flow.calls(statement) if call.last_name == "state_dict")
+    return any(names.scheduler(idioms.receiver_name(call)) for call in states)
 
 
 def _may_save_the_schedule(statement: nodes.Statement) -> bool:

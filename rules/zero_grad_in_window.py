@@ -29,7 +29,7 @@ for i, (x, y) in enumerate(loader):
 
 ## When it stays silent
 
-- A batch is skipped for a NaN, an overflow or a lack of memory.
+- A batch is skipped or tried again for a NaN, an overflow or a lack of memory.
 - A GAN clears what one network's loss left on the other.
 - The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
   their norm does not count.
@@ -134,6 +134,8 @@ def _wipes(
         elif isinstance(event, Unknown) and not (event.is_guess and update.accumulates):
             between.append(event)
         elif isinstance(event, Clear) and unused and training.serves(event, window.step.optimizer):
+            if isinstance(event.target, Parameters) and unused.loss.models.excludes(event.target):
+                continue  # one optimizer has two networks, and each is cleared before its own loss
             unused = None if may_happen(uses, between) else unused
             wipes.update({event.at.site: (event, unused)} if unused else {})
     return wipes
@@ -191,6 +193,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         related = (related[0], pace_label(update))
     elif window.step.at.loop and not backward.at.is_within(window.step.at.loop):
         return None  # an earlier run of the loop had no step at all, as to time the backward
+    elif update.loop and isinstance(update.loop.statement, nodes.While):
+        return None  # the batch is tried again until its loss will do
     elif len(training.optimizers) == 1:
         message, label = "discards gradients that no step has used", "runs between two backwards"
     else:

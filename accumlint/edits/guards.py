@@ -81,7 +81,7 @@ def _regroup(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[Guard
     total = bench.parent_of(remainder) if remainder else None
     if remainder and isinstance(total, nodes.Binary) and total.operator == "+":
         code = f"({total.left.code} + {remainder.left.code}) % {remainder.right.code}"
-        yield f"Put the sum in parentheses: `{code}`", rewriting.replace(bench, total, code)
+        yield f"Put the sum in parentheses: `{code}`", _with_twins(bench, holder, total, code)
 
 
 def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:
@@ -93,13 +93,29 @@ def _invert(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardF
         parent = bench.parent_of(remainder)
         test = remainder if not parent or isinstance(parent, nodes.Logical) else parent
     if test is not remainder and not isinstance(test, nodes.Logical):
-        yield "Invert the guard", rewriting.replace(bench, test, rewriting.opposite(test))
+        yield "Invert the guard", _with_twins(bench, holder, test, rewriting.opposite(test))
     if remainder in holder.expressions:
         for shift in (0, 1):
             counter = rewriting.shifted(remainder.left, shift)
             for operator in ("==", "!="):
                 code = f"{counter} % {remainder.right.code} {operator} 0"
-                yield f"Test `{code}`", rewriting.replace(bench, test, code)
+                yield f"Test `{code}`", _with_twins(bench, holder, test, code)
+
+
+def _with_twins(bench: Workbench, holder: nodes.If, test: nodes.Expression, code: str) -> Edits:
+    """A copy of the broken test may pace the clip, the clear or the schedule."""
+    updating = Effect.CLEAR | Effect.CLIP | Effect.SCHEDULE | Effect.UNSCALE
+    others = (s for s in holder.siblings if isinstance(s, nodes.If) and s is not holder)
+    twins = (
+        part
+        for other in others
+        if (effects := bench.effects.of(other.then)) & updating
+        if not effects & (Effect.BACKWARD | Effect.STEP)
+        for part in other.expressions
+        if part.code == test.code
+        if type(bench.parent_of(part)) is type(bench.parent_of(test)) or part is other.test
+    )
+    return tuple(edit for part in (test, *twins) for edit in rewriting.replace(bench, part, code))
 
 
 def _count(bench: Workbench, guard: Guard, holder: nodes.If) -> Iterator[GuardFix]:

@@ -8,8 +8,11 @@ from accumlint.edits.workbench import Edits, Workbench
 from accumlint.program import flow, names, nodes
 from accumlint.program.nodes import Statement
 from accumlint.text.findings import Edit
-from accumlint.timeline.events import Event, Fetch, only
+from accumlint.timeline.events import Backward, Event, Fetch, only
 from accumlint.timeline.quantity import Quantity
+
+_TENSOR_MAKERS = {"ones", "zeros", "full", "arange", "eye", "rand", "randn", "randperm"}
+_SIZES = {"size", "shape", "len"}
 
 
 def hoist(bench: Workbench, fetch: Fetch) -> Edits:
@@ -47,7 +50,7 @@ def hoist(bench: Workbench, fetch: Fetch) -> Edits:
 
 
 def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -> bool:
-    """Whether the `events` of a pass take other data too, or the code uses the batch size."""
+    """Whether the `events` of a pass take other data too, or the code fixes the batch size."""
     loader = fetch.iterators[0].loader
     if loader.drops_last or loader.batch_size == Quantity(1):
         return False
@@ -58,7 +61,28 @@ def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -
         part.code in factors or names.batch_size(part.last_name or part.code.strip("\"'"))
         for part in _arguments_around(bench, fetch.at.statement)
     )
-    return is_used or _is_shaped_elsewhere(bench, factors)
+    is_fixed = _meets_fixed_rows(bench, fetch, only(Backward, events))
+    return is_used or is_fixed or _is_shaped_elsewhere(bench, factors)
+
+
+def _meets_fixed_rows(bench: Workbench, fetch: Fetch, backwards: list[Backward]) -> bool:
+    """Whether a loss comes of rows at fixed places, a tensor of fixed size, or a carried state."""
+    values, taking = bench.effects.flow, fetch.at.statement
+    inside = set(nodes.walk(list(filter(None, [taking.innermost_loop]))))
+    roots = (use for backward in backwards for use in flow.uses(backward.at.statement))
+    for use in values.trace(roots, lambda _, found: found.statement is not taking):
+        match use.expression:
+            case nodes.Subscript(index=nodes.Slice(bounds=[_, *_])):
+                return True
+            case nodes.Call(last_name=name, arguments=[size, *_]) if name in _TENSOR_MAKERS:
+                sources = values.trace([flow.Use(use.statement, size)], lambda *_: True)
+                if not any(source.expression.last_name in _SIZES for source in sources):
+                    return True
+            case nodes.Name() if use.statement in inside:
+                later = {use.statement, *use.statement.following()}
+                if any(s in later and type(s) is nodes.Assign for s, _ in values.definitions(use)):
+                    return True
+    return False
 
 
 def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:

@@ -137,8 +137,9 @@ def delete(bench: Workbench, event: Event) -> Edits:
 def without_duplicates(bench: Workbench, events: Sequence[Event], window: Window) -> Edits:
     """Delete calls that each stand again just before the step. No edits if one does not."""
     own = {event.at.node for event in events}
-    last = (e.at.node for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
-    if not {node.code for node in own} <= {node.code for node in last if node not in own}:
+    last = (e for e in window.events if e.at.micro_batch == window.step.at.micro_batch)
+    twins = [(e.at.node.code, getattr(e, "target", None)) for e in last if e.at.node not in own]
+    if not all((e.at.node.code, getattr(e, "target", None)) in twins for e in events):
         return ()
     removed = [part.removed for part in _moves(bench.effects, events)]
     if any(bench.layout.comments(statement) for statement in removed):
@@ -276,16 +277,20 @@ def _holds_only(
             return True
         if leaf.blocks:
             return isinstance(leaf, nodes.If | nodes.For | nodes.With) and not callees
+        is_twin = bool(effects.of([leaf]) & kinds) and not any(leaf in c.siblings for c in calls)
         if not isinstance(leaf, nodes.Evaluate):
-            return False
+            return is_twin and not callees and any(_same_targets(leaf, call) for call in calls)
         if callees:
             bodies = (inner for callee in callees for inner in callee.body)
             return depth > 0 and all(_holds_only(effects, s, calls, depth - 1) for s in bodies)
         # A docstring, or the same kind of call in another arm.
-        is_twin = bool(effects.of([leaf]) & kinds) and not any(leaf in c.siblings for c in calls)
         return isinstance(leaf.value, nodes.Literal) or is_twin
 
     return all(map(belongs, walk([statement])))
+
+
+def _same_targets(one: Statement, other: Statement) -> bool:
+    return bool(one.targets) and flow.written(one) == flow.written(other)
 
 
 def _lines_at(bench: Workbench, moves: list[_Move], place: Statement, window: Window) -> list[str]:

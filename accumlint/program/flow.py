@@ -197,6 +197,11 @@ def earlier_in_pass(statement: Statement) -> list[Statement]:
     return [s for each in way for s in each.siblings[: each.siblings.index(each)]]
 
 
+def is_set_in_pass(use: Use) -> bool:
+    key = variable(use.expression)
+    return any(_surely_sets(earlier, key) for earlier in earlier_in_pass(use.statement))
+
+
 def parent_of(use: Use) -> Expression | None:
     return next((e for e in use.statement.expressions if use.expression in children(e)), None)
 

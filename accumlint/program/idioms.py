@@ -53,7 +53,7 @@ def cleared_by_hand(statement: Statement) -> Expression | None:
         case nodes.Assign(destinations=[gradient], value=nodes.Literal(value=None)):
             return _parameter_of(gradient)
         case nodes.Evaluate(value=nodes.Call(callee=nodes.Attribute(name="zero_", owner=gradient))):
-            return _parameter_of(gradient)
+            return _parameter_of(_behind_alias(gradient, statement))
         case (
             nodes.Evaluate(
                 value=nodes.Call(
@@ -138,6 +138,13 @@ def only_computes(statement: Statement) -> bool:
         and all(isinstance(target, nodes.Name) for target in statement.targets)
         and not any(name.endswith("_") for name in called)
     )
+
+
+def _behind_alias(value: Expression, statement: Statement) -> Expression:
+    """`p.grad` for `g` or `g.data`, after `g = p.grad`."""
+    name = flow.variable(value).removesuffix(".data")
+    writers = [s for s in flow.earlier_in_pass(statement) if name in flow.written(s)]
+    return writers[0].value if len(writers) == 1 and type(writers[0]) is nodes.Assign else value
 
 
 def _parameter_of(gradient: Expression) -> Expression | None:

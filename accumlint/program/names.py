@@ -109,6 +109,7 @@ interval = _words(r"every|freq\w*|interval|steps?", unless=r"after|warmup")
 weight_average = _words(r"ema|swa", unless=r"loss\w*|meter|reward|acc|time|decay|beta|stats?")
 average_update = _words(r"update_(?:\w+_)?ema|ema_update|step_ema")
 plain_context = _words(r"autocast|nullcontext|suppress|tqdm|open|timer?|record_function|join")
+overfitting = _words(r"overfit\w*")
 tasks = _words(r"tasks|tasksets?|datasets?")
 # The words of a comment about the forward and backward passes, and of one about the update.
 passes = _words(r"forward|backward|predict\w*|loss|train\w*|comput\w*|calculat\w*")

@@ -9,8 +9,8 @@ from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import NONE, Constant, Invocation, ListValue, Stream, Symbol, Value
 from accumlint.timeline.subjects import Loader
 
-# The rows of the arrays that a dataset is made of.
-_ALL_ROWS = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
+# It may count the rows of an array that the dataset is made of out of sight.
+_SOME_LENGTH = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
 # Any other sampler may give one episode, or draw with replacement.
 _KNOWN_SAMPLERS = {
     f"{kind}Sampler"
@@ -31,6 +31,7 @@ def made_by(run: Run, maker: Invocation | None) -> Loader:
     return Loader(
         is_unshuffled=_is_unshuffled(maker),
         is_memoryless=_is_memoryless(maker),
+        has_one_batch=is_certain and _has_one_batch(maker),
         batch_size=quantity_of(size) if size else None,
         is_certain=is_certain,
         sampler=_sampler_by_epoch(maker) if maker.path.startswith("torch.") else None,
@@ -72,14 +73,9 @@ def _is_unshuffled(maker: Invocation) -> bool:
 
 def _is_memoryless(maker: Invocation) -> bool:
     """One batch holds all the data, or each is drawn anew, as episodes are."""
-    dataset, size = maker.argument(0, "dataset"), maker.argument(1, "batch_size")
+    size = maker.argument(1, "batch_size")
     drawing, batching = map(_maker_of, _orders(maker))
-    pools = [
-        *filter(None, [dataset, _orders(maker)[0]]),
-        *(drawing.arguments[:1] if drawing else ()),
-    ]
-    is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
-    if is_single or (size and _takes_all(size, pools)) or _is_cut_to_one_batch(maker):
+    if _has_one_batch(maker) or (size and _SOME_LENGTH.fullmatch(size.key)):
         return True
     if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
         return True
@@ -87,6 +83,15 @@ def _is_memoryless(maker: Invocation) -> bool:
         return True
     default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
+
+
+def _has_one_batch(loader: Invocation) -> bool:
+    dataset, size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
+    sampler = _orders(loader)[0]
+    drawing = _maker_of(sampler)
+    pools = [*filter(None, [dataset, sampler]), *(drawing.arguments[:1] if drawing else ())]
+    is_single = isinstance(dataset, ListValue) and dataset.complete and len(dataset.items) == 1
+    return is_single or bool(size and _takes_all(size, pools)) or _is_cut_to_one_batch(loader)
 
 
 def _takes_all(size: Value, pools: list[Value]) -> bool:
@@ -99,8 +104,8 @@ def _takes_all(size: Value, pools: list[Value]) -> bool:
         *(array.argument(0, "size") for array in arrays),
         *(maker.keywords.get("num_samples") for maker in makers),
     ]
-    keys = {*(length.key for length in lengths if length), *(f"len({p.key})" for p in pools)}
-    return size.key in keys or bool(_ALL_ROWS.fullmatch(size.key))
+    rows = (form.format(p.key) for p in parts for form in ("len({})", "{}.shape[0]", "{}.size(0)"))
+    return size.key in {*rows, *(length.key for length in lengths if length)}
 
 
 def _is_cut_to_one_batch(loader: Invocation) -> bool:

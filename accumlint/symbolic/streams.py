@@ -43,6 +43,7 @@ def stream_of(run: Run, value: Value, spelling: nodes.Expression | None = None) 
     loader = roles.loader_of(run, source)
     return Stream(
         lambda index, loop: _item(run, source, index, loop),
+        count=1 if loader and loader.has_one_batch else None,
         length=length_of(run, source),
         length_code=code if loader else "",
         loaders=(loader,) if loader else (),

@@ -112,6 +112,7 @@ class Loader:
     maker: Expression | None = None
     drops_last: bool = False
     sources: tuple[UnreadCall, ...] = ()
+    has_one_batch: bool = False
 
     @property
     def draws_anew(self) -> bool:

@@ -174,7 +174,8 @@ def _loader(timeline: Timeline, update: Update) -> AspectVerdict:
     inside = (f for f in only(Fetch, timeline.events) if any(map(f.at.is_within, around)))
     fetches = [fetch for fetch in inside if fetch.iterators]
     taken = Counter(fetch.iterators for fetch in fetches)
-    if len(taken) > 1 and max(taken.values()) == 1:
+    has_more = any(not made.loader.has_one_batch for iterators in taken for made in iterators)
+    if len(taken) > 1 and max(taken.values()) == 1 and has_more:
         return AspectVerdict(
             State.NOT_JUDGED,
             "a new iterator gives only one batch, which may or may not be trained on",

@@ -641,3 +641,49 @@ test_a_step_that_is_left_out_on_purpose = cases(
         """,
     ),
 )
+
+
+test_copies_of_a_broken_guard = cases(
+    Case(
+        "the clip's test is mended with the step's",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i + 1 % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            if i + 1 % accum == 0:  # error: ACC105
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "and the schedule's",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum:
+                optimizer.step()  # error: ACC105
+                optimizer.zero_grad()
+            if (i + 1) % accum:
+                scheduler.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if (i + 1) % accum == 0:
+                scheduler.step()
+        """,
+    ),
+)

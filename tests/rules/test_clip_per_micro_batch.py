@@ -554,3 +554,33 @@ test_a_bare_flush = cases(
         unread=True,
     ),
 )
+
+
+test_calls_that_only_look_alike = cases(
+    Case(
+        "the same text clips other parameters",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(head(model(x)), y) / accum).backward()
+            params = list(model.parameters())
+            torch.nn.utils.clip_grad_norm_(params, 1.0)  # error: ACC301
+            params = list(head.parameters())
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(params, 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(head(model(x)), y) / accum).backward()
+            params = list(model.parameters())
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(params, 1.0)
+            params = list(head.parameters())
+            if (i + 1) % accum == 0:
+                torch.nn.utils.clip_grad_norm_(params, 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

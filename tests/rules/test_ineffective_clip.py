@@ -414,3 +414,102 @@ test_two_updates_in_a_pass = cases(
         """,
     ),
 )
+
+
+test_sparse_gradients = cases(
+    Case(
+        "a clip that met them would raise",
+        """
+        model = torch.nn.Embedding(10, 3, sparse=True)
+        for x, y in loader:
+            optimizer.zero_grad()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        model = torch.nn.Embedding(10, 3, sparse=True)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+        obstacle="sparse",
+    ),
+)
+
+
+test_what_moves_with_the_clip = cases(
+    Case(
+        "an `unscale_` that is as early",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            if limit:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)  # error: ACC302
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if limit:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "or as late, although its scaler is off here",
+        """
+        scaler = torch.amp.GradScaler(enabled=False)
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(optimizer)
+            if limit:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)  # error: ACC302
+            scaler.update()
+        """,
+        safe="""
+        scaler = torch.amp.GradScaler(enabled=False)
+        for x, y in loader:
+            optimizer.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            if limit:
+                scaler.unscale_(optimizer)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+    ),
+    Case(
+        "the other arm's clip, which sets the same norm",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if is_sharded:
+                norm = model.clip_grad_norm_(1.0)  # error: ACC302
+            else:
+                norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)  # error: ACC302
+        """,
+        safe="""
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if is_sharded:
+                norm = model.clip_grad_norm_(1.0)
+            else:
+                norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+        """,
+    ),
+)

@@ -979,3 +979,93 @@ test_other_samplers = cases(
         """,
     ),
 )
+
+
+test_loops_that_fix_the_number_of_rows = cases(
+    Case(
+        "labels are made once",
+        """
+        real = torch.ones(64, 1)
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), real).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        real = torch.ones(64, 1)
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), real).backward()
+            optimizer.step()
+        """,
+        obstacle="last batch may be short",
+    ),
+    Case(
+        "a batch is cut into support and queries",
+        """
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x[:shots], x[shots:]), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x[:shots], x[shots:]), y).backward()
+            optimizer.step()
+        """,
+        obstacle="last batch may be short",
+    ),
+    Case(
+        "a state is carried over",
+        """
+        state = None
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x, state), y).backward()
+            optimizer.step()
+            state = encode(x)
+        """,
+        unsafe="""
+        state = None
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x, state), y).backward()
+            optimizer.step()
+            state = encode(x)
+        """,
+        obstacle="last batch may be short",
+    ),
+    Case(
+        "one batch is meant where the model is to overfit",
+        """
+        def overfit(model, loader, optimizer):
+            for step in range(steps):
+                x, y = next(iter(loader))
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)

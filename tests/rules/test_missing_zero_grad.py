@@ -869,3 +869,47 @@ test_a_step_that_may_not_run = cases(
         """,
     ),
 )
+
+
+test_clears_in_disguise = cases(
+    Case(
+        "the gradient is cleared under another name",
+        """
+        for x, y in loader:
+            criterion(model(x), y).backward()
+            optimizer.step()
+            for p in model.parameters():
+                gradient = p.grad
+                gradient.data.zero_()
+        """,
+    ),
+    Case(
+        "one clear an epoch is enough for a loader of one batch",
+        """
+        loader = DataLoader(dataset, batch_size=len(dataset))
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+    Case(
+        "but none is not",
+        """
+        loader = DataLoader(dataset, batch_size=len(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                optimizer.step()
+        """,
+        safe="""
+        loader = DataLoader(dataset, batch_size=len(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+    ),
+)

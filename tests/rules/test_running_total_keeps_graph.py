@@ -485,3 +485,69 @@ test_a_number_in_sight = cases(
         no_fix=True,
     ),
 )
+
+
+test_terms_that_may_be_switched_off = cases(
+    Case(
+        "an entry keeps the number that its dict was made with",
+        """
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            losses = {"main": criterion(out, y), "kd": 0}
+            if distils:
+                losses["kd"] = out.pow(2).mean()
+            optimizer.zero_grad()
+            sum(losses.values()).backward()
+            optimizer.step()
+            total += losses["kd"]  # note: ACC602
+        """,
+        unsafe="""
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            losses = {"main": criterion(out, y), "kd": 0}
+            if distils:
+                losses["kd"] = out.pow(2).mean()
+            optimizer.zero_grad()
+            sum(losses.values()).backward()
+            optimizer.step()
+            total += losses["kd"].detach()
+        """,
+        obstacle="may be a plain number",
+    ),
+    Case(
+        "one of the file's criteria returns a number",
+        """
+        class NoPenalty:
+            def __call__(self, out):
+                return 0.0
+
+        def train(model, loader, criterion, reg_criterion, optimizer):
+            total = 0
+            for x, y in loader:
+                out = model(x)
+                reg_loss = reg_criterion(out)
+                optimizer.zero_grad()
+                (criterion(out, y) + reg_loss).backward()
+                optimizer.step()
+                total += reg_loss  # note: ACC602
+        """,
+        unsafe="""
+        class NoPenalty:
+            def __call__(self, out):
+                return 0.0
+
+        def train(model, loader, criterion, reg_criterion, optimizer):
+            total = 0
+            for x, y in loader:
+                out = model(x)
+                reg_loss = reg_criterion(out)
+                optimizer.zero_grad()
+                (criterion(out, y) + reg_loss).backward()
+                optimizer.step()
+                total += reg_loss.detach()
+        """,
+        obstacle="may be a plain number",
+    ),
+)

@@ -529,3 +529,43 @@ test_logs_in_helpers = cases(
         files={"report.py": "def log_rate(optimizer):\n    print(optimizer.param_groups[0])"},
     ),
 )
+
+
+test_checkpoints_inside_the_epoch = cases(
+    Case(
+        "the saved schedule would be a step behind",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+
+        def train():
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            torch.save(scheduler.state_dict(), path)
+
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            train()
+        """,
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+
+        def train():
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            torch.save(scheduler.state_dict(), path)
+
+        for epoch in range(epochs):
+            train()
+            scheduler.step()
+        """,
+        obstacle="a step behind",
+    ),
+)

@@ -1260,3 +1260,57 @@ test_in_a_unit_test = cases(
         obstacle="asserts may rest on it",
     ),
 )
+
+
+test_clears_that_lose_nothing = cases(
+    Case(
+        "two networks of one optimizer, each cleared before its own loss",
+        """
+        actor, critic = torch.nn.Linear(4, 3), torch.nn.Linear(4, 1)
+        optimizer = torch.optim.Adam([*actor.parameters(), *critic.parameters()])
+        for x, y in loader:
+            critic.zero_grad()
+            critic(x).pow(2).mean().backward()
+            actor.zero_grad()
+            criterion(actor(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a batch is tried again until its loss is finite",
+        """
+        for x, y in loader:
+            while True:
+                optimizer.zero_grad()
+                loss = criterion(model(augment(x)), y)
+                loss.backward()
+                if torch.isfinite(loss):
+                    break
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the loader's one batch is the dataset",
+        """
+        dataset = TensorDataset(inputs, labels)
+        loader = DataLoader(dataset, batch_size=len(dataset))
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "or all the rows of its arrays",
+        """
+        dataset = TensorDataset(inputs, labels)
+        loader = DataLoader(dataset, batch_size=inputs.shape[0])
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

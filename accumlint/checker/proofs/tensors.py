@@ -52,6 +52,8 @@ def _is_tensor(effects: Effects, use: Use, seen: frozenset[Use]) -> bool | None:
         # `x += y` leaves a tensor one, and may never run.
         plain = [d for d in definitions if not isinstance(d.statement, nodes.AugmentedAssign)]
         is_open = isinstance(value, nodes.Call) and _may_be_replaced(effects, value)
+        # An entry may still have the number that its dict was made with.
+        is_open |= isinstance(value, nodes.Subscript) and not flow.is_set_in_pass(use)
         return _on_all([*each(plain), None if is_open else True]) if plain else None
     # Beside its loss, a criterion may return a count or a float.
     is_unpacked = value is getattr(statement, "value", None) and any(
@@ -88,6 +90,10 @@ def _is_tensor_call(effects: Effects, statement: nodes.Statement, call: nodes.Ca
 def _returns_tensors(effects: Effects, statement: nodes.Statement, call: nodes.Call) -> bool:
     """Whether no function that a criterion may be is seen to make a plain number."""
     made = effects.flow.trace([Use(statement, call.callee)], lambda *_: True)
+    returns = (s for s in effects.statements if isinstance(s, nodes.Return))
+    constants = (s for s in returns if type(getattr(s.value, "value", None)) in (int, float))
+    if any(s.function and s.function.name in ("forward", "__call__") for s in constants):
+        return False  # it stands in for a term that is switched off
     finder = effects.project.finder
     found = (finder.definition(nodes.dotted_name(use.expression), finder.own) for use in made)
     return not any(re.search(r"\.item\(\)|\.numpy\(\)", each.code) for each in found if each)
