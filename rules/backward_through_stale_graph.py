@@ -104,6 +104,8 @@ def _changes(training: Training, window: Window, forward: Forward, backward: Bac
         is_same_loss = all(b.loss.sources == backward.loss.sources for b in window.backwards)
         if is_same_loss and backward.loss.forwards == {forward}:
             return True
+    if all(b.loss.models.excludes(forward.model) for b in window.backwards):
+        return False  # a step leaves weights without gradients alone
     if any(isinstance(target, nodes.Display) for target in forward.at.statement.targets):
         return False  # of several results, some may be plain data
     rivals = (other.parameters for other in training.optimizers if other is not optimizer)

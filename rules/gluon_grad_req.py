@@ -60,6 +60,7 @@ from accumlint.rule_api import (
     Repair,
     Severity,
     Timeline,
+    Update,
     Window,
     Workbench,
     evidence,
@@ -76,7 +77,8 @@ CODE = "ACC701"
 def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training_in(timeline).updates:
         window = update.windows[-1]
-        if update.accumulates and window.backwards and all(b.overwrites for b in window.backwards):
+        is_overwritten = bool(window.backwards) and all(b.overwrites for b in window.backwards)
+        if update.accumulates and is_overwritten and not _takes_devices_in_turn(update):
             yield Fault(
                 severity=Severity.ERROR,
                 message=f"{quoted(window.backwards[0])} overwrites the gradient,"
@@ -89,6 +91,16 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 evidence=evidence(timeline, update, window.backwards[0]),
                 repairs=partial(_repairs, timeline, window),
             )
+
+
+def _takes_devices_in_turn(update: Update) -> bool:
+    """As `devices[i % len(devices)]` does, where each device has gradients of its own."""
+    loop = update.guard.period.loop.statement if update.guard else None
+    parts = (part for s in nodes.walk([loop] if loop else []) for part in s.expressions)
+    return any(
+        isinstance(part, nodes.Subscript) and update.spelling == f"len({part.owner.code})"
+        for part in parts
+    )
 
 
 def _repairs(timeline: Timeline, window: Window, bench: Workbench) -> Iterator[Repair]:

@@ -149,7 +149,8 @@ def _repairs(
     after = [(f"Insert {subject} after the step", edits) for edits in inserted]
     is_late = update.length > 1 or window.step.divisor
     at_the_start = pacing.clear_at_the_start(bench, update, lines, None) if update.guard else ()
-    starts_late = not update.accumulates and len(window.step.at.guards) > len(first.guards)
+    starts_late = len(window.step.at.guards) > len(first.guards)
+    starts_late &= not (update.accumulates or is_gated)
     doubt = _doubt(training_in(timeline), window, may_not_step=may_wait or starts_late)
     for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal, doubt=doubt)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from accumlint.checker import second_opinion
-from accumlint.checker.judging import Judge, Key
+from accumlint.checker.judging import Judge, Key, is_in_unit_test
 from accumlint.checker.loops import Loops
 from accumlint.config import catalogue
 from accumlint.config.context import Context
@@ -63,11 +63,12 @@ class Analysis:
 
     @cached_property
     def excused(self) -> dict[Key, Fault]:
-        """The faults that are gone when the file is replayed from its callers."""
+        """The faults in unit tests, and those that are gone in replays from the file's callers."""
         if not (self._confirmed and self._may_be_excused):
             return {}
         arguments = self.program, self.context, self.effects, self._rules
-        return {k: self._confirmed[k] for k in second_opinion.excused(*arguments, self._confirmed)}
+        gone = second_opinion.excused(*arguments, self._confirmed)
+        return {k: f for k, f in self._confirmed.items() if k in gone or is_in_unit_test(f)}
 
     @cached_property
     def _confirmed(self) -> dict[Key, Fault]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import chain
@@ -129,6 +130,13 @@ class Judge:
 def own_statement(effects: Effects, event: Event) -> nodes.Statement | None:
     """The innermost statement of the checked file on the way to an event."""
     return next((s for s in reversed(event.at.path) if s not in effects.foreign), None)
+
+
+def is_in_unit_test(fault: Fault) -> bool:
+    """A test may have the fault on purpose, as to overfit one batch, and its asserts judge it."""
+    at = fault.event.at
+    homes = (s.function for s in (at.statement, at.loop and at.loop.statement) if s)
+    return any(f and f.name.startswith("test_") and re.search(r"\bassert", f.code) for f in homes)
 
 
 def _is_whole_elsewhere(fault: Fault, own: nodes.Statement) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from accumlint.checker import other_loops
-from accumlint.checker.judging import Key
+from accumlint.checker.judging import Key, is_in_unit_test
 from accumlint.program import names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.replay.entries import Variant
@@ -83,6 +83,8 @@ class Loops:
             )
             if loop and (aspect := aspect_of(code)):
                 reason = f"alone it would get {code}, but not with what its callers give it"
+                if is_in_unit_test(fault):
+                    reason = f"it would get {code}, but a unit test may mean that"
                 loop.note(aspect, AspectVerdict(State.NOT_JUDGED, reason, fault.event.at.site))
         self.understood = {h: loop for h, loop in self.understood.items() if _trains(loop)}
         self.unread = list({gap.header: gap for gap in self._unread()}.values())

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from accumlint.frameworks import deepspeed, pytorch, windowing
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effects
-from accumlint.symbolic import roles, storage
+from accumlint.symbolic import opaque_calls, roles, storage
 from accumlint.symbolic.conditions import by_its_period, condition_of
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import (
@@ -54,6 +54,7 @@ class _AccelerateState:
     is_on_deepspeed: bool = False
     is_gating: bool = False  # something sets `sync_gradients`
     guard: Guard | None = None
+    models: list[Symbol] = field(default_factory=list)  # those that `accumulate()` was given
     engine: Optimizer = field(default_factory=Optimizer)
     entries: Counter[Symbol] = field(default_factory=Counter)  # each Accelerator counts its own
 
@@ -188,6 +189,7 @@ def _method(run: Run, state: _AccelerateState, call: Invocation) -> Value | None
     if name.startswith("prepare") and first:
         return _prepare(run, state, call)
     if name == "accumulate":
+        state.models = [given for given in call.arguments if isinstance(given, Symbol)]
         return _accumulate(run, state)
     if name == "backward":
         return _backward(run, state, first)
@@ -307,6 +309,9 @@ def _backward(run: Run, state: _AccelerateState, loss: Value | None) -> Value:
     maker = state.accelerator.made_by
     is_half = maker is not None and maker.keywords.get("mixed_precision") == Constant("fp16")
     is_scaled = is_half and not state.is_on_deepspeed
+    graph = opaque_calls.as_loss(run, loss)
+    if state.models and not graph.models:  # the forward pass is out of sight
+        loss = Symbol("?", graph=replace(graph, models=roles.parameters_of(state.models)))
     pytorch.backward(
         run, loss, run.spelling(0), divisor=state.counter.quantity, is_scaled=is_scaled
     )

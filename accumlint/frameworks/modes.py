@@ -101,15 +101,21 @@ def _has_a_plain_file(run: Run, path: str) -> bool:
     found = run.effects.project.definition_at(path) if path else None
     if not (found and found.is_class):
         return False
-    # A name that is only imported, or only annotates, adds no layer.
-    code = re.sub(r"(?m)^\s*(?:from|import) .*|\w: *[\w.]+ *[,)]", "", found.outline.text)
-    called = set(re.findall(r"(?<![\w.])\w+", code))
-    paths = (path for name, path in found.outline.imports.items() if name in called)
-    packages = {path.partition(".")[0] for path in paths}
-    is_closed = not found.outline.stars and packages <= _WITHOUT_MODELS
-    return is_closed and not (
-        _sounds_modal(found.outline.text) or ".training" in found.outline.text
-    )
+    finder, files = run.effects.project.finder, [found.outline]
+    for file in files:  # grows with the project's files that they use
+        # A name that is only imported, or only annotates, adds no layer.
+        code = re.sub(r"(?m)^\s*(?:from|import) .*|\w: *[\w.]+ *[,)]", "", file.text)
+        called = set(re.findall(r"(?<![\w.])\w+", code))
+        paths = [*(path for name, path in file.imports.items() if name in called), *file.stars]
+        for used in (path for path in paths if path.partition(".")[0] not in _WITHOUT_MODELS):
+            definition = finder.imported(used, file)
+            home = definition.outline if definition else finder.module(used.rstrip("."), file.path)
+            if not home:
+                return False
+            files += [] if home in files else [home]
+        if _sounds_modal(file.text) or ".training" in file.text:
+            return False
+    return True
 
 
 def _is_layer(symbol: Symbol) -> bool:

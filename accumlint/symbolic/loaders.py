@@ -77,6 +77,9 @@ def _is_memoryless(maker: Invocation) -> bool:
     drawing, batching = map(_maker_of, _orders(maker))
     if _has_one_batch(maker) or (size and _SOME_LENGTH.fullmatch(size.key)):
         return True
+    dataset = _maker_of(maker.argument(0, "dataset"))
+    if dataset and dataset.path.startswith("learn2learn.") and dataset.name.startswith("Task"):
+        return True
     if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
         return True
     if drawing and drawing.name[:1].isupper() and drawing.name not in _KNOWN_SAMPLERS:

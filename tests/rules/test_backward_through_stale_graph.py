@@ -266,3 +266,23 @@ test_graphs_that_are_not_entered = cases(
         """,
     ),
 )
+
+
+test_networks_that_share_an_optimizer = cases(
+    Case(
+        "the first step has no gradient for the second network",
+        """
+        first, second = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
+        optimizer = torch.optim.Adam([*first.parameters(), *second.parameters()])
+        for x, y in loader:
+            first_loss = criterion(first(x), y)
+            second_loss = criterion(second(x), y)
+            optimizer.zero_grad()
+            first_loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            second_loss.backward()
+            optimizer.step()
+        """,
+    ),
+)

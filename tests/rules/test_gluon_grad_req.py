@@ -188,3 +188,23 @@ test_split_batches = cases(
         """,
     ),
 )
+
+
+test_devices_in_turn = cases(
+    Case(
+        "each device gets one batch of the window",
+        """
+        from mxnet import autograd, gluon
+
+        net = gluon.nn.Dense(1)
+        net.initialize(ctx=devices)
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for i, x in enumerate(loader):
+            with autograd.record():
+                loss = net(x.as_in_context(devices[i % len(devices)]))
+            loss.backward()
+            if (i + 1) % len(devices) == 0:
+                trainer.step(len(x))
+        """,
+    ),
+)

@@ -1148,3 +1148,77 @@ test_a_copy = cases(
         """,
     ),
 )
+
+
+test_layers_from_a_third_file = cases(
+    Case(
+        "none acts by the mode",
+        """
+        from nets import Net
+
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+        files={
+            "nets.py": "from blocks import block\nclass Net:\n  layer = block()\n",
+            "blocks.py": "from torch import nn\ndef block():\n  return nn.ReLU()\n",
+        },
+    ),
+    Case(
+        "nor behind a star import",
+        """
+        from nets import Net
+
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+        files={
+            "nets.py": "from blocks import *\nclass Net:\n  layer = block()\n",
+            "blocks.py": "from torch import nn\ndef block():\n  return nn.ReLU()\n",
+        },
+    ),
+    Case(
+        "one does",
+        """
+        from nets import Net
+
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        unsafe="""
+        from nets import Net
+
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+        files={
+            "nets.py": "from blocks import *\nclass Net:\n  layer = block()\n",
+            "blocks.py": "from torch import nn\ndef block():\n  return nn.Dropout()\n",
+        },
+    ),
+)

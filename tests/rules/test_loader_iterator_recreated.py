@@ -1069,3 +1069,20 @@ test_loops_that_fix_the_number_of_rows = cases(
         """,
     ),
 )
+
+
+test_a_librarys_episodes = cases(
+    Case(
+        "learn2learn draws each task anew",
+        """
+        import learn2learn as l2l
+
+        loader = DataLoader(l2l.data.TaskDataset(dataset, transforms), shuffle=True)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -1245,19 +1245,10 @@ test_in_a_unit_test = cases(
         def test_nothing_is_learned():
             for x, y in loader:
                 criterion(model(x), y).backward()
-                optimizer.zero_grad()  # error: ACC101
-                optimizer.step()
-            assert is_unchanged(model)
-        """,
-        unsafe="""
-        def test_nothing_is_learned():
-            for x, y in loader:
-                criterion(model(x), y).backward()
-                optimizer.step()
                 optimizer.zero_grad()
+                optimizer.step()
             assert is_unchanged(model)
         """,
-        obstacle="asserts may rest on it",
     ),
 )
 
@@ -1311,6 +1302,44 @@ test_clears_that_lose_nothing = cases(
                 optimizer.zero_grad()
                 criterion(model(x), y).backward()
             optimizer.step()
+        """,
+    ),
+)
+
+
+test_a_forward_pass_out_of_sight = cases(
+    Case(
+        "`accumulate()` names the model, whose own clear Accelerate does not hold back",
+        """
+        class Trainer:
+            def train(self):
+                for batch in self.loader:
+                    with self.accelerator.accumulate(self.policy):
+                        self.accelerator.backward(self.compute_loss(batch))
+                        self.optimizer.step()
+                        self.policy.zero_grad()  # error: ACC101
+        """,
+        safe="""
+        class Trainer:
+            def train(self):
+                for batch in self.loader:
+                    with self.accelerator.accumulate(self.policy):
+                        self.accelerator.backward(self.compute_loss(batch))
+                        self.optimizer.step()
+                        if self.accelerator.sync_gradients:
+                            self.policy.zero_grad()
+        """,
+    ),
+    Case(
+        "another module's clear may be harmless",
+        """
+        class Trainer:
+            def train(self):
+                for batch in self.loader:
+                    with self.accelerator.accumulate(self.policy):
+                        self.accelerator.backward(self.compute_loss(batch))
+                        self.optimizer.step()
+                        self.reference.zero_grad()
         """,
     ),
 )

@@ -32,7 +32,6 @@ def obstacles(change: Change, key: Key, repair: Repair) -> list[Obstacle] | None
         *bystanders.obstacles(change),
         *arms.obstacles(change, key),
         *users.obstacles(change),
-        *users.asserting_tests(change),
         *gradients.lost_clears(change),
     ]
     if not any(obstacle.is_fatal for obstacle in found):

@@ -1,4 +1,4 @@
-"""Other files and unit tests use what a fix edits, and were not replayed with it."""
+"""Other files use what a fix edits, and were not replayed with it."""
 
 import re
 from collections.abc import Iterator
@@ -25,15 +25,6 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
                 yield Obstacle(f"{name} calls `{function.name}` too", is_fatal=False)
             if leaves_cleared and _reads_gradients(project, user):
                 yield Obstacle(f"{name} may read the gradients after the step", is_fatal=False)
-
-
-def asserting_tests(change: Change) -> Iterator[Obstacle]:
-    """A unit test may have the fault on purpose, as to overfit one batch."""
-    edited = (*change.removed, *change.moved, *change.rewritten, *change.placed)
-    for function in dict.fromkeys(s.function for s in edited):
-        is_test = function is not None and function.name.startswith("test_")
-        if function and is_test and re.search(r"\bassert", function.code):
-            yield Obstacle(f"what `{function.name}` asserts may rest on it", is_fatal=False)
 
 
 def _is_whole_loop(effects: Effects, statement: Statement) -> bool:
