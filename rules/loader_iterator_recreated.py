@@ -42,6 +42,7 @@ for step in range(steps):
 - The sampler or the batch sampler is not PyTorch's, or the dataset ignores its index, as with
   random episodes.
 - Its origin is out of sight, and the project has a loader that keeps one iterator for good.
+- The loop asks the loader whether there is more.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.
 
 ## Fix
@@ -119,7 +120,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     """A `for` that the replay cut short is not one that breaks after its first batch."""
     made = iterator.at
-    if iterator.loader.is_memoryless:
+    if iterator.loader.is_memoryless or _is_asked_for_more(iterator):
         return False
     if not made.passes or made.passes[-1].loop.statement is None or made.guards:
         return False
@@ -128,6 +129,14 @@ def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     if fetch.at.node in repeated and made.node not in repeated:
         return False
     return fetch.at.passes == made.passes or fetch.is_last
+
+
+def _is_asked_for_more(iterator: NewIterator) -> bool:
+    """A loader that `while not loader.empty():` asks keeps its own place."""
+    loop = iterator.at.loop.statement if iterator.at.loop else None
+    calls = flow.calls(loop) if isinstance(loop, nodes.While) else []
+    asked = {call.callee.owner.code for call in calls if isinstance(call.callee, nodes.Attribute)}
+    return iterator.operand is not None and iterator.operand.code in asked
 
 
 def _is_to_overfit(fetch: Fetch) -> bool:

@@ -31,6 +31,7 @@ for x, y in loader:
 - A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 - The loop clears on some passes, and how often it steps could not be worked out.
+- The pass's first step is a trial: the weights are set back to a copy before the second.
 - The step's loop is set to run once, as with `critic_steps = 1`, and the loop around it clears.
 
 ## Fix
@@ -59,6 +60,8 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    flow,
+    idioms,
     names,
     nodes,
     pacing,
@@ -81,7 +84,22 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _is_stale(training: Training, window: Window) -> bool:
-    return training.lacks_clear(window) and not may_happen(May.CLEAR, window.events)
+    is_lacking = training.lacks_clear(window) and not _follows_a_trial(window)
+    return is_lacking and not may_happen(May.CLEAR, window.events)
+
+
+def _follows_a_trial(window: Window) -> bool:
+    """Whether the pass's first step is taken back, so that its gradients are yet to be applied."""
+    assert window.previous
+    trial = window.previous.step.at
+    if trial.passes != window.step.at.passes:
+        return False
+    earlier = flow.earlier_in_pass(trial.statement)
+    copies = (s for s in earlier if nodes.mentioned_names(s) & {"clone", "deepcopy"})
+    saved = {name for s in copies if idioms.sees_the_update(s) for name in flow.written(s)}
+    later = flow.earlier_in_pass(window.backwards[0].at.statement)
+    between = (s for s in later if s not in earlier and isinstance(s, nodes.Evaluate))
+    return any(saved & flow.read(s) and idioms.sees_the_update(s) for s in between)
 
 
 def _is_a_pass_too_many(training: Training, update: Update, window: Window) -> bool:

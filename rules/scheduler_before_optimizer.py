@@ -31,7 +31,7 @@ for x, y in loader:
 
 - The scheduler steps on every micro-batch: see ACC401.
 - The call passes an explicit position or fast-forwards a resumed run, or `last_epoch` is set.
-- The call waits for a count, as after a warm-up of some epochs.
+- The call waits for a count, as after a warm-up of some epochs, or stands after a step that does.
 - The scheduler's class is the project's own or a little-known library's, and so may set the first
   rate in `step()`. So may one whose result is kept, as PyTorch's return nothing.
 
@@ -90,7 +90,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             is_repeated = len({c.at.micro_batch for c in early if c.at.site == call.at.site}) > 1
             keeps_pace = call.at.node in per_micro_batch or _counts_micro_batches(call, timeline)
             keeps_pace |= is_repeated
-            may_wait = timeline.may_wait(call, first.step)
+            may_wait = timeline.may_wait(call, first.step) or _stands_after(call, first.step)
             if shares_loop and is_its and not (_may_set_first_rate(call) or keeps_pace or may_wait):
                 yield Fault(
                     severity=Severity.WARNING,
@@ -104,6 +104,12 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, call),
                     repairs=partial(_repairs, call, first.step),
                 )
+
+
+def _stands_after(call: SchedulerStep, step: Step) -> bool:
+    """Then it only came first because the step sat out, as in a network's first epoch."""
+    later = {following for statement in step.at.path for following in statement.following()}
+    return not later.isdisjoint(call.at.path)
 
 
 def _may_set_first_rate(call: SchedulerStep) -> bool:

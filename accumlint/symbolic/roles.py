@@ -136,6 +136,8 @@ def note_change(run: Run, changed: Symbol) -> None:
         for holder in (symbol, *symbol.held_by):
             if loader := loader_of(run, holder):
                 run.emit(LoaderChange(run.here(), loader))
+        if symbol.position:
+            return  # a batch is no part of its loader
 
 
 def hand_over(run: Run, values: list[Value]) -> None:

@@ -1086,3 +1086,42 @@ test_a_librarys_episodes = cases(
         """,
     ),
 )
+
+
+test_loops_that_touch_the_loader = cases(
+    Case(
+        "one that is asked whether it is empty keeps its place",
+        """
+        while not loader.empty():
+            batch = next(iter(loader))
+            batch["mask"] = batch["mask"].float()
+            optimizer.zero_grad()
+            model(**batch).loss.backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a store into the batch does not change the loader",
+        """
+        for step in range(steps):
+            batch = next(iter(loader))  # warning: ACC501
+            batch["mask"] = batch["mask"].float()
+            optimizer.zero_grad()
+            model(**batch).loss.backward()
+            optimizer.step()
+        """,
+        safe="""
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                batch = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                batch = next(batches)
+            batch["mask"] = batch["mask"].float()
+            optimizer.zero_grad()
+            model(**batch).loss.backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -913,3 +913,48 @@ test_clears_in_disguise = cases(
         """,
     ),
 )
+
+
+test_a_trial_step = cases(
+    Case(
+        "the weights are set back, and both losses make the update",
+        """
+        for x, y in loader:
+            weights = copy.deepcopy(model.state_dict())
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with torch.no_grad():
+                ahead = model(anchors)
+            model.load_state_dict(weights)
+            (ahead - model(anchors)).square().mean().backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "they are not",
+        """
+        for x, y in loader:
+            weights = copy.deepcopy(model.state_dict())
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with torch.no_grad():
+                ahead = model(anchors)
+            (ahead - model(anchors)).square().mean().backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        for x, y in loader:
+            weights = copy.deepcopy(model.state_dict())
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            with torch.no_grad():
+                ahead = model(anchors)
+            optimizer.zero_grad()
+            (ahead - model(anchors)).square().mean().backward()
+            optimizer.step()
+        """,
+    ),
+)

@@ -569,3 +569,20 @@ test_checkpoints_inside_the_epoch = cases(
         obstacle="a step behind",
     ),
 )
+
+
+test_a_step_that_starts_late = cases(
+    Case(
+        "the scheduler stands after it",
+        """
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                if epoch > 0:
+                    optimizer.step()
+            scheduler.step()
+        """,
+    ),
+)
