@@ -29,7 +29,7 @@ for x, y in loader:
 
 ## When it stays silent
 
-- The scheduler steps on every micro-batch: see ACC401.
+- The scheduler steps on every micro-batch (see ACC401), or in the step's closure.
 - The call passes an explicit position or fast-forwards a resumed run, or `last_epoch` is set.
 - The call waits for a count, as after a warm-up of some epochs, or stands after a step that does.
 - The scheduler's class is the project's own or a little-known library's, and so may set the first
@@ -107,9 +107,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _stands_after(call: SchedulerStep, step: Step) -> bool:
-    """Then it only came first because the step sat out, as in a network's first epoch."""
+    """Then the step sat out an epoch. L-BFGS, too, has read its rate before its closure runs."""
     later = {following for statement in step.at.path for following in statement.following()}
-    return not later.isdisjoint(call.at.path)
+    return step.at.statement in call.at.path or not later.isdisjoint(call.at.path)
 
 
 def _may_set_first_rate(call: SchedulerStep) -> bool:

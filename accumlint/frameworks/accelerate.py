@@ -9,6 +9,7 @@ On DeepSpeed those three calls and `clip_grad_norm_` never do anything. `backwar
 update when `sync_gradients` is true, and the plugin's N replaces the Accelerator's.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,8 @@ from accumlint.timeline.subjects import Optimizer
 
 _LENGTH = "gradient_accumulation_steps"
 _SYNC = "sync_gradients"
+# N by its name, or a plugin or `**options` among the constructor's arguments.
+_MAY_GIVE = re.compile(rf"{_LENGTH}|Accelerator\((?:[^()]|\([^()]*\))*(?:\*\*|plugin)")
 _SAME_OBJECT = {"unwrap_model", "skip_first_batches"}
 _READ_ONLY = {"gather", "gather_for_metrics", "reduce", "pad_across_processes", "wait_for_everyone"}
 
@@ -175,6 +178,9 @@ def _state_of(run: Run, accelerator: Symbol) -> _AccelerateState:
     if not state:
         counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
         state = accelerators.latest = _AccelerateState(accelerator, counter)
+        if run.effects.about(None, _is_never_given_a_length):
+            state.is_in_sight = True
+            _set_length(run, state, None)
     elif state.accelerator is not accelerator:
         if not accelerator.made_by:  # it may have been made later, and with another N
             state.counter = windowing.counter_of(run, storage.attribute(run, accelerator, _LENGTH))
@@ -182,6 +188,13 @@ def _state_of(run: Run, accelerator: Symbol) -> _AccelerateState:
         accelerator.attributes[_SYNC] = storage.attribute(run, state.accelerator, _SYNC)
         state.accelerator = accelerator
     return state
+
+
+def _is_never_given_a_length(effects: Effects, _: None) -> bool:
+    """Whether other files make the Accelerator, and nothing in them or this one can give it N."""
+    finder = effects.project.finder
+    makers = list(finder.mentioning({"Accelerator("})) if "accumulate" in effects.mentioned else []
+    return bool(makers) and not any(_MAY_GIVE.search(each.text) for each in (finder.own, *makers))
 
 
 def _method(run: Run, state: _AccelerateState, call: Invocation) -> Value | None:

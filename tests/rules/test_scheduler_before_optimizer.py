@@ -586,3 +586,24 @@ test_a_step_that_starts_late = cases(
         """,
     ),
 )
+
+
+test_in_a_closure = cases(
+    Case(
+        "the schedule counts L-BFGS's evaluations",
+        """
+        optimizer = torch.optim.LBFGS([image])
+        scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = criterion(model(image), style)
+            loss.backward()
+            scheduler.step()
+            return loss
+
+        for step in range(steps):
+            optimizer.step(closure)
+        """,
+    ),
+)

@@ -1343,3 +1343,47 @@ test_a_forward_pass_out_of_sight = cases(
         """,
     ),
 )
+
+
+test_an_accelerator_from_another_file = cases(
+    Case(
+        "the project leaves N to the launcher",
+        """
+        def train(model, loader, optimizer, accelerator):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    optimizer.zero_grad()  # warning: ACC101
+                    accelerator.backward(criterion(model(x), y))
+                    optimizer.step()
+        """,
+        safe="""
+        def train(model, loader, optimizer, accelerator):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(criterion(model(x), y))
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        files={"setup.py": "accelerator = Accelerator(cpu=True)\n"},
+    ),
+    Case(
+        "it gives one",
+        """
+        def train(model, loader, optimizer, accelerator):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    optimizer.zero_grad()  # error: ACC101
+                    accelerator.backward(criterion(model(x), y))
+                    optimizer.step()
+        """,
+        safe="""
+        def train(model, loader, optimizer, accelerator):
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(criterion(model(x), y))
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        files={"setup.py": "accelerator = Accelerator(gradient_accumulation_steps=4)\n"},
+    ),
+)
