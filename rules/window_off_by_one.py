@@ -29,7 +29,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The counter is raised before it is tested, or starts at 1.
-- The counter's start is not in sight.
+- The counter's start is not in sight, or the loop changes N, as in a warm-up.
 - The optimizer sits out the first windows, as that of a frozen backbone does.
 
 ## Fix
@@ -58,6 +58,7 @@ from accumlint.rule_api import (
     Window,
     Workbench,
     evidence,
+    flow,
     guards,
     nodes,
     rewriting,
@@ -74,7 +75,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             continue
         first = next((window for window in update.all_windows if window.backwards), None)
         is_counted = not (update.is_inverted or guard.period.quantity.counts_data)
-        if first and is_counted and _starts_in_sight(first, guard):
+        if first and is_counted and _starts_in_sight(first, guard) and not _ramps_up(guard):
             length, usual = (
                 len(w.passes_of(guard.period.loop)) for w in (first, update.windows[-1])
             )
@@ -87,6 +88,13 @@ def _starts_in_sight(first: Window, guard: Guard) -> bool:
     periods = (other.period for other in first.step.at.guards)
     is_known = any(period.exact and period.quantity == guard.period.quantity for period in periods)
     return is_known and not any(current.index for current in first.backwards[0].at.passes)
+
+
+def _ramps_up(guard: Guard) -> bool:
+    """Whether the loop sets N, as a warm-up does that starts with windows of one micro-batch."""
+    loop = guard.period.loop.statement
+    inside = (s for s in nodes.walk([loop] if loop else []) if s.parent is not loop)
+    return any(guard.period.spelling in flow.written(statement) for statement in inside)
 
 
 def _fault(timeline: Timeline, update: Update, guard: Guard, first: Window, excess: int) -> Fault:

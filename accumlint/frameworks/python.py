@@ -211,7 +211,11 @@ def _repeated(run: Run, call: Invocation) -> Value | None:
 
 
 def _endless(run: Run, stream: Stream) -> Value:
-    return run.unknown() if stream.count == 0 else Stream(stream.item, is_data=stream.is_data)
+    def item(index: int, loop: LoopRun) -> Value:
+        size = stream.count or run.size_of(stream.length.quantity if stream.length else None)
+        return stream.item(index % size if size else index, loop)
+
+    return run.unknown() if stream.count == 0 else Stream(item, is_data=stream.is_data)
 
 
 def _iter(run: Run, call: Invocation) -> Value:

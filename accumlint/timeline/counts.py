@@ -26,15 +26,14 @@ def miscounts(update: Update) -> Iterator[tuple[Normalisation, str, str]]:
     for division in found[-1][-1:]:
         same = [[n for n in each if n.at.node is division.at.node] for each in found]
         starts = [each[-1].counted.start for each in same if each]
+        has_one_start = len({n.counted.start for n in same[-1]}) == 1
         if len(set(starts)) < len(starts):
             reason = "is never reset, so each update is smaller than the last"
             yield division, reason, "set the count to 0 after each step"
-        elif (
-            len({n.counted.stop for n in same[-1]}) > 1 == len({n.counted.start for n in same[-1]})
-        ):
+        elif has_one_start and len({n.counted.stop for n in same[-1]}) > 1:
             reason = "is still growing, so a window's first micro-batches weigh the most"
             yield division, reason, "divide the gradients by it, just before the step"
-        elif _is_of_last_micro_batch(division, update):
+        elif has_one_start and _is_of_last_micro_batch(division, update):
             reason = f"is only the last micro-batch's, and so about {update.times} times too small"
             yield division, reason, "add up the counts of the whole window"
 

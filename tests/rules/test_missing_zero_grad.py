@@ -958,3 +958,20 @@ test_a_trial_step = cases(
         """,
     ),
 )
+
+
+test_a_cycling_index = cases(
+    Case(
+        "it is 1 again as each window opens",
+        """
+        from itertools import cycle
+
+        for (x, y), k in zip(loader, cycle(range(1, accum + 1))):
+            if k == 1:
+                optimizer.zero_grad()
+            (criterion(model(x), y) / accum).backward()
+            if k % accum == 0:
+                optimizer.step()
+        """,
+    ),
+)

@@ -515,3 +515,20 @@ test_an_optimizer_that_starts_later = cases(
         """,
     ),
 )
+
+
+test_a_window_that_grows = cases(
+    Case(
+        "a warm-up starts with one micro-batch on purpose",
+        """
+        accumulate = max(round(64 / batch_size), 1)
+        for i, (x, y) in enumerate(loader):
+            if i <= warmup:
+                accumulate = max(1, np.interp(i, [0, warmup], [1, 64 / batch_size]).round())
+            (criterion(model(x), y) / accumulate).backward()
+            if i % accumulate == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)

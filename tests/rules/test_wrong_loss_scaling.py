@@ -683,3 +683,21 @@ test_running_counts = cases(
         """,
     ),
 )
+
+
+test_counts_of_each_micro_batch = cases(
+    Case(
+        "each loss is divided by its own running count",
+        """
+        for i, (images, targets) in enumerate(loader):
+            boxes = 0
+            for target in targets:
+                boxes += target.sum().item()
+            loss = (model(images) - targets).abs().sum() / max(boxes, 1)
+            loss.backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+)
