@@ -94,13 +94,11 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _takes_devices_in_turn(update: Update) -> bool:
-    """As `devices[i % len(devices)]` does, where each device has gradients of its own."""
+    """As `devices[i % n]` or `mx.gpu(i % n)` do. Each device has gradients of its own."""
     loop = update.guard.period.loop.statement if update.guard else None
     parts = (part for s in nodes.walk([loop] if loop else []) for part in s.expressions)
-    return any(
-        isinstance(part, nodes.Subscript) and update.spelling == f"len({part.owner.code})"
-        for part in parts
-    )
+    choices = (p for p in parts if isinstance(p, nodes.Subscript) or p.last_name == "gpu")
+    return any(f"% {update.spelling}" in choice.code for choice in choices)
 
 
 def _repairs(timeline: Timeline, window: Window, bench: Workbench) -> Iterator[Repair]:

@@ -207,4 +207,20 @@ test_devices_in_turn = cases(
                 trainer.step(len(x))
         """,
     ),
+    Case(
+        "by its number",
+        """
+        from mxnet import autograd, gluon, gpu
+
+        net = gluon.nn.Dense(1)
+        net.initialize(ctx=devices)
+        trainer = gluon.Trainer(net.collect_params(), "sgd")
+        for i, x in enumerate(loader):
+            with autograd.record():
+                loss = net(x.as_in_context(gpu(i % gpus)))
+            loss.backward()
+            if (i + 1) % gpus == 0:
+                trainer.step(len(x))
+        """,
+    ),
 )
