@@ -45,7 +45,8 @@ for step, (x, y) in zip(range(steps), repeat_epochs(loader)):
 A small generator goes over the loader anew for each epoch, and ends, as `cycle` does, if the loader
 is empty. It is safe if the loader is seen to be a `DataLoader`. Otherwise it is unsafe, because
 something that can be gone through only once would then end after one epoch. It is also unsafe
-under a `DistributedSampler`, which still repeats its order.
+under a `DistributedSampler`, which still repeats its order. There is none if the batches go into a
+list, which would then grow with every epoch.
 """
 
 from collections.abc import Iterator
@@ -61,6 +62,7 @@ from accumlint.rule_api import (
     Timeline,
     Unfixable,
     Workbench,
+    flow,
     nodes,
     quoted,
     rewriting,
@@ -101,6 +103,9 @@ def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
     edits = rewriting.replace(bench, call.callee, _HELPER) + _with_helper(bench, call.callee)
     is_certain = cached.loader and cached.loader.is_certain
     doubt = _SAME_ORDER if cached.loader and cached.loader.sampler else ""
+    lists = (c for c in flow.calls(cached.at.statement) if c.last_name in ("list", "tuple"))
+    if any(call in flow.parts(each) for each in lists):
+        raise Unfixable("the list would hold a batch of its own for every step")
     yield Repair(
         title=f"Use a generator, `{_HELPER}`, that goes over the loader anew for each epoch",
         grade=Grade.SAFE if is_certain else Grade.UNSAFE,

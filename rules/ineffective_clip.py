@@ -46,6 +46,7 @@ from functools import partial
 
 from accumlint.events import Backward, Clip, May, Step, Unscale, may_happen, only
 from accumlint.rule_api import (
+    Effect,
     Fault,
     Grade,
     Parameters,
@@ -165,7 +166,10 @@ def _is_its(training: Training, clip: Clip, update: Update) -> bool:
 
 def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -> Iterator[Repair]:
     steps = (step for step in only(Step, training.events) if step.at.passes == clip.at.passes)
-    if len({step.at.site for step in steps if training.serves(clip, step.optimizer)}) > 1:
+    sites = {step.at.site for step in steps if training.serves(clip, step.optimizer)}
+    # A step beside the clip may be on a path that no replay took with it.
+    apart = [s for s in clip.at.path if s not in window.step.at.path]
+    if len(sites) > 1 or bench.effects.of(apart) & Effect.STEP:
         raise Unfixable("it may be meant for any of the pass's updates")
     if edits := relocation.without_duplicates(bench, [clip], window):
         title = "Delete the duplicate clipping"

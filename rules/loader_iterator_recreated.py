@@ -37,7 +37,7 @@ for step in range(steps):
 - It is a single peek, or a preview now and then.
 - Each pass uses another loader, or the dataset is a stream.
 - Models or settings are compared on one batch, or the function's name says that it overfits.
-- No model sees the batches: they are only shown, or up to three are kept.
+- No model sees the batches: they are only shown, up to three are kept, or a `while` picks samples.
 - One batch holds the whole dataset, or the sampler draws with replacement.
 - The sampler or the batch sampler is not PyTorch's, or the dataset ignores its index, as with
   random episodes.
@@ -51,9 +51,10 @@ Safe: the iterator is made before the loop and restarted when it runs out. `iter
 keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
 later random numbers change. The loop now also gets the short last batch, so without
 `drop_last=True` the fix is unsafe if the code uses the batch size, takes other data too, or
-computes its loss from a slice, a tensor of fixed size or a carried state. A last batch of one row
-still makes batch norm raise, as in any loop over that loader. There is no fix if the loop is in
-another function than the fetch.
+computes its loss from a slice, a tensor of fixed size or a carried state. It is unsafe too if
+another loop beside it goes over the whole loader. A last batch of one row still makes batch norm
+raise, as in any loop over that loader. There is no fix if the loop is in another function than the
+fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
@@ -180,6 +181,7 @@ def _is_only_looked_at(made: NewIterator, events: list[Event]) -> bool:
     evaluates = "no_grad" in words or any(f.is_under_no_grad for f in only(Fetch, events))
     collects = not isinstance(loop, nodes.Loop) or any(map(_collects, body))
     is_few = passes is not None and passes.is_literal and passes.coefficient <= _FEW_PASSES
+    is_few |= isinstance(loop, nodes.While)  # it draws until it has the samples that it wants
     return not (evaluates or (collects and not is_few) or any(map(names.model, words)))
 
 
@@ -256,7 +258,16 @@ def _fault(iterator: NewIterator, fetch: Fetch, events: list[Event]) -> Fault:
     )
 
 
+def _is_gone_through_too(fetch: Fetch) -> bool:
+    loader = flow.variable(fetch.iterators[0].operand)
+    around = [s for s in fetch.at.statement.ancestors() if isinstance(s, nodes.Loop)]
+    loops = (s for s in nodes.walk([*around[-1:]]) if isinstance(s, nodes.For) and s not in around)
+    return any(loader in flow.read(loop) for loop in loops)
+
+
 def _repairs(fetch: Fetch, events: list[Event], bench: Workbench) -> Iterator[Repair]:
     title = "Make the iterator once, and restart it when it runs out"
     doubt = _SHORT_BATCH if hoisting.may_need_full_batches(bench, fetch, events) else ""
+    if _is_gone_through_too(fetch):
+        doubt = "another loop goes over the loader, so one fixed batch may be meant here"
     yield Repair(title=title, grade=Grade.SAFE, edits=hoisting.hoist(bench, fetch), doubt=doubt)

@@ -39,8 +39,8 @@ for x, y in loader:
 
 The call moves after the step, or, if it runs once an epoch, after the epoch's training and the logs
 of its rate. That is safe if the scheduler is seen to come from PyTorch, Transformers or Diffusers,
-and otherwise unsafe. So is an epoch's step of a `LambdaLR`, whose function may count from 1, and
-one that would come after a checkpoint of the scheduler.
+and otherwise unsafe. So is an epoch's step of a `LambdaLR`, whose function may count from 1, and a
+call that would come after a checkpoint of the scheduler, or before a record of each update's rate.
 """
 
 from collections.abc import Iterator
@@ -147,8 +147,11 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
     title = f"Move {quoted(call)} after the optimizer's step"
     grade = Grade.SAFE if call.scheduler.is_standard else Grade.UNSAFE
     if call.at.loop is step.at.loop:
+        kept = (s for s in step.at.statement.following() if "append" in nodes.mentioned_names(s))
+        is_recorded = any(map(idioms.shows_the_rate, kept))
+        doubt = "the rate that is recorded would be the next update's" if is_recorded else ""
         for edits in relocation.beside_the_step(bench, [call], after=True):
-            yield Repair(title=title, grade=grade, edits=edits)
+            yield Repair(title=title, grade=grade, edits=edits, doubt=doubt)
         return
     # Once an epoch: after the statement of the same block that trains.
     block = next(s for s in call.at.path if s not in step.at.path).siblings

@@ -30,6 +30,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - A batch is skipped or tried again for a NaN, an overflow or a lack of memory.
+- Under a test, a whole update with its own clear and loss replaces the one that was begun.
 - A GAN clears what one network's loss left on the other.
 - The gradients were read or backed up first, as in sharpness-aware or adversarial training. Logging
   their norm does not count.
@@ -195,6 +196,8 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         return None  # an earlier run of the loop had no step at all, as to time the backward
     elif update.loop and isinstance(update.loop.statement, nodes.While):
         return None  # the batch is tried again until its loss will do
+    elif _starts_over(clear, backward, survivors, update.step):
+        return None
     elif len(training.optimizers) == 1:
         message, label = "discards gradients that no step has used", "runs between two backwards"
     else:
@@ -210,6 +213,12 @@ def _fault(timeline: Timeline, update: Update, clear: Clear, backward: Backward)
         evidence=evidence(timeline, update, clear),
         repairs=partial(_repairs, clear, update),
     )
+
+
+def _starts_over(clear: Clear, wiped: Backward, survivors: list[Backward], step: Step) -> bool:
+    """Whether a test leads to a whole update of its own, which replaces the one that was begun."""
+    tests = (s for s in clear.at.path if isinstance(s, nodes.If) and s not in wiped.at.path)
+    return any(all(test in e.at.path for e in (*survivors, step)) for test in tests)
 
 
 def _is_for_something_else(

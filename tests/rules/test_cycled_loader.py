@@ -299,3 +299,18 @@ test_decorated_definitions = cases(
         """,
     ),
 )
+
+
+test_batches_that_go_into_a_list = cases(
+    Case(
+        "new ones would fill the memory",
+        """
+        from itertools import cycle
+        from torch.utils.data import DataLoader
+
+        batches = list(zip(range(steps), cycle(DataLoader(data))))  # warning: ACC502
+        """,
+        no_fix=True,
+        obstacle="a batch of its own",
+    ),
+)

@@ -513,3 +513,23 @@ test_what_moves_with_the_clip = cases(
         """,
     ),
 )
+
+
+test_a_step_in_the_clips_other_arm = cases(
+    Case(
+        "the clip is for that step",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if limit > 0:
+                torch.nn.utils.clip_grad_norm_(embedding.parameters(), limit)  # error: ACC302
+            else:
+                embedding_optimizer.step()
+                embedding_optimizer.zero_grad()
+        """,
+        no_fix=True,
+        obstacle="any of the pass's updates",
+    ),
+)

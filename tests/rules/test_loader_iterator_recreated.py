@@ -1125,3 +1125,46 @@ test_loops_that_touch_the_loader = cases(
         """,
     ),
 )
+
+
+test_batches_that_are_drawn_aside = cases(
+    Case(
+        "samples are picked until each class has one",
+        """
+        while len(examples) < classes:
+            images, labels = next(iter(loader))
+            examples[int(labels[0])] = images[0]
+        """,
+    ),
+    Case(
+        "another loop goes over the whole loader",
+        """
+        loader = DataLoader(data, shuffle=True, drop_last=True)
+        for epoch in range(epochs):
+            for x, _ in loader:
+                statistics.update(x)
+            for step in range(steps):
+                x, y = next(iter(loader))  # warning: ACC501
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        unsafe="""
+        loader = DataLoader(data, shuffle=True, drop_last=True)
+        batches = iter(loader)
+        for epoch in range(epochs):
+            for x, _ in loader:
+                statistics.update(x)
+            for step in range(steps):
+                try:
+                    x, y = next(batches)
+                except StopIteration:
+                    batches = iter(loader)
+                    x, y = next(batches)
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+        """,
+        obstacle="one fixed batch",
+    ),
+)

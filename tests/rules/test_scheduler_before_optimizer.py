@@ -607,3 +607,33 @@ test_in_a_closure = cases(
         """,
     ),
 )
+
+
+test_a_search_for_the_rate = cases(
+    Case(
+        "each loss is recorded with its rate",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 1.1)
+        for x, y in loader:
+            scheduler.step()  # warning: ACC402
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            rates.append(optimizer.param_groups[0]["lr"])
+        """,
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 1.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            scheduler.step()
+            rates.append(optimizer.param_groups[0]["lr"])
+        """,
+        obstacle="next update's",
+    ),
+)

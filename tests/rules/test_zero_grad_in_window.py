@@ -1387,3 +1387,23 @@ test_an_accelerator_from_another_file = cases(
         files={"setup.py": "accelerator = Accelerator(gradient_accumulation_steps=4)\n"},
     ),
 )
+
+
+test_an_update_that_starts_over = cases(
+    Case(
+        "a flag replaces two losses by one",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            old_x, old_y = memory.retrieve(x)
+            if args.joins_batches:
+                optimizer.zero_grad()
+                criterion(model(torch.cat([x, old_x])), torch.cat([y, old_y])).backward()
+                optimizer.step()
+            else:
+                criterion(model(old_x), old_y).backward()
+                optimizer.step()
+        """,
+    ),
+)
