@@ -37,7 +37,9 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
             model = model and storage.attribute(run, model, name)
         if each.is_training is False and not (isinstance(model, Symbol) and _is_modal(run, model)):
             continue
-        event = ModeSwitch(run.here(each.call), Parameters(), each.is_training)
+        event = ModeSwitch(
+            run.here(_place(run, statement, each.call)), Parameters(), each.is_training
+        )
         if isinstance(model, Symbol) and each.subject:
             event.model = roles.parameters_of([model])
             event.spelling = ".".join([each.subject.code, *each.fields])
@@ -45,6 +47,15 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
             event.made = max((symbol.made for symbol in holders), default=0)
             event.was_built = bool(model.made_by and model.made_by.name[:1].isupper())
         run.emit(event)
+
+
+def _place(run: Run, statement: nodes.Statement, call: nodes.Call) -> nodes.Node:
+    """A switch in another file is shown where this one leads to it."""
+    modes, foreign = run.effects.modes, run.effects.foreign
+    if statement in foreign or modes.switches.get(call) not in foreign:
+        return call
+    ways = [s for s in nodes.walk([statement]) if any(e.call is call for e in modes.left_by(s))]
+    return next(iter(flow.calls(ways[-1])), ways[-1])
 
 
 def _may_switch_unseen(effects: Effects, _: None) -> bool:

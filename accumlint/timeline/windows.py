@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul
 
-from accumlint.program import names
+from accumlint.program import flow, names
 from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names
 from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, LoopRun
 from accumlint.timeline.events import Backward, Clear, Event, Fetch, May, Step, Unknown, only
@@ -133,8 +133,12 @@ class Update:
         backwards = self.windows[-1].backwards
         if self.length != 1 or not backwards:
             return None
-        way = (s for s in self.step.at.path if s not in backwards[-1].at.path)
-        parts = (part for statement in way for part in statement.expressions)
+        way = [s for s in self.step.at.path if s not in backwards[-1].at.path]
+        tests = [s for s in self.step.at.path if isinstance(s, If) and not self.step.at.guards]
+        flags = (
+            s for t in tests for s in flow.earlier_in_pass(t) if t.test.code in flow.written(s)
+        )
+        parts = (part for statement in (*way, *flags) for part in statement.expressions)
         remainders = (part for part in parts if type(part) is Binary and part.operator == "%")
         return next(
             (r for r in remainders if type(r.left) is not Literal and r.right.code != "1"), None

@@ -1222,3 +1222,38 @@ test_layers_from_a_third_file = cases(
         },
     ),
 )
+
+
+test_a_switch_in_another_file = cases(
+    Case(
+        "it is shown at the call that leads there",
+        """
+        from scoring import score
+
+        for epoch in range(epochs):
+            model.train()
+            for step, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if step % 100 == 0:
+                    result = score(model, held_out)  # warning: ACC801
+                    scheduler.step(result)
+        """,
+        unsafe="""
+        from scoring import score
+
+        for epoch in range(epochs):
+            model.train()
+            for step, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+                if step % 100 == 0:
+                    result = score(model, held_out)
+                    scheduler.step(result)
+                    model.train()
+        """,
+        files={"scoring.py": "def score(net, data):\n    net.eval()\n    return net(data).sum()\n"},
+    ),
+)

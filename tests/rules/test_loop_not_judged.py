@@ -308,3 +308,27 @@ test_excuses_that_may_not_hold = cases(
     ),
     select=("ACC003",),
 )
+
+
+test_a_remainder_behind_a_flag = cases(
+    Case(
+        "its count is out of sight, and may stay as it is",
+        """
+        class Trainer:
+            def resume(self, state):
+                self.updates = state.pop("updates")
+
+            def fit(self, state):
+                self.resume(state)
+                for x, y in self.loader:
+                    is_due = self.updates % self.accum == 0
+                    if is_due:
+                        criterion(self.model(x), y).backward()
+                        self.optimizer.step()  # note: ACC003
+                        self.optimizer.zero_grad()
+        """,
+        no_fix=True,
+        says="does to the step is unknown",
+        select=("ACC003",),
+    ),
+)
