@@ -879,8 +879,10 @@ test_clears_in_disguise = cases(
             criterion(model(x), y).backward()
             optimizer.step()
             for p in model.parameters():
-                gradient = p.grad
-                gradient.data.zero_()
+                g = p.grad
+                if g is not None:
+                    g.detach_()
+                    g.zero_()
         """,
     ),
     Case(
