@@ -33,7 +33,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The guard paces something else: a critic ratio, a delayed policy update, logging or saving.
-- Every Nth gradient is read and cleared in place of a step, as for pruning.
+- Every Nth gradient is read in place of a step, as for pruning.
 - The counter may be raised by code that the replay did not see.
 - The inner loop before DeepSpeed's `step` goes over the parts of one micro-batch.
 
@@ -50,7 +50,6 @@ from itertools import pairwise
 
 from accumlint.events import (
     Backward,
-    Clear,
     EngineStep,
     Event,
     HeldStep,
@@ -104,9 +103,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _skips_on_purpose(timeline: Timeline, update: Update, guard: Guard) -> bool:
-    """Every Nth gradient may go to another use, such as pruning, and then be cleared."""
-    filling = update.windows[-1].filling
-    is_used = bool(only(Clear, filling)) and may_happen(May.READ, filling)
+    """Every Nth gradient may go to another use, such as pruning."""
+    is_used = may_happen(May.READ, update.windows[-1].filling)
     return is_used and not scaling.is_meant_as_window(guard.period, timeline)
 
 

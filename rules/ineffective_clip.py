@@ -75,7 +75,9 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         yield from _of_spent_generators(timeline, update)
         windows = [window for window in update.windows if window.previous and window.backwards]
-        early = {c.at.site: c for w in windows for c in _early_clips(training, w)}
+        # Between two updates, the gradients may be filled in by hand.
+        plain = (w for w in windows if not may_happen(May.SCALE, w.lead_in))
+        early = {c.at.site: c for w in plain for c in _early_clips(training, w)}
         if not early or may_happen(May.STEP | May.SCALE, windows[-1].events):
             continue
         effective = {clip.at.node for w in training.windows for clip in _late_clips(training, w)}

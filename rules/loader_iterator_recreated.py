@@ -39,8 +39,8 @@ for step in range(steps):
 - Models or settings are compared on one batch, or the function's name says that it overfits.
 - No model sees the batches: they are only shown, up to three are kept, or a `while` picks samples.
 - One batch holds the whole dataset, or the sampler draws with replacement.
-- The sampler or the batch sampler is not PyTorch's, or the dataset ignores its index, as with
-  random episodes.
+- The batch sampler is not PyTorch's, the sampler is not known to cover the data, or the dataset
+  ignores its index, as with random episodes.
 - Its origin is out of sight, and the project has a loader that keeps one iterator for good.
 - The loop asks the loader whether there is more.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.

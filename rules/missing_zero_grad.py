@@ -31,6 +31,7 @@ for x, y in loader:
 - A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 - The loop clears on some passes, and how often it steps could not be worked out.
+- The gradients are changed in place after the step, as for momentum or error feedback.
 - The pass's first step is a trial: the weights are set back to a copy before the second.
 - The step's loop is set to run once, as with `critic_steps = 1`, and the loop around it clears.
 
@@ -38,7 +39,8 @@ for x, y in loader:
 
 Safe: a clear goes before the backward, or after the step if the loop accumulates. It is offered
 only where each step then gets exactly its own window's gradients. It is unsafe if the step has a
-condition that may either skip a batch or close a window.
+condition that may either skip a batch or close a window, or if an inner loop clears for backwards
+of its own.
 """
 
 from collections.abc import Iterator
@@ -84,8 +86,18 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 
 def _is_stale(training: Training, window: Window) -> bool:
-    is_lacking = training.lacks_clear(window) and not _follows_a_trial(window)
-    return is_lacking and not may_happen(May.CLEAR, window.events)
+    if not training.lacks_clear(window) or may_happen(May.CLEAR, window.events):
+        return False
+    # What is done to the gradients after their step is done for the next one.
+    by_hand = (e for e in window.lead_in if _changes_gradients(e.at.statement))
+    return not (may_happen(May.SCALE, by_hand) or _follows_a_trial(window))
+
+
+def _changes_gradients(statement: nodes.Statement) -> bool:
+    """In place, as `p.grad.mul_(0.9)` and `p.grad *= 0.9` do."""
+    is_in_place = any(call.last_name.endswith("_") for call in flow.calls(statement))
+    is_stored = any("grad" in flow.variable(target).split(".") for target in statement.targets)
+    return is_stored or (is_in_place and "grad" in nodes.mentioned_names(statement))
 
 
 def _follows_a_trial(window: Window) -> bool:
@@ -97,8 +109,8 @@ def _follows_a_trial(window: Window) -> bool:
     earlier = flow.earlier_in_pass(trial.statement)
     copies = (s for s in earlier if nodes.mentioned_names(s) & {"clone", "deepcopy"})
     saved = {name for s in copies if idioms.sees_the_update(s) for name in flow.written(s)}
-    later = flow.earlier_in_pass(window.backwards[0].at.statement)
-    between = (s for s in later if s not in earlier and isinstance(s, nodes.Evaluate))
+    later = flow.earlier_in_pass(window.step.at.statement)
+    between = (s for s in later if s not in earlier and isinstance(s, nodes.Evaluate | nodes.For))
     return any(saved & flow.read(s) and idioms.sees_the_update(s) for s in between)
 
 
@@ -169,7 +181,8 @@ def _repairs(
     at_the_start = pacing.clear_at_the_start(bench, update, lines, None) if update.guard else ()
     starts_late = len(window.step.at.guards) > len(first.guards)
     starts_late &= not (update.accumulates or is_gated)
-    doubt = _doubt(training_in(timeline), window, may_not_step=may_wait or starts_late)
+    may_not_step = may_wait or starts_late or update.is_inverted
+    doubt = _doubt(training_in(timeline), window, may_not_step=may_not_step)
     for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal, doubt=doubt)
 
@@ -180,6 +193,11 @@ def _doubt(training: Training, window: Window, *, may_not_step: bool) -> str:
         return "a backward whose gradients are read, as for an attack, may not be meant to count"
     if may_not_step:
         return "the backward of a pass that does not step would count in the next update"
+    depth, loop = len(window.step.at.passes), window.step.at.loop
+    stepping = {other.step.at.loop for other in training.windows}
+    inner = (c.at for c in only(Clear, training.events) if len(c.at.passes) > depth)
+    if loop and any(loop.statement in at.path and at.loop not in stepping for at in inner):
+        return "an inner loop clears for backwards of its own, and the last of those would count"
     owned, own = window.step.optimizer.parameters, window.backwards[0]
     for other in training.windows:
         theirs = other.step.optimizer.parameters

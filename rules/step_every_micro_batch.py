@@ -31,7 +31,8 @@ for i, (x, y) in enumerate(loader):
 
 - DeepSpeed engines, and prepared optimizers under Accelerate's `accumulate()`, which wait by
   themselves.
-- A periodic clear stands beside one that runs on every batch.
+- A periodic clear stands beside one that runs on every batch, or with a reader of the gradients, as
+  for pruning.
 
 ## Fix
 
@@ -45,7 +46,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
-from accumlint.events import Clear, Clip, May, Step, may_happen, only
+from accumlint.events import Clear, Clip, May, Step, Unknown, may_happen, only
 from accumlint.rule_api import (
     Effect,
     Fault,
@@ -131,7 +132,9 @@ def _paced_call(timeline: Timeline, update: Update) -> Clear | Clip | None:
         if guard and guard.test not in taken and is_only_one and guard.period.loop is step.at.loop:
             is_for_logging = names.harmless(guard.period.spelling.rpartition(".")[2])
             is_window = scaling.is_meant_as_window(guard.period, timeline)
-            if is_window or (isinstance(call, Clear) and not is_for_logging):
+            under = (e for e in only(Unknown, training.events) if guard.path[-1] in e.at.path)
+            is_for_a_reader = may_happen(May.READ, (e for e in under if not e.is_guess))
+            if is_window or (isinstance(call, Clear) and not (is_for_logging or is_for_a_reader)):
                 return call
     return None
 

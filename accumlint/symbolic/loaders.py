@@ -11,7 +11,7 @@ from accumlint.timeline.subjects import Loader
 
 # It may count the rows of an array that the dataset is made of out of sight.
 _SOME_LENGTH = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
-# Any other sampler may give one episode, or draw with replacement.
+_ALL_INDICES = re.compile(r"randperm\(len\(self\.(dataset|data_source)\)[^()]*\)\.tolist\(\)\s")
 _KNOWN_SAMPLERS = {
     f"{kind}Sampler"
     for kind in ("Sequential", "Random", "SubsetRandom", "WeightedRandom", "Distributed")
@@ -30,7 +30,7 @@ def made_by(run: Run, maker: Invocation | None) -> Loader:
     is_plain = maker.name == "DataLoader"
     return Loader(
         is_unshuffled=_is_unshuffled(maker),
-        is_memoryless=_is_memoryless(maker),
+        is_memoryless=_is_memoryless(run, maker),
         has_one_batch=is_certain and _has_one_batch(maker),
         batch_size=quantity_of(size) if size else None,
         is_certain=is_certain,
@@ -71,7 +71,7 @@ def _is_unshuffled(maker: Invocation) -> bool:
     return all(order in (None, NONE, Constant(False)) for order in orders)
 
 
-def _is_memoryless(maker: Invocation) -> bool:
+def _is_memoryless(run: Run, maker: Invocation) -> bool:
     """One batch holds all the data, or each is drawn anew, as episodes are."""
     size = maker.argument(1, "batch_size")
     drawing, batching = map(_maker_of, _orders(maker))
@@ -82,10 +82,18 @@ def _is_memoryless(maker: Invocation) -> bool:
         return True
     if batching and batching.name[:1].isupper() and batching.name != "BatchSampler":
         return True
-    if drawing and drawing.name[:1].isupper() and drawing.name not in _KNOWN_SAMPLERS:
+    if drawing and drawing.name[:1].isupper() and not _covers_the_data(run, drawing):
         return True
     default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
+
+
+def _covers_the_data(run: Run, sampler: Invocation) -> bool:
+    """Any other sampler may give one episode, or draw with replacement."""
+    if sampler.name in _KNOWN_SAMPLERS or sampler.path.startswith("transformers."):
+        return True
+    found = run.effects.project.definition_at(sampler.path) if sampler.path else None
+    return bool(found and _ALL_INDICES.search(found.code))
 
 
 def _has_one_batch(loader: Invocation) -> bool:

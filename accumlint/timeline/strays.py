@@ -17,6 +17,16 @@ def is_redone(backward: Backward, events: tuple[Event, ...]) -> bool:
     return bool(only(Clear, later)) and any(sources <= loss.sources for loss in losses)
 
 
+def without_idle_runs(
+    backwards: tuple[Backward, ...], step: Step, events: tuple[Event, ...]
+) -> tuple[Backward, ...]:
+    """An earlier run of an unguarded step's loop may only time or probe, and clear as it goes."""
+    loop = step.at.loop
+    if not loop or step.at.guards or not any(c.at.loop is loop for c in only(Clear, events)):
+        return backwards
+    return tuple(backward for backward in backwards if backward.at.is_within(loop)) or backwards
+
+
 def last_window_sat_out(step: Step, previous: Window | None, events: tuple[Event, ...]) -> int:
     """The last micro-batch on which the step's guard opened without it, as while it is frozen."""
     guards = [guard for guard in step.at.guards if guard.period.is_remainder]

@@ -238,6 +238,7 @@ class Training:
             # What ran in another loop, to warm up or to probe, is not part of this one's window.
             loop = step.at.loop.statement if step.at.loop else None
             backwards = tuple(b for b in backwards if loop in b.at.path) or backwards
+            backwards = strays.without_idle_runs(backwards, step, events)
             micro_batches = tuple(dict.fromkeys(b.at.micro_batch for b in backwards))
             if not self._backwards and step.at.guards:  # the backward is out of sight
                 first = previous.step.at.micro_batch + 1 if previous else 0

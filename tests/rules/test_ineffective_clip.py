@@ -533,3 +533,21 @@ test_a_step_in_the_clips_other_arm = cases(
         obstacle="any of the pass's updates",
     ),
 )
+
+
+test_gradients_that_are_filled_in = cases(
+    Case(
+        "a client's change of the weights is clipped",
+        """
+        for loader in loaders:
+            start = [p.data.clone() for p in model.parameters()]
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            for p, old in zip(model.parameters(), start):
+                p.grad = old - p.data
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+        """,
+    ),
+)

@@ -1168,3 +1168,71 @@ test_batches_that_are_drawn_aside = cases(
         obstacle="one fixed batch",
     ),
 )
+
+
+test_samplers_that_cover_the_data = cases(
+    Case(
+        "one of Transformers'",
+        """
+        from transformers.trainer_pt_utils import LengthGroupedSampler
+
+        loader = DataLoader(data, sampler=LengthGroupedSampler(data))
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        from transformers.trainer_pt_utils import LengthGroupedSampler
+
+        loader = DataLoader(data, sampler=LengthGroupedSampler(data))
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "the project's, which shuffles all the indices",
+        """
+        from samplers import Shuffler
+
+        loader = DataLoader(data, sampler=Shuffler(data))
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        from samplers import Shuffler
+
+        loader = DataLoader(data, sampler=Shuffler(data))
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        files={
+            "samplers.py": """
+        class Shuffler(Sampler):
+            def __iter__(self):
+                indices = torch.randperm(len(self.dataset)).tolist()
+                return iter(indices)
+        """
+        },
+    ),
+)

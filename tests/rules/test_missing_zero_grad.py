@@ -977,3 +977,118 @@ test_a_cycling_index = cases(
         """,
     ),
 )
+
+
+test_methods_that_use_the_gradients = cases(
+    Case(
+        "they decay in place, as momentum",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            optimizer.step()
+            for p in model.parameters():
+                p.grad.mul_(0.9)
+        """,
+    ),
+    Case(
+        "but a division before the step is no clear",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # error: ACC102
+            for p in model.parameters():
+                p.grad.mul_(0.9)
+            optimizer.step()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            for p in model.parameters():
+                p.grad.mul_(0.9)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a trial step is taken back after the second backward",
+        """
+        for (x, y), (u, v) in zip(source_loader, target_loader):
+            weights = copy.deepcopy(model.state_dict())
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            criterion(model(u), v).backward()
+            model.load_state_dict(weights)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a batch that prunes in place of a step is no inverted guard",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # error: ACC102
+            if (i + 1) % every == 0:
+                masks = [p.grad.abs() > limit for p in model.parameters()]
+            else:
+                optimizer.step()
+        """,
+        unsafe="""
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()
+            if (i + 1) % every == 0:
+                masks = [p.grad.abs() > limit for p in model.parameters()]
+            else:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="does not step",
+    ),
+    Case(
+        "nor is a clear after pruning a window",
+        """
+        for i, (x, y) in enumerate(loader):
+            criterion(model(x), y).backward()  # error: ACC102
+            optimizer.step()
+            if (i + 1) % every == 0:
+                masks = [p.grad.abs() > limit for p in model.parameters()]
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            if (i + 1) % every == 0:
+                masks = [p.grad.abs() > limit for p in model.parameters()]
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "the memory's last backward would still count",
+        """
+        memory = []
+        for loader in loaders:
+            for x, y in loader:
+                for old_x, old_y in memory:
+                    model.zero_grad()
+                    criterion(model(old_x), old_y).backward()
+                    references.append([p.grad.clone() for p in model.parameters()])
+                criterion(model(x), y).backward()  # error: ACC102
+                optimizer.step()
+            memory.append((x, y))
+        """,
+        unsafe="""
+        memory = []
+        for loader in loaders:
+            for x, y in loader:
+                for old_x, old_y in memory:
+                    model.zero_grad()
+                    criterion(model(old_x), old_y).backward()
+                    references.append([p.grad.clone() for p in model.parameters()])
+                criterion(model(x), y).backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            memory.append((x, y))
+        """,
+        obstacle="inner loop clears",
+    ),
+)

@@ -1407,3 +1407,22 @@ test_an_update_that_starts_over = cases(
         """,
     ),
 )
+
+
+test_an_epoch_without_steps = cases(
+    Case(
+        "it only feeds a hook",
+        """
+        def run_epoch(update):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                if update:
+                    optimizer.step()
+
+        for stage in range(stages):
+            run_epoch(False)
+            run_epoch(True)
+        """,
+    ),
+)
