@@ -61,8 +61,11 @@ def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -
         part.code in factors or names.batch_size(part.last_name or part.code.strip("\"'"))
         for part in _arguments_around(bench, fetch.at.statement)
     )
-    is_fixed = _meets_fixed_rows(bench, fetch, only(Backward, events))
-    return is_used or is_fixed or _is_shaped_elsewhere(bench, factors)
+    return (
+        is_used
+        or _meets_fixed_rows(bench, fetch, only(Backward, events))
+        or _is_shaped_elsewhere(bench, factors)
+    )
 
 
 def _meets_fixed_rows(bench: Workbench, fetch: Fetch, backwards: list[Backward]) -> bool:

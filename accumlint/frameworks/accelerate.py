@@ -322,8 +322,8 @@ def _backward(run: Run, state: _AccelerateState, loss: Value | None) -> Value:
     maker = state.accelerator.made_by
     is_half = maker is not None and maker.keywords.get("mixed_precision") == Constant("fp16")
     is_scaled = is_half and not state.is_on_deepspeed
-    graph = opaque_calls.as_loss(run, loss)
-    if state.models and not graph.models:  # the forward pass is out of sight
+    if state.models and not (graph := opaque_calls.as_loss(run, loss)).models:
+        # The forward pass is out of sight.
         loss = Symbol("?", graph=replace(graph, models=roles.parameters_of(state.models)))
     pytorch.backward(
         run, loss, run.spelling(0), divisor=state.counter.quantity, is_scaled=is_scaled

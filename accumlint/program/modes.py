@@ -19,8 +19,8 @@ _MODELESS = {
     *("state_dict", "load_state_dict", "zero_grad", "to", "cuda", "cpu", "no_sync", "accumulate"),
     *("unwrap_model", "deepcopy", "isinstance", "hasattr", "getattr"),
 }
-# Any other may put the mode back.
 _ONLY_ASK = {"hasattr", "isinstance"}
+# Any other may put the mode back.
 _PLAIN_DECORATORS = {"no_grad", "inference_mode", "autocast", "staticmethod", "classmethod"}
 # Methods that hand on to their namesakes multiply the ways to a model with each level.
 _MOST_MODELS = 32

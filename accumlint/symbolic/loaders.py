@@ -27,11 +27,11 @@ def made_by(run: Run, maker: Invocation | None) -> Loader:
     dataset = _maker_of(maker.argument(0, "dataset")) if is_certain else None
     # Unless it is made here, the helper that makes it is read.
     source = unread.source_of(run, dataset or maker) if dataset or not is_certain else None
-    is_plain = maker.name == "DataLoader"
+    is_plain, has_one_batch = maker.name == "DataLoader", _has_one_batch(maker)
     return Loader(
         is_unshuffled=_is_unshuffled(maker),
-        is_memoryless=_is_memoryless(run, maker),
-        has_one_batch=is_certain and _has_one_batch(maker),
+        is_memoryless=has_one_batch or _may_be_memoryless(run, maker),
+        has_one_batch=is_certain and has_one_batch,
         batch_size=quantity_of(size) if size else None,
         is_certain=is_certain,
         sampler=_sampler_by_epoch(maker) if maker.path.startswith("torch.") else None,
@@ -71,11 +71,11 @@ def _is_unshuffled(maker: Invocation) -> bool:
     return all(order in (None, NONE, Constant(False)) for order in orders)
 
 
-def _is_memoryless(run: Run, maker: Invocation) -> bool:
-    """One batch holds all the data, or each is drawn anew, as episodes are."""
+def _may_be_memoryless(run: Run, maker: Invocation) -> bool:
+    """One batch may hold all the data, or each is drawn anew, as episodes are."""
     size = maker.argument(1, "batch_size")
     drawing, batching = map(_maker_of, _orders(maker))
-    if _has_one_batch(maker) or (size and _SOME_LENGTH.fullmatch(size.key)):
+    if size and _SOME_LENGTH.fullmatch(size.key):
         return True
     dataset = _maker_of(maker.argument(0, "dataset"))
     if dataset and dataset.path.startswith("learn2learn.") and dataset.name.startswith("Task"):
