@@ -37,7 +37,8 @@ for x, y in loader:
 ## Fix
 
 Safe: `unscale_` goes before the clip, under the conditions of the scaler's step, if no path then
-unscales twice or without a scaler.
+unscales twice or without a scaler. It is unsafe if the optimizer has only a part of the clipped
+model, and the rest is not frozen.
 """
 
 from collections.abc import Iterator
@@ -48,6 +49,7 @@ from accumlint.rule_api import (
     Effect,
     Fault,
     Grade,
+    Parameters,
     Repair,
     Severity,
     Timeline,
@@ -63,6 +65,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC303"
+_WIDER = "the clip also counts weights that the optimizer lacks, and theirs stay scaled"
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -117,6 +120,10 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
         raise Unfixable(
             "a batch can be skipped before the step, and the next `unscale_` would raise"
         )
+    is_caught = any(isinstance(statement, nodes.Try) for statement in clip.at.path)
+    if is_caught and "error_if_nonfinite" in clip.at.node.code:
+        raise Unfixable("the clip may raise before the step, and the next `unscale_` would too")
+    doubt = _WIDER if _is_wider(clip, step) and not bench.effects.may_freeze else ""
     between = bench.effects.flow.between(window.backwards[-1].at.statement, step.at.statement)
     if any("get_scale" in nodes.mentioned_names(statement) for statement in between):
         raise Unfixable("the loop allows for the scale by hand before the step")
@@ -127,6 +134,7 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
             grade=Grade.SAFE,
             edits=edits,
             goal=_unscales_once,
+            doubt=doubt,
         )
     if not bench.effects.of(around[0].siblings) & Effect.UNSCALE:
         code = f"{step.scaler.code}.unscale_({step.spelling.code})"
@@ -137,7 +145,15 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
                 edits=(bench.layout.insert_before(place, lines),),
                 goal=_unscales_once,
                 recounts=(Unscale,),
+                doubt=doubt,
             )
+
+
+def _is_wider(clip: Clip, step: Step) -> bool:
+    target, owned = clip.target, step.optimizer.parameters
+    return (
+        isinstance(target, Parameters) and target.holds_any(owned) and not owned.holds_any(target)
+    )
 
 
 def _unscales_once(before: Timeline, after: Timeline) -> bool:

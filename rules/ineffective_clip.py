@@ -34,13 +34,15 @@ for x, y in loader:
 ## Fix
 
 Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
-same call already stands there. The move is unsafe beside a layer with sparse gradients. A generator
-becomes a list, which is unsafe if it filters, or if another loop goes over it. There is none if the
-pass has several updates that the clip may be meant for.
+same call already stands there. The move is unsafe beside a layer with sparse gradients, or if the
+limit is set to 0 or less and is not tested. A generator becomes a list, which is unsafe if it
+filters, or if another loop goes over it. There is none if the pass has several updates that the
+clip may be meant for.
 
 If the same call stands in the right place too, the finding is only a note.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -181,7 +183,30 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
     options = (dict(c.keywords) for s in bench.effects.statements for c in flow.calls(s))
     is_sparse = any(given["sparse"].code != "False" for given in options if "sparse" in given)
     doubt = "the clip raises on sparse gradients" if is_sparse else ""
+    if _may_mean_off(bench, clip):
+        doubt = "its limit is 0 or less by default, which would wipe or invert the gradients"
     # Left behind, an `unscale_` would raise, or leave the clip scaled gradients.
     unscales = [u for u in only(Unscale, window.lead_in) if u.at.micro_batch == clip.at.micro_batch]
     for edits in relocation.beside_the_step(bench, [*unscales, clip], after=False):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, doubt=doubt)
+
+
+def _may_mean_off(bench: Workbench, clip: Clip) -> bool:
+    """Whether the project sets the limit to "no clipping", and no test above it knows that."""
+    call, finder = clip.at.node, bench.effects.project.finder
+    given = flow.inputs(call)[1:2] if isinstance(call, nodes.Call) else []
+    if not (name := next((value.last_name for value in given if flow.variable(value)), "")):
+        return False
+    tests = [s.test for s in clip.at.path if isinstance(s, nodes.If)]
+    parts = [part for test in tests for part in flow.parts(test)]
+    if any(
+        type(p) is nodes.Comparison and p.left.last_name == name and ">" in p.operator
+        for p in parts
+    ):
+        return False
+    is_tested = any(part.last_name == name for part in parts)
+    number = r"-\d" if is_tested else r"(-\d|0\.?0*\s*[,)\n])"
+    option = name.replace("_", "[-_]")
+    setting = re.compile(rf"\b{option}([\"'][^()]*default|(: \w+)?) *= *{number}")
+    files = (finder.own, *finder.mentioning({name, name.replace("_", "-")}))
+    return any(setting.search(each.text) for each in files)

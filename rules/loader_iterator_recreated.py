@@ -39,8 +39,8 @@ for step in range(steps):
 - Models or settings are compared on one batch, or the function's name says that it overfits.
 - No model sees the batches: they are only shown, up to three are kept, or a `while` picks samples.
 - One batch holds the whole dataset, or the sampler draws with replacement.
-- The batch sampler is not PyTorch's, the sampler is not known to cover the data, or the dataset
-  ignores its index, as with random episodes.
+- The batch sampler is not PyTorch's, the sampler is not known to cover the data, the dataset
+  ignores its index, or `collate_fn` its samples, as with random episodes.
 - Its origin is out of sight, and the project has a loader that keeps one iterator for good.
 - The loop asks the loader whether there is more.
 - The object is not a loader: a dict, a set, `parameters()`, or one of the project's own class.
@@ -51,10 +51,10 @@ Safe: the iterator is made before the loop and restarted when it runs out. `iter
 keep every batch and never reshuffle. `iter(loader)` draws from the global random generator, so
 later random numbers change. The loop now also gets the short last batch, so without
 `drop_last=True` the fix is unsafe if the code uses the batch size, takes other data too, or
-computes its loss from a slice, a tensor of fixed size or a carried state. It is unsafe too if
-another loop beside it goes over the whole loader. A last batch of one row still makes batch norm
-raise, as in any loop over that loader. There is no fix if the loop is in another function than the
-fetch.
+computes its loss from a slice, a tensor of fixed size or a carried state, or stacks what its passes
+keep. It is unsafe too if another loop beside it goes over the whole loader. A last batch of one row
+still makes batch norm raise, as in any loop over that loader. There is no fix if the loop is in
+another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.

@@ -32,6 +32,7 @@ for x, y in loader:
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 - The loop clears on some passes, and how often it steps could not be worked out.
 - The gradients are changed in place after the step, as for momentum or error feedback.
+- Each pass corrects by hand a gradient that an earlier loop has worked out.
 - The pass's first step is a trial: the weights are set back to a copy before the second.
 - The step's loop is set to run once, as with `critic_steps = 1`, and the loop around it clears.
 
@@ -81,7 +82,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
     for update in training.updates:
         stale = [window for window in update.all_windows if _is_stale(training, window)]
         stale = [window for window in stale if not _is_a_pass_too_many(training, update, window)]
-        if stale and not _may_clear_in_time(timeline, update):
+        if stale and not (_may_clear_in_time(timeline, update) or _is_recursive(training, update)):
             yield _fault(timeline, update, stale[-1])
 
 
@@ -120,6 +121,14 @@ def _is_a_pass_too_many(training: Training, update: Update, window: Window) -> b
     is_once = loop is not None and loop.length is not None and loop.length.default == 1
     is_repeat = window.previous is not None and window.previous.step.at.loop is loop
     return is_once and is_repeat and training.is_cleared_around(update)
+
+
+def _is_recursive(training: Training, update: Update) -> bool:
+    """Whether each pass corrects a gradient that another loop has worked out, as in SARAH."""
+    first, loop = update.all_windows[0], update.step.at.loop
+    is_given = loop is not None and not any(b.at.is_within(loop) for b in first.backwards)
+    by_hand = (e for e in update.windows[-1].events if _changes_gradients(e.at.statement))
+    return is_given and training.is_cleared_around(update) and may_happen(May.SCALE, by_hand)
 
 
 def _may_clear_in_time(timeline: Timeline, update: Update) -> bool:

@@ -38,8 +38,9 @@ for epoch in range(3):
 
 ## Fix
 
-Safe: `set_epoch` starts each epoch, under a test if the sampler may be of another kind. There is
-none unless a loop over a `range` counts the epochs.
+Safe: `set_epoch` starts each epoch, under a test if the sampler may be of another kind. It is
+unsafe if the loop looks something up by a batch's position. There is none unless a loop over a
+`range` counts the epochs.
 """
 
 from collections.abc import Iterator
@@ -113,14 +114,35 @@ def _repairs(
     path = iterators[0].at.path
     first = path[path.index(epochs) + 1]
     lines = [line for each in iterators for line in _telling(bench, each, epochs, epoch)]
+    doubt = ""
+    if _outlives(bench, iterators[0], epochs):
+        doubt = f"`{epoch}` starts again in each pass of the loop around it"
+    elif any(_looks_up_by_position(bench, each.at.statement, epoch) for each in iterators):
+        doubt = "what the loop looks up by a batch's position may belong to that batch's samples"
     yield Repair(
         title=f"Insert `{lines[-1].strip()}`" if len(iterators) == 1 else "Set the samplers' epoch",
         grade=Grade.SAFE,
         edits=(*naming, bench.layout.insert_before(first, lines)),
-        doubt=f"`{epoch}` starts again in each pass of the loop around it"
-        if _outlives(bench, iterators[0], epochs)
-        else "",
+        doubt=doubt,
     )
+
+
+def _looks_up_by_position(bench: Workbench, batches: nodes.Statement, epoch: str) -> bool:
+    """As `soft_labels[i]` does. A schedule's entry goes by the epoch too."""
+    match batches:
+        case nodes.For(
+            target=nodes.Display(items=[nodes.Name(name=position), _]),
+            iterable=nodes.Call(last_name="enumerate"),
+        ) if bench.layout.program.holds(batches):
+            body = list(nodes.walk(batches.body))
+        case _:
+            return False
+    looked_up = (e for s in body for e in s.expressions if e not in s.targets)
+    indices = (
+        {p.code for p in flow.parts(e.index)} for e in looked_up if type(e) is nodes.Subscript
+    )
+    is_rebound = any(position in flow.written(statement) for statement in body)
+    return not is_rebound and any(position in each and epoch not in each for each in indices)
 
 
 def _outlives(bench: Workbench, iterator: NewIterator, epochs: nodes.Statement) -> bool:

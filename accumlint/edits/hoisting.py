@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from accumlint.edits.layout import Unfixable
 from accumlint.edits.workbench import Edits, Workbench
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.nodes import Statement
 from accumlint.text.findings import Edit
 from accumlint.timeline.events import Backward, Event, Fetch, only
@@ -65,7 +65,22 @@ def may_need_full_batches(bench: Workbench, fetch: Fetch, events: list[Event]) -
         is_used
         or _meets_fixed_rows(bench, fetch, only(Backward, events))
         or _is_shaped_elsewhere(bench, factors)
+        or _stacks_its_passes(bench, fetch.at.statement)
     )
+
+
+def _stacks_its_passes(bench: Workbench, taking: Statement) -> bool:
+    """Whether the loop fills a list with more than losses, whose entries must have one shape."""
+    inside = (c for s in nodes.walk(taking.following()) for c in flow.calls(s))
+    lists = {
+        idioms.receiver_name(call)
+        for call in inside
+        if call.last_name == "append"
+        if not any(names.loss(p.last_name) or p.last_name == "item" for p in flow.parts(call))
+    }
+    calls = (call for statement in bench.effects.statements for call in flow.calls(statement))
+    stacking = (call for call in calls if call.last_name in ("stack", "array", "asarray"))
+    return any(given.last_name in lists for call in stacking for given in call.arguments[:1])
 
 
 def _meets_fixed_rows(bench: Workbench, fetch: Fetch, backwards: list[Backward]) -> bool:

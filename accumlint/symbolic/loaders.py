@@ -6,12 +6,24 @@ from accumlint.program import flow, nodes
 from accumlint.symbolic import unread
 from accumlint.symbolic.numbers import quantity_of
 from accumlint.symbolic.state import Run
-from accumlint.symbolic.values import NONE, Constant, Invocation, ListValue, Stream, Symbol, Value
+from accumlint.symbolic.values import (
+    NONE,
+    Constant,
+    Function,
+    Invocation,
+    ListValue,
+    Stream,
+    Symbol,
+    Value,
+)
 from accumlint.timeline.subjects import Loader
 
 # It may count the rows of an array that the dataset is made of out of sight.
 _SOME_LENGTH = re.compile(r"len\([^ ]*\)|[^ ]*\.(shape\[0\]|size\(0\))")
-_ALL_INDICES = re.compile(r"randperm\(len\(self\.(dataset|data_source)\)[^()]*\)\.tolist\(\)\s")
+# A shuffle of all the indices, unless a slice of it is taken.
+_ALL_INDICES = re.compile(
+    r"(randperm|permutation)\(len\(self\.(dataset|data_source)\)[^()]*\)(?!(\.\w+\(\))?\[)"
+)
 _KNOWN_SAMPLERS = {
     f"{kind}Sampler"
     for kind in ("Sequential", "Random", "SubsetRandom", "WeightedRandom", "Distributed")
@@ -77,6 +89,8 @@ def _may_be_memoryless(run: Run, maker: Invocation) -> bool:
     drawing, batching = map(_maker_of, _orders(maker))
     if size and _SOME_LENGTH.fullmatch(size.key):
         return True
+    if _ignores_its_samples(maker.keywords.get("collate_fn")):
+        return True
     dataset = _maker_of(maker.argument(0, "dataset"))
     if dataset and dataset.path.startswith("learn2learn.") and dataset.name.startswith("Task"):
         return True
@@ -86,6 +100,13 @@ def _may_be_memoryless(run: Run, maker: Invocation) -> bool:
         return True
     default = Constant(drawing is not None and drawing.name == "WeightedRandomSampler")
     return drawing is not None and drawing.keywords.get("replacement", default) == Constant(True)
+
+
+def _ignores_its_samples(collate: Value | None) -> bool:
+    if not isinstance(collate, Function):
+        return False
+    given = {parameter.name for parameter in collate.definition.parameters[-1:]}
+    return not any(given & flow.read(s) for s in nodes.walk(collate.definition.body))
 
 
 def _covers_the_data(run: Run, sampler: Invocation) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from accumlint.program import names, nodes
+from accumlint.program.effects import Effect
 from accumlint.symbolic import roles, streams
 from accumlint.symbolic.numbers import named
 from accumlint.symbolic.state import Run
@@ -23,6 +24,7 @@ from accumlint.symbolic.values import (
     Symbol,
     Value,
 )
+from accumlint.timeline.events import May
 
 _CACHES = {"cached_property", "cache", "lru_cache"}
 _BUILTINS = frozenset(dir(builtins))
@@ -97,10 +99,13 @@ def item(run: Run, owner: Value, index: Value) -> Value:
         # One loader or model stands for the others, but one number does not.
         is_mixed = len({value.key for value in values if isinstance(value, Number)}) > 1
         if values and not (is_mixed or isinstance(index, Constant)):
+            _note_guess(run, values)
             return values[0]
     elif isinstance(owner, ListValue) and owner.items and isinstance(index, Number | Symbol):
         run.note_count(index)
         position = index.value if isinstance(index, Number) else None
+        if position is None:
+            _note_guess(run, owner.items)
         sample = owner.items[int(position or 0) % len(owner.items)]
         is_loader = isinstance(sample, Symbol) and roles.loader_of(run, sample)
         is_other = is_loader and position and not owner.complete
@@ -115,6 +120,14 @@ def item(run: Run, owner: Value, index: Value) -> Value:
         return _kept(run, owner, f"[{index.key}]", part) if not index.born else part
     name = index.value if isinstance(index, Constant) and isinstance(index.value, str) else ""
     return Symbol(f"{owner.key}[{index.key}]", name=name, born=index.born)
+
+
+def _note_guess(run: Run, values: list[Value]) -> None:
+    """The first of several optimizers is only a guess, so another may be the one that clears."""
+    statement = run.statement
+    is_command = type(statement) is nodes.Evaluate and not run.effects.own(statement) & Effect.STEP
+    if run.passes and is_command and len(set(roles.optimizers_in(run, values))) > 1:
+        run.emit_unknown(May.CLEAR, "this may be any of the optimizers")
 
 
 def assign(run: Run, target: nodes.Expression, value: Value) -> None:

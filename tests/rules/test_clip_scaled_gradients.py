@@ -434,3 +434,48 @@ test_optional_scalers_and_several_optimizers = cases(
         """,
     ),
 )
+
+
+test_an_unscale_that_is_not_enough = cases(
+    Case(
+        "the optimizer has a part of the clipped model",
+        """
+        model = Net()
+        optimizer = torch.optim.SGD(model.head.parameters())
+        for x, y in loader:
+            model.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            clip_grad_norm_(model.parameters(), 1.0)  # error: ACC303
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        unsafe="""
+        model = Net()
+        optimizer = torch.optim.SGD(model.head.parameters())
+        for x, y in loader:
+            model.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.unscale_(optimizer)
+            clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        obstacle="stay scaled",
+    ),
+    Case(
+        "a clip that raises skips the update of the scaler",
+        """
+        for x, y in loader:
+            try:
+                optimizer.zero_grad()
+                scaler.scale(criterion(model(x), y)).backward()
+                clip_grad_norm_(weights, 1.0, error_if_nonfinite=True)  # error: ACC303
+                scaler.step(optimizer)
+                scaler.update()
+            except RuntimeError:
+                pass
+        """,
+        no_fix=True,
+        obstacle="may raise",
+    ),
+)

@@ -551,3 +551,110 @@ test_gradients_that_are_filled_in = cases(
         """,
     ),
 )
+
+
+test_a_limit_that_means_off = cases(
+    Case(
+        "0 is not tested",
+        """
+        parser.add_argument("--max-norm", type=float, default=0)
+        for x, y in loader:
+            optimizer.zero_grad()
+            clip_grad_norm_(model.parameters(), args.max_norm)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        parser.add_argument("--max-norm", type=float, default=0)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), args.max_norm)
+            optimizer.step()
+        """,
+        obstacle="0 or less",
+    ),
+    Case(
+        "-1 passes the test",
+        """
+        parser.add_argument("--max-norm", type=float, default=-1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            if args.max_norm:
+                clip_grad_norm_(model.parameters(), args.max_norm)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        parser.add_argument("--max-norm", type=float, default=-1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if args.max_norm:
+                clip_grad_norm_(model.parameters(), args.max_norm)
+            optimizer.step()
+        """,
+        obstacle="0 or less",
+    ),
+    Case(
+        "0 fails the test",
+        """
+        parser.add_argument("--max-norm", type=float, default=0)
+        for x, y in loader:
+            optimizer.zero_grad()
+            if args.max_norm:
+                clip_grad_norm_(model.parameters(), args.max_norm)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        parser.add_argument("--max-norm", type=float, default=0)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if args.max_norm:
+                clip_grad_norm_(model.parameters(), args.max_norm)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "-1 fails the test",
+        """
+        parser.add_argument("--max-norm", type=float, default=-1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            if args.max_norm > 0:
+                clip_grad_norm_(model.parameters(), args.max_norm)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        parser.add_argument("--max-norm", type=float, default=-1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if args.max_norm > 0:
+                clip_grad_norm_(model.parameters(), args.max_norm)
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a small limit is one",
+        """
+        parser.add_argument("--max-norm", type=float, default=0.05)
+        for x, y in loader:
+            optimizer.zero_grad()
+            clip_grad_norm_(model.parameters(), args.max_norm)  # error: ACC302
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        safe="""
+        parser.add_argument("--max-norm", type=float, default=0.05)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            clip_grad_norm_(model.parameters(), args.max_norm)
+            optimizer.step()
+        """,
+    ),
+)

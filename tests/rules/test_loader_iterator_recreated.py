@@ -1236,3 +1236,54 @@ test_samplers_that_cover_the_data = cases(
         },
     ),
 )
+
+
+test_what_becomes_of_the_samples = cases(
+    Case(
+        "the collate function draws its own",
+        """
+        def episode(_):
+            return data[torch.randperm(32)[:6]]
+
+        loader = torch.utils.data.DataLoader(range(100), collate_fn=episode)
+        for step in range(steps):
+            x, y = next(iter(loader))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "a short batch would not stack",
+        """
+        loader = DataLoader(data, batch_size=5, shuffle=True)
+        outputs = []
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            out = model(x)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+            outputs.append(out.detach())
+        history = torch.stack(outputs)
+        """,
+        unsafe="""
+        loader = DataLoader(data, batch_size=5, shuffle=True)
+        outputs = []
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            out = model(x)
+            optimizer.zero_grad()
+            criterion(out, y).backward()
+            optimizer.step()
+            outputs.append(out.detach())
+        history = torch.stack(outputs)
+        """,
+        obstacle="may be short",
+    ),
+)

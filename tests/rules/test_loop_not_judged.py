@@ -332,3 +332,21 @@ test_a_remainder_behind_a_flag = cases(
         select=("ACC003",),
     ),
 )
+
+
+test_a_unit_test = cases(
+    Case(
+        "its fault is named, and may be meant",
+        """
+        def test_nothing_is_learned():
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer.zero_grad()  # note: ACC003
+                optimizer.step()
+            assert is_unchanged(model)
+        """,
+        no_fix=True,
+        says="it would get ACC101, but a unit test may mean that",
+        select=("ACC003",),
+    ),
+)

@@ -1092,3 +1092,34 @@ test_methods_that_use_the_gradients = cases(
         obstacle="inner loop clears",
     ),
 )
+
+
+test_clears_out_of_the_ordinary = cases(
+    Case(
+        "a key that is out of sight may pick any of the optimizers",
+        """
+        optimizers = {"g": SGD(body.parameters()), "c": SGD(head.parameters())}
+        for x, y in loader:
+            for name in trained:
+                optimizers[name].zero_grad()
+            criterion(head(body(x)), y).backward()
+            optimizers["g"].step()
+            optimizers["c"].step()
+        """,
+    ),
+    Case(
+        "each pass corrects the whole gradient by hand",
+        """
+        for epoch in range(epochs):
+            optimizer.zero_grad()
+            for x, y in loader:
+                (criterion(model(x), y) / len(loader)).backward()
+            for x, y in loader:
+                old = derivatives(x, y)
+                optimizer.step()
+                criterion(model(x), y).backward()
+                for p, g in zip(model.parameters(), old):
+                    p.grad.sub_(g)
+        """,
+    ),
+)

@@ -745,3 +745,60 @@ test_several_samplers_and_rounds = cases(
         obstacle="starts again",
     ),
 )
+
+
+test_what_goes_by_position = cases(
+    Case(
+        "labels that were kept in the order of the batches",
+        """
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for epoch in range(epochs):  # warning: ACC504
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), soft_labels[i]).backward()
+                optimizer.step()
+        """,
+        unsafe="""
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for epoch in range(epochs):
+            sampler.set_epoch(epoch)
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), soft_labels[i]).backward()
+                optimizer.step()
+        """,
+        obstacle="position",
+    ),
+    Case(
+        "a schedule",
+        """
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for epoch in range(epochs):  # warning: ACC504
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y, weights[epoch * steps + i]).backward()
+                optimizer.step()
+        """,
+        safe="""
+        import torch
+
+        sampler = torch.utils.data.DistributedSampler(data)
+        loader = torch.utils.data.DataLoader(data, sampler=sampler)
+        for epoch in range(epochs):
+            sampler.set_epoch(epoch)
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()
+                criterion(model(x), y, weights[epoch * steps + i]).backward()
+                optimizer.step()
+        """,
+    ),
+)
