@@ -36,8 +36,9 @@ for i, (x, y) in enumerate(loader):
 
 Safe: the call moves before the step, with its condition and its `unscale_`, or is deleted if the
 same call already stands there. If the norm that it returns is logged on every micro-batch, a call
-with a limit of `inf` stays to measure it. Inside a `try`, the call is put under the guard's test
-where it stands. The fix is unsafe if a bare step after the loop would be left without a clip.
+with a limit of `inf` stays to measure it, unless the log says that the limit was passed. Inside a
+`try`, the call is put under the guard's test where it stands. The fix is unsafe if a bare step
+after the loop would be left without a clip.
 """
 
 from collections.abc import Iterator

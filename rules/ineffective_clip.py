@@ -28,7 +28,8 @@ for x, y in loader:
 
 ## When it stays silent
 
-- The call only measures the norm, beside another that does clip.
+- The call only measures the norm: beside another that does clip, or after the step with a limit of
+  1,000 or more.
 - Code that cannot be read may run a backward or a step in between.
 
 ## Fix
@@ -70,6 +71,7 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC302"
+_LARGE_NORM = 1000
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -85,7 +87,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         effective = {clip.at.node for w in training.windows for clip in _late_clips(training, w)}
         working = {clip.at.node.code for clip in _late_clips(training, windows[-1])}
         for clip in early.values():
-            only_measures = working and isinstance(clip.at.statement, nodes.Assign)
+            is_kept = isinstance(clip.at.statement, nodes.Assign)
+            only_measures = is_kept and (working or _is_a_gauge(clip, update))
             if (
                 clip.at.node not in effective
                 and not only_measures
@@ -107,6 +110,19 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                     evidence=evidence(timeline, update, clip),
                     repairs=partial(_repairs, training, clip, windows[-1]),
                 )
+
+
+def _is_a_gauge(clip: Clip, update: Update) -> bool:
+    """Whether it follows the step, with a limit that an ordinary norm does not reach."""
+    limit = getattr(_limit_of(clip), "value", None)
+    steps = (w.step.at for w in update.windows if w.step.at.micro_batch == clip.at.micro_batch)
+    is_late = any(step.tick < clip.at.tick for step in steps)
+    return is_late and isinstance(limit, int | float) and limit >= _LARGE_NORM
+
+
+def _limit_of(clip: Clip) -> nodes.Expression | None:
+    call = clip.at.node
+    return next(iter(flow.inputs(call)[1:]), None) if isinstance(call, nodes.Call) else None
 
 
 def _of_spent_generators(timeline: Timeline, update: Update) -> Iterator[Fault]:
@@ -193,9 +209,8 @@ def _repairs(training: Training, clip: Clip, window: Window, bench: Workbench) -
 
 def _may_mean_off(bench: Workbench, clip: Clip) -> bool:
     """Whether the project sets the limit to "no clipping", and no test above it knows that."""
-    call, finder = clip.at.node, bench.effects.project.finder
-    given = flow.inputs(call)[1:2] if isinstance(call, nodes.Call) else []
-    if not (name := next((value.last_name for value in given if flow.variable(value)), "")):
+    name, finder = flow.last_part(flow.variable(_limit_of(clip))), bench.effects.project.finder
+    if not name:
         return False
     tests = [s.test for s in clip.at.path if isinstance(s, nodes.If)]
     parts = [part for test in tests for part in flow.parts(test)]

@@ -52,9 +52,9 @@ keep every batch and never reshuffle. `iter(loader)` draws from the global rando
 later random numbers change. The loop now also gets the short last batch, so without
 `drop_last=True` the fix is unsafe if the code uses the batch size, takes other data too, or
 computes its loss from a slice, a tensor of fixed size or a carried state, or stacks what its passes
-keep. It is unsafe too if another loop beside it goes over the whole loader. A last batch of one row
-still makes batch norm raise, as in any loop over that loader. There is no fix if the loop is in
-another function than the fetch.
+keep, or the project has a `BatchNorm1d`, which raises on one row. It is unsafe too if another loop
+beside it goes over the whole loader, or if the loop is set to run once. There is no fix if the loop
+is in another function than the fetch.
 
 The finding is an error if the loader is visibly unshuffled, and otherwise a warning. If the loop
 changes the loader or its sampler, a new iterator is needed to see that: it is a note, with no fix.
@@ -121,7 +121,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 def _is_all_that_is_taken(iterator: NewIterator, fetch: Fetch) -> bool:
     """A `for` that the replay cut short is not one that breaks after its first batch."""
     made = iterator.at
-    if iterator.loader.is_memoryless or _is_asked_for_more(iterator):
+    if iterator.loader.is_memoryless or _is_asked_for_more(iterator) or _is_picked(iterator):
         return False
     if not made.passes or made.passes[-1].loop.statement is None or made.guards:
         return False
@@ -138,6 +138,15 @@ def _is_asked_for_more(iterator: NewIterator) -> bool:
     calls = flow.calls(loop) if isinstance(loop, nodes.While) else []
     asked = {call.callee.owner.code for call in calls if isinstance(call.callee, nodes.Attribute)}
     return iterator.operand is not None and iterator.operand.code in asked
+
+
+def _is_picked(iterator: NewIterator) -> bool:
+    """In `loaders[k]`, the replay lets one loader stand for all, whichever `k` the pass has."""
+    loop, loader = iterator.at.loop.statement if iterator.at.loop else None, iterator.operand
+    if not (loop and isinstance(loader, nodes.Subscript)):
+        return False
+    keys = set(map(flow.variable, flow.parts(loader.index)))
+    return any(keys & flow.written(statement) for statement in nodes.walk([loop]))
 
 
 def _is_to_overfit(fetch: Fetch) -> bool:
@@ -270,4 +279,7 @@ def _repairs(fetch: Fetch, events: list[Event], bench: Workbench) -> Iterator[Re
     doubt = _SHORT_BATCH if hoisting.may_need_full_batches(bench, fetch, events) else ""
     if _is_gone_through_too(fetch):
         doubt = "another loop goes over the loader, so one fixed batch may be meant here"
+    length = fetch.iterators[0].at.passes[-1].loop.length
+    if length and length.default == 1:
+        doubt = "the loop is set to run once, so its iterator would still give one batch"
     yield Repair(title=title, grade=Grade.SAFE, edits=hoisting.hoist(bench, fetch), doubt=doubt)

@@ -41,8 +41,8 @@ for x, y in loader:
 ## Fix
 
 Safe, and training stays as it is: `.detach()` is added. There is none inside a helper, such as a
-meter's `update`. It is unsafe if the value may be a plain number: a criterion's second result, or
-that of a decorated or overridden helper.
+meter's `update`. It is unsafe if the value may be a plain number: a criterion's second result, that
+of a decorated or overridden helper, or that of a project's criterion which can return 0.
 """
 
 from collections.abc import Iterator

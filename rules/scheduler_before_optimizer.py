@@ -67,6 +67,8 @@ from accumlint.rule_api import (
 )
 
 CODE = "ACC402"
+# A project's own optimizer goes over its groups in these, and shows no rate.
+_OF_OPTIMIZERS = {"step", "zero_grad", "state_dict", "load_state_dict"}
 
 
 def check(timeline: Timeline) -> Iterator[Fault]:
@@ -180,12 +182,16 @@ def _repairs(call: SchedulerStep, step: Step, bench: Workbench) -> Iterator[Repa
 
 
 def _shows_the_rate(bench: Workbench, statement: nodes.Statement) -> bool:
-    """By itself, or in a helper of this file or another."""
+    """By itself, in a helper of this file or another, or in a method of the project's."""
     within, finder = bench.effects.flow.within([statement]), bench.effects.project.finder
-    callees = (nodes.dotted_name(call.callee) for each in within for call in flow.calls(each))
-    imported = filter(None, (finder.definition(callee, finder.own) for callee in callees))
+    calls = [call for each in within for call in flow.calls(each)]
+    found = (finder.definition(nodes.dotted_name(call.callee), finder.own) for call in calls)
+    helpers = [helper for helper in found if helper and helper.outline is not finder.own]
+    called = {call.last_name for call in calls if idioms.receiver_name(call)}
+    methods = (m for name in called - _OF_OPTIMIZERS for m in finder.sample_of_methods(name))
+    helpers += (method for method in methods if "backward(" not in method.code)
     return any(map(idioms.shows_the_rate, within)) or any(
-        helper.outline is not finder.own and "param_groups" in helper.code for helper in imported
+        word in helper.code for helper in helpers for word in ("param_groups", "get_last_lr")
     )
 
 

@@ -35,8 +35,9 @@ for i, (x, y) in enumerate(loader):
 ## Fix
 
 Safe: the counter is shifted by one in the guard, in tests with the same text, and in its remainders
-under the guard. A counter that nothing else reads gets another start instead. There is none if a
-test under the guard would no longer be met, or the rest of the loop relies on the early update.
+under the guard, as also in `i // n` if that started at 1. A counter that nothing else reads gets
+another start instead. There is none if a test under the guard would no longer be met, or the rest
+of the loop relies on the early update.
 It is unsafe if a save waits for the last update's number, as an epoch may have one update less.
 A checkpoint that came with the first update still does, or a short epoch would never reach it.
 As with any right guard, an epoch of fewer than N batches then makes no update: see ACC106.
@@ -142,7 +143,12 @@ def _repairs(
         if not _opens_window(bench, statement, guard)
         if expression.operator == "%" and expression.code == operation.code
     ]
-    nested = _tests_under(bench, guard, operation)
+    # Unshifted, the counter's other remainders under the guard would never again be 0.
+    nested = [
+        other
+        for other in _operations_under(guard)
+        if other.operator == "%" and other.left.code == operation.left.code
+    ]
     # If `count + 1` is one too many in the remainder, it is also in `count + 1 == len(loader)`.
     flushes = [
         expression
@@ -154,6 +160,11 @@ def _repairs(
         for shift in (1, -1):
             tests = (*remainders, *nested, *(flushes if shift < 0 else ()))
             counters = {test.left: rewriting.shifted(test.left, shift) for test in tests}
+            if shift > 0 and not is_single:  # the first update's number is still to be 1
+                counters |= {
+                    count: rewriting.shifted(count, 1)
+                    for count in _counts_in_quotients(guard, operation)
+                }
             if is_single and shift > 0:
                 counters |= {
                     test.left: _window_start(operation)
@@ -207,18 +218,20 @@ def _opens_window(bench: Workbench, statement: nodes.Statement, guard: Guard) ->
     )
 
 
-def _tests_under(bench: Workbench, guard: Guard, operation: nodes.Binary) -> list[nodes.Binary]:
-    """The counter's other remainders under the guard, which would never again be 0 unshifted."""
+def _operations_under(guard: Guard) -> list[nodes.Binary]:
     holder = guard.path[-1]
     exits = isinstance(holder, nodes.If) and isinstance(holder.then[-1], nodes.JUMPS)
     governed = list(nodes.walk([holder, *(holder.following() if exits else ())]))[1:]
-    return [
-        expression
-        for statement in governed
-        for expression in statement.expressions
-        if isinstance(expression, nodes.Binary) and expression.operator == "%"
-        if expression.left.code == operation.left.code
-    ]
+    return [e for statement in governed for e in statement.expressions if type(e) is nodes.Binary]
+
+
+def _counts_in_quotients(guard: Guard, remainder: nodes.Binary) -> Iterator[nodes.Expression]:
+    """The counter in `i // n` and in `total / i`."""
+    for quotient in (e for e in _operations_under(guard) if e.operator in ("/", "//")):
+        if (quotient.left.code, quotient.right.code) == (remainder.left.code, remainder.right.code):
+            yield quotient.left
+        elif quotient.right.code == remainder.left.code:
+            yield quotient.right
 
 
 def _other_starts(bench: Workbench, guard: Guard) -> Iterator[tuple[str, Edits]]:

@@ -104,11 +104,11 @@ def _meets_fixed_rows(bench: Workbench, fetch: Fetch, backwards: list[Backward])
 
 
 def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:
-    """Whether a model or a helper makes or reshapes a tensor by a stored batch size."""
+    """Whether a model or a helper shapes a tensor by a stored batch size, or fails on one row."""
     finder = bench.effects.project.finder
     sizes = "|".join([r"self\.batch_size", *map(re.escape, sorted(factors))])
     shaping = re.compile(
-        rf"\b(?:view|reshape|expand|zeros|ones|empty|randn?)\(\(?(?:{sizes}) *[,)]"
+        rf"\b(?:view|reshape|expand|zeros|ones|empty|randn?)\(\(?(?:{sizes}) *[,)]|BatchNorm1d"
     )
     return any(shaping.search(each.text) for each in (finder.own, *finder.mentioning({"torch"})))
 

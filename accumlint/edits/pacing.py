@@ -36,7 +36,8 @@ def measuring_in_place(bench: Workbench, clip: Clip) -> Iterator[Candidate]:
         return
     limit = dict(call.keywords).get("max_norm") or next(iter(call.arguments[1:]), None)
     is_used = statement.targets or call is not getattr(statement, "value", None)
-    if limit and is_used:
+    is_told = any(relocation.tests_the_limit(s, statement) for s in statement.following())
+    if limit and is_used and not is_told:
         measuring = rewriting.replace(bench, limit, 'float("inf")')
         for edits in relocation.copy_before_the_step(bench, clip):
             yield "Clip before the step, and only measure the norm here", (*measuring, *edits)

@@ -275,6 +275,9 @@ def _holds_only(
         callees = effects.callees[leaf]
         if leaf in calls or isinstance(leaf, nodes.Pass):
             return True
+        is_idle = isinstance(leaf, nodes.Evaluate) and not (callees or effects.of([leaf]))
+        if is_idle and any(tests_the_limit(leaf.parent, call) for call in calls):
+            return True  # it tells of the clipping
         if leaf.blocks:
             return isinstance(leaf, nodes.If | nodes.For | nodes.With) and not callees
         is_twin = bool(effects.of([leaf]) & kinds) and not any(leaf in c.siblings for c in calls)
@@ -287,6 +290,15 @@ def _holds_only(
         return isinstance(leaf.value, nodes.Literal) or is_twin
 
     return all(map(belongs, walk([statement])))
+
+
+def tests_the_limit(test: Statement | None, clip: Statement) -> bool:
+    """As `if norm > limit:` does after `norm = clip_grad_norm_(weights, limit)`."""
+    limits = {given.code for call in flow.calls(clip) for given in flow.inputs(call)[1:2]}
+    match test:
+        case nodes.If(test=nodes.Comparison(left=norm, right=limit)):
+            return norm.code in flow.written(clip) and limit.code in limits
+    return False
 
 
 def _same_targets(one: Statement, other: Statement) -> bool:

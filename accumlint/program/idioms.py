@@ -227,5 +227,6 @@ def is_placeholder(definition: nodes.Def) -> bool:
 def shows_the_rate(statement: Statement) -> bool:
     """Whether it reads the learning rate, which a scheduler's step changes."""
     is_stored = any(isinstance(target, nodes.Subscript) for target in statement.targets)
-    words = nodes.mentioned_names(statement)
+    keys = (e.value for e in statement.expressions if isinstance(e, nodes.Literal))
+    words = {*nodes.mentioned_names(statement), *(key for key in keys if key == "param_groups")}
     return bool(words & {"get_last_lr", "get_lr"}) or ("param_groups" in words and not is_stored)

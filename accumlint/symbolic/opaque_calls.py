@@ -50,12 +50,21 @@ def call(run: Run, invocation: Invocation) -> Symbol:
         run.emit(Fetch(run.here()))
     if receiver and run.is_discarded:
         roles.note_change(run, receiver)
+        for part in () if reach.sounds_harmless(invocation) else _built_around(run, receiver):
+            roles.note_change(run, part)  # as an actor fills the buffer that it was given
     has_no_graph = run.is_discarded or Mode.NO_GRAD in run.modes
     graph = None if has_no_graph else _graph(run, invocation)
     count = invocation.keywords.get("num_items_in_batch", NONE)
     if graph and count != NONE:
         graph = replace(graph, terms=_share_of(run, graph, count))
     return result_of(run, invocation, graph)
+
+
+def _built_around(run: Run, holder: Symbol) -> list[Symbol]:
+    """The objects that another was made with, unless they are loaders, or it is a model."""
+    maker = None if roles.is_model(run, holder) else holder.made_by
+    given = symbols_in(maker.inputs) if maker and maker.name[:1].isupper() else ()
+    return [part for part in given if part.made_by and not roles.loader_of(run, part)]
 
 
 def _share_of(run: Run, graph: Loss, count: Value) -> tuple[Term, ...]:

@@ -584,3 +584,46 @@ test_calls_that_only_look_alike = cases(
         """,
     ),
 )
+
+
+test_a_report_of_the_clipping = cases(
+    Case(
+        "it moves with the clip",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if limit is not None:
+                norm = clip_grad_norm_(model.parameters(), limit)  # error: ACC301
+                if norm > limit:
+                    print("clipped by", limit / norm)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                if limit is not None:
+                    norm = clip_grad_norm_(model.parameters(), limit)
+                    if norm > limit:
+                        print("clipped by", limit / norm)
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+    ),
+    Case(
+        "it does not stay beside a call that only measures",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            norm = clip_grad_norm_(model.parameters(), limit)  # error: ACC301
+            if norm > limit:
+                print("clipped by", limit / norm)
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        no_fix=True,
+    ),
+)

@@ -658,3 +658,18 @@ test_a_limit_that_means_off = cases(
         """,
     ),
 )
+
+
+test_a_gauge = cases(
+    Case(
+        "a large limit after the step only measures",
+        """
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            norm = clip_grad_norm_(model.parameters(), 1e4)
+            print(norm)
+        """,
+    ),
+)

@@ -1287,3 +1287,83 @@ test_what_becomes_of_the_samples = cases(
         obstacle="may be short",
     ),
 )
+
+
+test_clients_and_buffers = cases(
+    Case(
+        "batch norm raises on one row",
+        """
+        model = Sequential(Linear(4, 4), BatchNorm1d(4))
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        model = Sequential(Linear(4, 4), BatchNorm1d(4))
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        obstacle="may be short",
+    ),
+    Case(
+        "the loop runs once",
+        """
+        steps = 1
+        for step in range(steps):
+            x, y = next(iter(loader))  # warning: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        unsafe="""
+        steps = 1
+        batches = iter(loader)
+        for step in range(steps):
+            try:
+                x, y = next(batches)
+            except StopIteration:
+                batches = iter(loader)
+                x, y = next(batches)
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        obstacle="run once",
+    ),
+    Case(
+        "each client has its own loader",
+        """
+        loaders = {k: DataLoader(shards[k], shuffle=True) for k in range(clients)}
+        for k in loaders:
+            x, y = next(iter(loaders[k]))
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+    ),
+    Case(
+        "another object fills the dataset",
+        """
+        buffer = ReplayBuffer()
+        actor = Actor(buffer)
+        loader = DataLoader(buffer, shuffle=True)
+        for step in range(steps):
+            actor.play()
+            x, y = next(iter(loader))  # note: ACC501
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+    ),
+)

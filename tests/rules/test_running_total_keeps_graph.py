@@ -551,3 +551,127 @@ test_terms_that_may_be_switched_off = cases(
         obstacle="may be a plain number",
     ),
 )
+
+
+test_a_term_from_another_file = cases(
+    Case(
+        "no term may be added",
+        """
+        from losses import pair_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = pair_loss(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra  # note: ACC602
+        """,
+        files={
+            "losses.py": """
+            def pair_loss(a, y):
+                loss = 0
+                for p in pairs(y):
+                    loss += a[p]
+                return loss
+            """
+        },
+        unsafe="""
+        from losses import pair_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = pair_loss(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra.detach()
+        """,
+    ),
+    Case(
+        "a method is switched off",
+        """
+        from losses import Net
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = model.decay_loss(out)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra  # note: ACC602
+        """,
+        files={"losses.py": "class Net:\n    def decay_loss(self, a):\n        return 0.0"},
+        unsafe="""
+        from losses import Net
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = model.decay_loss(out)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra.detach()
+        """,
+    ),
+    Case(
+        "a criterion out of sight may be that one",
+        """
+        from losses import BoxLoss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = criterion(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra  # note: ACC602
+        """,
+        files={"losses.py": "class BoxLoss:\n    def forward(self, a, y):\n        return 0"},
+        unsafe="""
+        from losses import BoxLoss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = criterion(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra.detach()
+        """,
+    ),
+    Case(
+        "a product starts with a number",
+        """
+        from losses import pair_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = pair_loss(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra  # note: ACC602
+        """,
+        files={"losses.py": "def pair_loss(a, y):\n    return 0.5 * a.mean()"},
+        safe="""
+        from losses import pair_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = pair_loss(out, y)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra.detach()
+        """,
+    ),
+)

@@ -637,3 +637,65 @@ test_a_search_for_the_rate = cases(
         obstacle="next update's",
     ),
 )
+
+
+test_other_logs_of_the_rate = cases(
+    Case(
+        "a method of the project",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            logger.write(epoch)
+        """,
+        safe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            logger.write(epoch)
+            scheduler.step()
+        """,
+        files={
+            "logs.py": "class Log:\n    def write(self, e):\n        print(self.opt.param_groups)"
+        },
+    ),
+    Case(
+        "the state of the optimizer",
+        """
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            scheduler.step()  # warning: ACC402
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            print(optimizer.state_dict()["param_groups"][0]["lr"])
+        """,
+        obstacle="the log would show",
+        unsafe="""
+        import torch
+
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            scheduler.step()
+            print(optimizer.state_dict()["param_groups"][0]["lr"])
+        """,
+    ),
+)

@@ -532,3 +532,52 @@ test_a_window_that_grows = cases(
         """,
     ),
 )
+
+
+test_the_number_of_the_update = cases(
+    Case(
+        "it still starts at 1",
+        """
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i > 0 and i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                print(i // accum, total / i)
+        """,
+        safe="""
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                print((i + 1) // accum, total / (i + 1))
+        """,
+    ),
+    Case(
+        "a helper works it out",
+        """
+        def show(k):
+            print(total / (k // accum))
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if i > 0 and i % accum == 0:
+                optimizer.step()  # warning: ACC104
+                optimizer.zero_grad()
+                show(i)
+        """,
+        unsafe="""
+        def show(k):
+            print(total / (k // accum))
+
+        for i, (x, y) in enumerate(loader):
+            (criterion(model(x), y) / accum).backward()
+            if (i + 1) % accum == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+                show(i)
+        """,
+        obstacle="may be one less",
+    ),
+)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from accumlint.checker.proofs import shifts
 from accumlint.checker.proofs.change import Change, Obstacle
 from accumlint.edits.guards import counter_of
+from accumlint.edits.relocation import tests_the_limit
 from accumlint.program import flow, idioms, names, nodes
 from accumlint.program.effects import Effect
 from accumlint.program.flow import Flow, Use
@@ -39,6 +40,7 @@ def _displaced(change: Change) -> Iterator[Obstacle]:
         )
         is_part = old in active or effects.of([old]) & (Effect.EVENTS | Effect.STEER)
         is_part = is_part or any(map(change.follows_a_draw, change.moved.get(old, ())))
+        is_part = is_part or any(tests_the_limit(old.parent, clip) for clip in change.moved)
         if not (old.blocks or is_inert or is_part or "update" in nodes.mentioned_names(old)):
             yield Obstacle(f"{change.line(old)} would not run as before")
 

@@ -25,6 +25,8 @@ def obstacles(change: Change) -> Iterator[Obstacle]:
             yield from _stalled_tests(change, guard, governed)
             if not new or new[0] > old[0]:
                 yield from _early_readers(change, guard, governed)
+            if new and new[0] < old[0]:
+                yield from _lowered_quotients(change, guard, governed)
             if old[0] == 0 and new[:1] != [0]:
                 yield from _late_quotients(change, after, governed)
                 yield from _final_actions(change, governed)
@@ -91,6 +93,18 @@ def _stalled_tests(change: Change, guard: Guard, governed: set[Statement]) -> It
             ):
                 reason = f"the call on {change.line(statement)} may test the counter too"
                 yield Obstacle(reason, is_fatal=False)
+
+
+def _lowered_quotients(
+    change: Change, guard: Guard, governed: set[Statement]
+) -> Iterator[Obstacle]:
+    """On an earlier micro-batch, `i // n` numbers the updates from 0, and no longer from 1."""
+    counters = _Counters(change.before.effects.flow, guard, governed)
+    for old in (s for s in change.before.effects.statements if s in governed and s in change.kept):
+        remaining = {expression.code for expression in change.kept[old].expressions}
+        quotients = (e for e in old.expressions if type(e) is nodes.Binary and e.operator == "//")
+        if any(e.code in remaining and counters.counts(Use(old, e.left)) for e in quotients):
+            yield Obstacle(f"the quotient on {change.line(old)} may be one less", is_fatal=False)
 
 
 def _late_quotients(

@@ -8,8 +8,14 @@ from accumlint.checker.proofs.conditions import local_premises
 from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
 from accumlint.program.flow import Use
+from accumlint.program.outline import Definition
 
 _PLAIN_NUMBERS = {"float", "int", "item", "len"}
+_RETURNS_A_NUMBER = r"\breturn \d[\d.]*\s*(?:\n|$)"
+# A sum that starts at 0 stays a number if no term is added.
+_PLAIN_RESULT = re.compile(
+    rf"\.item\(\)|\.numpy\(\)|{_RETURNS_A_NUMBER}|\b(\w+) = 0\.?0*\s(?s:.*?)\breturn \1\b"
+)
 
 
 def obstacles(change: Change) -> Iterator[Obstacle]:
@@ -89,14 +95,26 @@ def _is_tensor_call(effects: Effects, statement: nodes.Statement, call: nodes.Ca
 
 def _returns_tensors(effects: Effects, statement: nodes.Statement, call: nodes.Call) -> bool:
     """Whether no function that a criterion may be is seen to make a plain number."""
-    made = effects.flow.trace([Use(statement, call.callee)], lambda *_: True)
     returns = (s for s in effects.statements if isinstance(s, nodes.Return))
     constants = (s for s in returns if type(getattr(s.value, "value", None)) in (int, float))
     if any(s.function and s.function.name in ("forward", "__call__") for s in constants):
         return False  # it stands in for a term that is switched off
+    return not any(_PLAIN_RESULT.search(each.code) for each in _meant_by(effects, statement, call))
+
+
+def _meant_by(effects: Effects, statement: nodes.Statement, call: nodes.Call) -> list[Definition]:
+    """The project's criteria behind a call: all of them, if its origin is out of sight."""
     finder = effects.project.finder
-    found = (finder.definition(nodes.dotted_name(use.expression), finder.own) for use in made)
-    return not any(re.search(r"\.item\(\)|\.numpy\(\)", each.code) for each in found if each)
+    made = effects.flow.trace([Use(statement, call.callee)], lambda *_: True)
+    spellings = [nodes.dotted_name(use.expression) for use in made]
+    if found := [each for name in spellings if (each := finder.definition(name, finder.own))]:
+        return found
+    if any(name.partition(".")[0] in ("torch", "nn", "F") for name in spellings):
+        return []
+    forwards = finder.sample_of_methods("forward")
+    criteria = [each for each in forwards if each.owner and names.loss_function(each.owner.name)]
+    methods = finder.sample_of_methods(call.last_name)
+    return methods or [each for each in criteria if re.search(_RETURNS_A_NUMBER, each.code)]
 
 
 def _is_used_as_tensor(effects: Effects, use: Use) -> bool:
