@@ -33,7 +33,7 @@ for i, (x, y) in enumerate(loader):
 ## When it stays silent
 
 - The guard paces something else: a critic ratio, a delayed policy update, logging or saving.
-- Every Nth gradient is read in place of a step, as for pruning.
+- Every Nth gradient is read in place of a step, as for pruning, or another call takes its place.
 - The counter may be raised by code that the replay did not see.
 - The inner loop before DeepSpeed's `step` goes over the parts of one micro-batch.
 

@@ -38,7 +38,8 @@ for epoch in range(3):
 - Only a part of the model is put in evaluation mode, or all of it from some epoch on, or on a
   loop's last pass.
 - The model was not seen to train in training mode before. A pretrained one may start without.
-- All its layers are in sight, and none acts by the mode.
+- All its layers are in sight, and none acts by the mode. Or the project defines its own models,
+  and has no such layer anywhere.
 - A hook, a generator or a context manager calls `train()`, or the evaluation may end the loop.
 - Code that cannot be read is given the model in between. An `eval()` there is not seen either.
 
@@ -86,7 +87,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         is_stated = bool(began and began[-1].is_training)
         began = [other for other in began if other.is_training is not None]
         is_held = not _may_be_set_back(timeline, switch, after)
-        if is_held and (began[-1].is_training if began else switch.was_built):
+        was_training = began[-1].is_training if began else switch.was_built
+        if is_held and was_training and switch.may_matter:
             yield Fault(
                 severity=Severity.WARNING,
                 message=f"after {quoted(switch)} training goes on in evaluation mode,"

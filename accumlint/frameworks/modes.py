@@ -3,20 +3,18 @@
 import re
 import sys
 
-from accumlint.program import flow, nodes
+from accumlint.program import flow, names, nodes
 from accumlint.program.effects import Effect, Effects
-from accumlint.symbolic import roles, storage
+from accumlint.symbolic import roles, storage, unread
 from accumlint.symbolic.state import Run
 from accumlint.symbolic.values import Class, Instance, Symbol, symbols_in
 from accumlint.timeline.events import ModeSwitch
 from accumlint.timeline.subjects import Parameters
 
 _TRAINS = Effect.BACKWARD | Effect.STEP
-# Parts of the names of PyTorch's layers that act by the mode, or do if they are given a dropout.
-_MODAL_LAYERS = ("dropout", "batchnorm", "instancenorm", "spectral", "transformer", "rrelu")
 
 # Their constructors show whether they act by the mode. Diffusers' U-Nets use group norm.
-_PLAIN_LAYERS = ("torch.nn.", "diffusers.UNet")
+_PLAIN_LAYERS = ("torch.nn.", "torch_geometric.nn.", "diffusers.UNet")
 _WITHOUT_MODELS = {"torch", "numpy", "tqdm", "matplotlib", *sys.stdlib_module_names}
 
 
@@ -40,6 +38,7 @@ def note_switches(run: Run, statement: nodes.Statement) -> None:
         event = ModeSwitch(
             run.here(_place(run, statement, each.call)), Parameters(), each.is_training
         )
+        event.project_code = run.effects.about("torch", unread.files_with)
         if isinstance(model, Symbol) and each.subject:
             event.model = roles.parameters_of([model])
             event.spelling = ".".join([each.subject.code, *each.fields])
@@ -100,7 +99,7 @@ def _is_modal(run: Run, model: Symbol) -> bool:
             pending += roles.models_in(run, maker.inputs)
         elif not (
             maker and maker.path.startswith(_PLAIN_LAYERS) and maker.name[:1].isupper()
-        ) or any(map(_sounds_modal, [maker.name, *maker.keywords])):
+        ) or any(map(names.acts_by_mode, [maker.name, *maker.keywords])):
             return True
         else:
             pending += filter(_is_layer, symbols_in(maker.inputs))
@@ -124,7 +123,7 @@ def _has_a_plain_file(run: Run, path: str) -> bool:
             if not home:
                 return False
             files += [] if home in files else [home]
-        if _sounds_modal(file.text) or ".training" in file.text:
+        if names.acts_by_mode(file.text) or ".training" in file.text:
             return False
     return True
 
@@ -142,8 +141,4 @@ def _may_ask_for_mode(base: object) -> bool:
     if not isinstance(base, Class):
         return not (isinstance(base, Symbol) and base.path.startswith("torch.nn."))
     words = (n for s in nodes.walk(base.definition.body) for n in nodes.mentioned_names(s))
-    return any(word == "training" or _sounds_modal(word) for word in words)
-
-
-def _sounds_modal(name: str) -> bool:
-    return any(part in name.lower() for part in _MODAL_LAYERS)
+    return any(word == "training" or names.acts_by_mode(word) for word in words)

@@ -127,3 +127,9 @@ def scheduler_class(name: str) -> bool:
 
 def average_class(name: str) -> bool:
     return name[:1].isupper() and (weight_average(name) or name == "ExponentialMovingAverage")
+
+
+def acts_by_mode(text: str) -> bool:
+    """Whether it names a layer that acts by the mode, or does if it is given a dropout."""
+    parts = ("dropout", "batchnorm", "instancenorm", "spectral", "transformer", "rrelu")
+    return any(map(text.lower().__contains__, parts))

@@ -107,6 +107,18 @@ class Summary:
         return getter["index"] not in _words_in(getter["body"])
 
     @cached_property
+    def defines_a_model(self) -> bool:
+        return self._has(r"class \w+\([\w.]*Module\)") and self._has(
+            r"\bnn\.(?:Linear|Conv|LSTM|GRU)"
+        )
+
+    @cached_property
+    def may_act_by_mode(self) -> bool:
+        """By a layer of its own, or by a model that comes ready made."""
+        ready_made = r"pretrained|torchvision\.models|import .*\bmodels\b|timm|hub\.load|monai"
+        return any(map(names.acts_by_mode, self.codes)) or self._has(rf"\.training\b|{ready_made}")
+
+    @cached_property
     def words(self) -> set[str]:
         return set().union(*map(_words_in, self.codes))
 

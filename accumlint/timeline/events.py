@@ -160,7 +160,7 @@ class ModeSwitch(Event):
     """`train()`, `eval()`, or a call that may be either. An empty `model` may be any.
 
     `made` is the model's stamp, or 0 if it was always there. One that `was_built` by a constructor
-    starts in training mode.
+    starts in training mode. `project_code` has the files in which the model may be defined.
     """
 
     model: Parameters
@@ -168,6 +168,13 @@ class ModeSwitch(Event):
     spelling: str = ""
     made: int = 0
     was_built: bool = False
+    project_code: UnreadCall | None = None
+
+    @property
+    def may_matter(self) -> bool:
+        """It does not if the project makes its own models, all of layers that ignore the mode."""
+        files = self.project_code.candidates if self.project_code else []
+        return any(f.may_act_by_mode for f in files) or not any(f.defines_a_model for f in files)
 
 
 @dataclass(eq=False)

@@ -41,6 +41,11 @@ class Training:
         self.events = timeline.events
         self.optimizers = list(dict.fromkeys(s.optimizer for s in only(Step, self.events)))
         self._backwards = only(Backward, self.events)
+        self._cleared_by_others = {
+            clear.target.parameters
+            for clear in only(Clear, self.events)
+            if isinstance(clear.target, Optimizer) and clear.target not in self.optimizers
+        }
         self._takers = self._find_takers() if len(self.optimizers) > 1 else {}
         self._site_takers: dict[tuple[Node, ...], set[Optimizer]] = defaultdict(set)
         for backward, takers in self._takers.items():
@@ -62,7 +67,11 @@ class Training:
         """Whether the backward may leave gradients on the optimizer's parameters."""
         if 0 < backward.at.tick <= optimizer.made_at:
             return False  # it belongs to an earlier run, such as another fold
-        return len(self.optimizers) == 1 or not backward.loss.models.excludes(optimizer.parameters)
+        models = backward.loss.models
+        if not models.excludes(optimizer.parameters):
+            return True
+        # A model may be a part of another out of sight, unless it has an optimizer of its own.
+        return len(self.optimizers) == 1 and not any(map(models.overlaps, self._cleared_by_others))
 
     def clears(self, clear: Clear, optimizer: Optimizer) -> Certainty:
         target = clear.target

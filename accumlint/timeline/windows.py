@@ -9,7 +9,7 @@ from functools import reduce
 from operator import mul
 
 from accumlint.program import flow, names
-from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names
+from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names, walk
 from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, LoopRun
 from accumlint.timeline.events import Backward, Clear, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
@@ -177,8 +177,23 @@ def _is_inverted(windows: list[Window], lengths: Counter[int], sizes: Sizes) -> 
     guard = _pacing_guard(pairs) if len(pairs) > 1 and set(lengths) == {1, 2} else None
     if not (guard and guard.is_sole and guard.period.is_remainder):
         return False
+    if _has_other_work(guard, pairs[-1].step) and not _is_divided(pairs[-1], guard):
+        return False  # every Nth update is of another kind
     size = sizes.get(guard.period.quantity) or 0
     return size > 2 and abs(lengths[1] - lengths[2] * (size - 2)) <= 2 * size and lengths[1] > 2
+
+
+def _has_other_work(guard: Guard, step: Step) -> bool:
+    """Whether the arm that does not step calls something, other than to log or for a backward."""
+    arms = (block for block in guard.path[-1].blocks if set(block).isdisjoint(step.at.path))
+    called = {call.last_name for each in walk(next(arms, [])) for call in flow.calls(each)}
+    is_working = any(not (names.harmless(name) or names.reporting(name)) for name in called)
+    return is_working and called.isdisjoint(("backward", "zero_grad"))
+
+
+def _is_divided(window: Window, guard: Guard) -> bool:
+    terms = (term for backward in window.backwards for term in backward.loss.terms)
+    return any(term.factor.power_of(guard.period.quantity) < 0 for term in terms)
 
 
 def _paced(update: Update, sizes: Sizes) -> Update:
@@ -213,11 +228,8 @@ def _paced(update: Update, sizes: Sizes) -> Update:
 
 def _is_a_ratio(window: Window, guard: Guard) -> bool:
     """As where a generator has a gradient for each batch, and steps on one in `n_critic`."""
-    period, own = guard.period, window.step.optimizer
-    terms = (term for backward in window.backwards for term in backward.loss.terms)
-    is_meant = names.window_in(period.spelling) or any(
-        term.factor.power_of(period.quantity) < 0 for term in terms
-    )
+    own = window.step.optimizer
+    is_meant = names.window_in(guard.period.spelling) or _is_divided(window, guard)
     is_cleared = any(clear.target is own for clear in only(Clear, window.filling))
     return is_cleared and not is_meant and bool(only(Step, window.filling))
 

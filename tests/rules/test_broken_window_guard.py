@@ -687,3 +687,19 @@ test_copies_of_a_broken_guard = cases(
         """,
     ),
 )
+
+
+test_another_kind_of_update = cases(
+    Case(
+        "it takes the place of every Nth step",
+        """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            if (i + 1) % update_frequency == 0:
+                search_nearby(x, y)
+            else:
+                optimizer.step()
+        """,
+    ),
+)

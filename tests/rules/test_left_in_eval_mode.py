@@ -1257,3 +1257,62 @@ test_a_switch_in_another_file = cases(
         files={"scoring.py": "def score(net, data):\n    net.eval()\n    return net(data).sum()\n"},
     ),
 )
+
+
+test_layers_beyond_the_file = cases(
+    Case(
+        "those of PyTorch Geometric show their dropout",
+        """
+        from torch_geometric.nn import SAGEConv
+
+        def fit():
+            model = SAGEConv(4, 4)
+            model.train()
+            for epoch in range(epochs):
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+                model.eval()
+        """,
+    ),
+    Case(
+        "no model of the project has one that acts by the mode",
+        """
+        def fit(model):
+            model.train()
+            for epoch in range(epochs):
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+                model.eval()
+        """,
+        files={"net.py": "class Net(nn.Module):\n    head = torch.nn.Linear(4, 4)\n"},
+    ),
+    Case(
+        "one of them has",
+        """
+        def fit(model):
+            model.train()
+            for epoch in range(epochs):
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+                model.eval()  # warning: ACC801
+        """,
+        files={"net.py": "class Net(nn.Module):\n    head = torch.nn.LSTM(4, 4, 2, dropout=0.5)\n"},
+        safe="""
+        def fit(model):
+            model.train()
+            for epoch in range(epochs):
+                model.train()
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    criterion(model(x), y).backward()
+                    optimizer.step()
+                model.eval()
+        """,
+    ),
+)

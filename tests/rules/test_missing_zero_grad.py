@@ -1123,3 +1123,21 @@ test_clears_out_of_the_ordinary = cases(
         """,
     ),
 )
+
+
+test_an_optimizer_that_never_steps = cases(
+    Case(
+        "its backward leaves nothing on the other model",
+        """
+        coder, model = Coder(), Net()
+        coder_optimizer, optimizer = SGD(coder.parameters()), SGD(model.parameters())
+        for x, y in loader:
+            coder_optimizer.zero_grad()
+            criterion(coder(x), x).backward()
+            optimizer.step()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    ),
+)
