@@ -39,6 +39,7 @@ for x, y in loader:
 - The network is a trunk that the other loss is meant to train: it comes before the other network,
   and its own loss does not pass through that.
 - Both optimizers step after one of the backward calls, as with a joint loss or gradient reversal.
+- Both calls are of the same loss.
 - Code in sight freezes weights, or code that cannot be read may clear in between.
 
 ## Fix
@@ -99,6 +100,8 @@ def _is_an_opponents(training: Training, backward: Backward, window: Window) -> 
     takers = {w.step.optimizer for w in training.windows if backward in w.backwards}
     if not takers or own in takers or any(own.parameters.overlaps(t.parameters) for t in takers):
         return False
+    if any(backward.loss.sources == mine.loss.sources for mine in window.backwards):
+        return False  # one joint loss is backpropagated for each of them
     shared = (w for w in training.windows if w.step.optimizer in takers)
     if any(set(w.backwards).intersection(window.backwards) for w in shared):
         return False

@@ -37,7 +37,8 @@ for epoch in range(3):
 
 - Only a part of the model is put in evaluation mode, or all of it from some epoch on, or on a
   loop's last pass.
-- The model was not seen to train in training mode before. A pretrained one may start without.
+- The model was not seen to train in training mode before. A pretrained one may start without,
+  and so may one that never gets a `train()` and has a part frozen.
 - All its layers are in sight, and none acts by the mode. Or the project defines its own models,
   and has no such layer anywhere.
 - A hook, a generator or a context manager calls `train()`, or the evaluation may end the loop.
@@ -87,7 +88,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
         is_stated = bool(began and began[-1].is_training)
         began = [other for other in began if other.is_training is not None]
         is_held = not _may_be_set_back(timeline, switch, after)
-        was_training = began[-1].is_training if began else switch.was_built
+        was_training = began[-1].is_training if began else _trains_as_built(timeline, switch)
         if is_held and was_training and switch.may_matter:
             yield Fault(
                 severity=Severity.WARNING,
@@ -100,6 +101,15 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 repairs=partial(_repairs, switch, after, loop, is_stated=is_stated),
                 stands_alone=True,
             )
+
+
+def _trains_as_built(timeline: Timeline, switch: ModeSwitch) -> bool:
+    """Code that freezes a part, and never calls `train()`, may freeze all that has a mode."""
+    frozen = (
+        other.model for other in only(ModeSwitch, timeline.events) if other.is_training is False
+    )
+    parts = (part for part in frozen if switch.model.holds_any(part))
+    return switch.was_built and all(part.holds_any(switch.model) for part in parts)
 
 
 def _trained_forwards(timeline: Timeline, model: Parameters) -> list[Forward]:

@@ -185,6 +185,8 @@ def update(
     scaler: nodes.Expression | None = None,
 ) -> None:
     optimizer = roles.optimizer_of(run, symbol, certain=True)
+    if _only_carries_a_schedule(run, symbol.made_by):
+        return
     own_step = symbol.of.find("step") if isinstance(symbol, Instance) else None
     own_effects = run.effects.of_call(own_step.definition) if isinstance(own_step, Function) else 0
     is_wrapper = _is_wrapper(run, symbol)
@@ -197,6 +199,26 @@ def update(
         _run_hooks(run, symbol, "register_step_post_hook")
     if is_wrapper or _has_unseen_hook(run, symbol) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR, _WRAPPED)
+
+
+def _only_carries_a_schedule(run: Run, maker: Invocation | None) -> bool:
+    """Whether an optimizer is made of fresh tensors that no other code names."""
+    given = maker.argument(0, "params") if maker else None
+    if not (maker and maker.node and isinstance(given, ListValue) and given.items):
+        return False
+    makers = (item.made_by if isinstance(item, Symbol) else None for item in given.items)
+    is_fresh = all(each and each.path.startswith("torch.") for each in makers)
+    return is_fresh and run.effects.about(maker.node, _lists_unused_names)
+
+
+def _lists_unused_names(effects: Effects, constructor: nodes.Call) -> bool:
+    listed = next(iter(flow.inputs(constructor)), None)
+    if not isinstance(listed, nodes.Display):
+        return False
+    variables = [item.code for item in listed.items if not isinstance(item, nodes.Call)]
+    parts = (part for s in effects.callees for part in s.expressions if part not in s.targets)
+    reads = sum(type(part) is nodes.Name and part.name in variables for part in parts)
+    return all(map(str.isidentifier, variables)) and reads == len(variables)
 
 
 def run_closure(run: Run, closure: Value | None) -> bool:

@@ -9,7 +9,15 @@ from functools import reduce
 from operator import mul
 
 from accumlint.program import flow, names
-from accumlint.program.nodes import JUMPS, Binary, If, Literal, assigned_names, walk
+from accumlint.program.nodes import (
+    JUMPS,
+    Binary,
+    If,
+    Literal,
+    assigned_names,
+    mentioned_names,
+    walk,
+)
 from accumlint.timeline.event_context import LAUNCHERS_LENGTH, Guard, LoopRun
 from accumlint.timeline.events import Backward, Clear, Event, Fetch, May, Step, Unknown, only
 from accumlint.timeline.quantity import OriginKind, Quantity
@@ -184,11 +192,13 @@ def _is_inverted(windows: list[Window], lengths: Counter[int], sizes: Sizes) -> 
 
 
 def _has_other_work(guard: Guard, step: Step) -> bool:
-    """Whether the arm that does not step calls something, other than to log or for a backward."""
+    """Whether the arm that does not step calls something, other than to log or for gradients."""
     arms = (block for block in guard.path[-1].blocks if set(block).isdisjoint(step.at.path))
-    called = {call.last_name for each in walk(next(arms, [])) for call in flow.calls(each)}
+    statements = list(walk(next(arms, [])))
+    called = (call.last_name for statement in statements for call in flow.calls(statement))
     is_working = any(not (names.harmless(name) or names.reporting(name)) for name in called)
-    return is_working and called.isdisjoint(("backward", "zero_grad"))
+    words = {word for statement in statements for word in mentioned_names(statement)}
+    return is_working and words.isdisjoint(("backward", "zero_grad", "grad"))
 
 
 def _is_divided(window: Window, guard: Guard) -> bool:

@@ -474,3 +474,23 @@ test_two_models_of_one_class = cases(
         """,
     ),
 )
+
+
+test_one_loss_for_both = cases(
+    Case(
+        "it is backpropagated before each step",
+        """
+        generator, critic = Generator(), Critic()
+        first, second = SGD(generator.parameters()), SGD(critic.parameters())
+        for x in loader:
+            first.zero_grad()
+            second.zero_grad()
+            loss = criterion(critic(generator(x)), x)
+            loss.backward(retain_graph=True)
+            first.step()
+            loss.backward()  # error: ACC603
+            second.step()
+        """,
+        no_fix=True,
+    ),
+)

@@ -1316,3 +1316,21 @@ test_layers_beyond_the_file = cases(
         """,
     ),
 )
+
+
+test_a_frozen_backbone = cases(
+    Case(
+        "the rest may have no mode",
+        """
+        model = Net()
+        optimizer = SGD(model.parameters())
+        for epoch in range(epochs):
+            model.backbone.eval()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+)

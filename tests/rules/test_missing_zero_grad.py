@@ -1141,3 +1141,61 @@ test_an_optimizer_that_never_steps = cases(
         """,
     ),
 )
+
+
+test_an_optimizer_for_a_schedule = cases(
+    Case(
+        "no loss uses its tensor",
+        """
+        import torch
+
+        weight = torch.tensor(0.1, requires_grad=True)
+        carrier = torch.optim.SGD([weight], lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            carrier.step()
+        """,
+    ),
+    Case(
+        "its tensor has no name",
+        """
+        import torch
+
+        weight = torch.tensor(0.1, requires_grad=True)
+        carrier = torch.optim.SGD([torch.zeros(1)], lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            carrier.step()
+        """,
+    ),
+    Case(
+        "a loss uses its tensor",
+        """
+        import torch
+
+        weight = torch.tensor(0.1, requires_grad=True)
+        carrier = torch.optim.SGD([weight], lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y, weight).backward()  # error: ACC102
+            optimizer.step()
+            carrier.step()
+        """,
+        safe="""
+        import torch
+
+        weight = torch.tensor(0.1, requires_grad=True)
+        carrier = torch.optim.SGD([weight], lr=0.1)
+        for x, y in loader:
+            optimizer.zero_grad()
+            carrier.zero_grad()
+            criterion(model(x), y, weight).backward()
+            optimizer.step()
+            carrier.step()
+        """,
+    ),
+)
