@@ -46,7 +46,7 @@ A small generator goes over the loader anew for each epoch, and ends, as `cycle`
 is empty. It is safe if the loader is seen to be a `DataLoader`. Otherwise it is unsafe, because
 something that can be gone through only once would then end after one epoch. It is also unsafe
 under a `DistributedSampler`, which still repeats its order. There is none if the batches go into a
-list, which would then grow with every epoch.
+list, which would then grow with every epoch, or if `isinstance` asks for a `cycle`.
 """
 
 from collections.abc import Iterator
@@ -106,6 +106,10 @@ def _repairs(cached: CachedLoader, bench: Workbench) -> Iterator[Repair]:
     lists = (c for c in flow.calls(cached.at.statement) if c.last_name in ("list", "tuple"))
     if any(call in flow.parts(each) for each in lists):
         raise Unfixable("the list would hold a batch of its own for every step")
+    calls = (each for statement in bench.effects.statements for each in flow.calls(statement))
+    tests = (each for each in calls if each.last_name == "isinstance")
+    if any(part.code == call.callee.code for test in tests for part in flow.parts(test)):
+        raise Unfixable("the file tests whether a loader is a `cycle`")
     yield Repair(
         title=f"Use a generator, `{_HELPER}`, that goes over the loader anew for each epoch",
         grade=Grade.SAFE if is_certain else Grade.UNSAFE,

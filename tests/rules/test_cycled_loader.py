@@ -314,3 +314,22 @@ test_batches_that_go_into_a_list = cases(
         obstacle="a batch of its own",
     ),
 )
+
+
+test_a_test_of_the_type = cases(
+    Case(
+        "a generator would fail it",
+        """
+        import itertools
+
+        batches = itertools.cycle(loader)  # warning: ACC502
+        assert isinstance(batches, itertools.cycle)
+        for x, y in batches:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        """,
+        no_fix=True,
+        obstacle="tests whether",
+    ),
+)
