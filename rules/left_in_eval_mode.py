@@ -47,8 +47,8 @@ for epoch in range(3):
 ## Fix
 
 `train()` starts the next pass, or follows an evaluation that only runs now and then. It is safe if
-the file calls `train()` itself, no unread code gets the model after that, and every pass evaluates,
-as later code then finds the model as before.
+the file calls the whole model's `train()`, no unread code gets the model after that, and every pass
+evaluates, as later code then finds the model as before.
 There is none if the file puts anything else in evaluation mode, which it might wake.
 """
 
@@ -85,7 +85,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
             continue
         began = _switches(timeline, switch.model, 0, before[0].at.tick)
         # Unread code that is given the model after its `train()` may freeze a part of it.
-        is_stated = bool(began and began[-1].is_training)
+        is_stated = any(s.is_training and s.model.holds_any(switch.model) for s in began[-1:])
         began = [other for other in began if other.is_training is not None]
         is_held = not _may_be_set_back(timeline, switch, after)
         was_training = began[-1].is_training if began else _trains_as_built(timeline, switch)

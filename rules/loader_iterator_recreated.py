@@ -146,7 +146,9 @@ def _is_picked(iterator: NewIterator) -> bool:
     if not (loop and isinstance(loader, nodes.Subscript)):
         return False
     keys = set(map(flow.variable, flow.parts(loader.index)))
-    return any(keys & flow.written(statement) for statement in nodes.walk([loop]))
+    # A key that is drawn comes again, and an unshuffled loader then gives the same batch.
+    writers = [loop] if iterator.loader.is_unshuffled else nodes.walk([loop])
+    return any(keys & flow.written(statement) for statement in writers)
 
 
 def _is_to_overfit(fetch: Fetch) -> bool:

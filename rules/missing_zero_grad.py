@@ -31,6 +31,8 @@ for x, y in loader:
 - A caller, or a call that can reach the model or the optimizer and cannot be read, may clear them.
 - The clearing is on a window guard and the step is not: there the step is misplaced.
 - The loop clears on some passes, and how often it steps could not be worked out.
+- One of several optimizers clears only from some epoch on, and its weights may be frozen till then.
+- The optimizer holds plain tensors that no loss uses, or that another optimizer may hold too.
 - The gradients are changed in place after the step, as for momentum or error feedback.
 - Each pass corrects by hand a gradient that an earlier loop has worked out.
 - The pass's first step is a trial: the weights are set back to a copy before the second.
@@ -40,15 +42,15 @@ for x, y in loader:
 
 Safe: a clear goes before the backward, or after the step if the loop accumulates. It is offered
 only where each step then gets exactly its own window's gradients. It is unsafe if the step has a
-condition that may either skip a batch or close a window, or if an inner loop clears for backwards
-of its own.
+condition that may either skip a batch or close a window, if an inner loop clears for backwards
+of its own, or if the optimizer or its weights change as training goes on.
 """
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-from accumlint.events import Clear, May, UncalledClear, may_happen, only
+from accumlint.events import Clear, May, Step, UncalledClear, may_happen, only
 from accumlint.rule_api import (
     Edits,
     Effect,
@@ -132,10 +134,18 @@ def _is_recursive(training: Training, update: Update) -> bool:
 
 
 def _may_clear_in_time(timeline: Timeline, update: Update) -> bool:
-    """Whether the loop clears now and then, and the replay has only guessed how often it steps."""
-    training, step = training_in(timeline), update.step
-    clears = (c for c in only(Clear, timeline.events) if training.serves(c, step.optimizer))
-    is_cleared = step.at.loop is not None and any(c.at.loop is step.at.loop for c in clears)
+    """Whether the loop clears now and then, and the replay has only guessed how often it must."""
+    training, step, loop = training_in(timeline), update.step, update.step.at.loop
+    clears = [c for c in only(Clear, timeline.events) if training.serves(c, step.optimizer)]
+    if not loop:
+        return False
+    forwards = (f for backward in update.windows[-1].backwards for f in backward.loss.forwards)
+    if len(training.optimizers) > 1 and any(forward.may_be_frozen for forward in forwards):
+        # One of several optimizers needs no clear in the epochs in which its weights are frozen.
+        later = (c for c in clears if c.at.loop is not loop and loop.statement in c.at.path)
+        if any(later):
+            return True
+    is_cleared = any(clear.at.loop is loop for clear in clears)
     return is_cleared and any(map(update.depends_on, timeline.unread_tests))
 
 
@@ -192,6 +202,8 @@ def _repairs(
     starts_late &= not (update.accumulates or is_gated)
     may_not_step = may_wait or starts_late or update.is_inverted
     doubt = _doubt(training_in(timeline), window, may_not_step=may_not_step)
+    if _has_unseen_rival(window, bench):
+        doubt = "another optimizer steps in the other arm, and may need a clear too"
     for title, edits in chain(after if is_late else (), candidates, after, at_the_start):
         yield Repair(title=title, grade=Grade.SAFE, edits=edits, goal=goal, doubt=doubt)
 
@@ -210,12 +222,27 @@ def _doubt(training: Training, window: Window, *, may_not_step: bool) -> str:
     owned, own = window.step.optimizer.parameters, window.backwards[0]
     for other in training.windows:
         theirs = other.step.optimizer.parameters
+        is_listed = other.step.at.node is window.step.at.node
+        if is_listed and theirs != owned and theirs.overlaps(owned):
+            return "the next optimizer that steps here shares some of these weights"
         earlier = (b for b in other.backwards if b.at.passes == own.at.passes)
         shared = (b for b in earlier if b.at.tick < own.at.tick and b.loss.models.overlaps(owned))
         # A GAN's second loss goes through the other network, and that of a second head does not.
         if theirs and not theirs.overlaps(own.loss.models) and any(shared):
             return "an earlier loss reaches these weights too, and may be meant to train them"
     return ""
+
+
+def _has_unseen_rival(window: Window, bench: Workbench) -> bool:
+    """Whether a test that is left to the epoch chooses between two optimizers' steps."""
+    step, backward = window.step, window.backwards[-1]
+    seen = {s for t in bench.timelines for other in only(Step, t.events) for s in other.at.path}
+    around = [s for s in step.at.path if s not in backward.at.path]
+    unseen = (s for s in nodes.walk(around) if s not in seen and not s.blocks)
+    own = nodes.last_name(step.spelling)
+    return any(
+        bench.effects.of([s]) & Effect.STEP and own not in nodes.mentioned_names(s) for s in unseen
+    )
 
 
 def _may_be_a_window(training: Training, update: Update) -> bool:

@@ -32,7 +32,8 @@ for x, y in loader:
 
 ## Fix
 
-Safe: the step goes through the scaler, and `update` is added where it is missing.
+Safe: the step goes through the scaler, and `update` is added where it is missing. Beside
+another optimizer that is unsafe, as the scaler raises on a step without gradients.
 """
 
 from collections.abc import Iterator
@@ -94,6 +95,7 @@ def check(timeline: Timeline) -> Iterator[Fault]:
                 label="is never followed by `update`",
                 help=f"call `{scaler}.update()` after the step",
                 repairs=partial(_update_after, timeline, step, scaler),
+                cause=window.backwards[-1].at.node,
             )
         elif step.scaler and (found := _skipped_update(timeline, window)):
             yield fault(
@@ -201,7 +203,9 @@ def _step_through(
     edits = rewriting.replace(bench, call, f"{scaler}.step({step.spelling.code})")
     if not only(ScalerUpdate, timeline.events):
         edits += _insert_update(timeline, step, scaler, bench)
-    yield _repair(f"Step through `{scaler}`", edits)
+    is_alone = len(training_in(timeline).optimizers) == 1
+    doubt = "" if is_alone else "the scaler's step raises while this optimizer has no gradients"
+    yield _repair(f"Step through `{scaler}`", edits, doubt)
 
 
 def _update_after(
@@ -225,13 +229,14 @@ def _update_on_a_skip(test: nodes.If, scaler: str, bench: Workbench) -> Iterator
     yield _repair(f"Call `{code}` for a skipped batch too", (edit,))
 
 
-def _repair(title: str, edits: Edits) -> Repair:
+def _repair(title: str, edits: Edits, doubt: str = "") -> Repair:
     return Repair(
         title=title,
         grade=Grade.SAFE,
         edits=edits,
         goal=_keeps_the_protocol,
         recounts=(ScalerUpdate,),
+        doubt=doubt,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from accumlint.program import flow, names, nodes
+from accumlint.program import flow, names, nodes, tensor_lists
 from accumlint.program.effects import Effect, Effects
 from accumlint.symbolic import losses, opaque_calls, roles, unread
 from accumlint.symbolic.state import Run
@@ -185,7 +185,8 @@ def update(
     scaler: nodes.Expression | None = None,
 ) -> None:
     optimizer = roles.optimizer_of(run, symbol, certain=True)
-    if _only_carries_a_schedule(run, symbol.made_by):
+    listing = _made_of_tensors(symbol)
+    if listing and run.effects.about(listing, tensor_lists.are_unused):
         return
     own_step = symbol.of.find("step") if isinstance(symbol, Instance) else None
     own_effects = run.effects.of_call(own_step.definition) if isinstance(own_step, Function) else 0
@@ -199,26 +200,23 @@ def update(
         _run_hooks(run, symbol, "register_step_post_hook")
     if is_wrapper or _has_unseen_hook(run, symbol) or own_effects & (Effect.CLEAR | Effect.HANDOFF):
         run.emit_unknown(May.CLEAR, _WRAPPED)
+    elif _may_share_tensors(run, symbol):
+        run.emit_unknown(May.CLEAR, "other code may clear or fill its tensors' gradients")
 
 
-def _only_carries_a_schedule(run: Run, maker: Invocation | None) -> bool:
-    """Whether an optimizer is made of fresh tensors that no other code names."""
+def _may_share_tensors(run: Run, optimizer: Symbol) -> bool:
+    call = optimizer.made_by.node if optimizer.made_by else None
+    return call is not None and run.effects.about(call, tensor_lists.may_be_shared)
+
+
+def _made_of_tensors(optimizer: Symbol) -> nodes.Call | None:
+    """Its constructor's call, if that is given a list of tensors that were made in sight."""
+    maker = optimizer.made_by
     given = maker.argument(0, "params") if maker else None
-    if not (maker and maker.node and isinstance(given, ListValue) and given.items):
-        return False
+    if not (maker and isinstance(given, ListValue)):
+        return None
     makers = (item.made_by if isinstance(item, Symbol) else None for item in given.items)
-    is_fresh = all(each and each.path.startswith("torch.") for each in makers)
-    return is_fresh and run.effects.about(maker.node, _lists_unused_names)
-
-
-def _lists_unused_names(effects: Effects, constructor: nodes.Call) -> bool:
-    listed = next(iter(flow.inputs(constructor)), None)
-    if not isinstance(listed, nodes.Display):
-        return False
-    variables = [item.code for item in listed.items if not isinstance(item, nodes.Call)]
-    parts = (part for s in effects.callees for part in s.expressions if part not in s.targets)
-    reads = sum(type(part) is nodes.Name and part.name in variables for part in parts)
-    return all(map(str.isidentifier, variables)) and reads == len(variables)
+    return maker.node if all(each and each.path.startswith("torch.") for each in makers) else None
 
 
 def run_closure(run: Run, closure: Value | None) -> bool:

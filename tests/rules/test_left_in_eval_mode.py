@@ -1334,3 +1334,31 @@ test_a_frozen_backbone = cases(
         """,
     ),
 )
+
+
+test_a_train_of_one_part = cases(
+    Case(
+        "the constructor may have frozen the rest",
+        """
+        model = Net()
+        model.head.train()
+        for epoch in range(epochs):
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()  # warning: ACC801
+        """,
+        unsafe="""
+        model = Net()
+        model.head.train()
+        for epoch in range(epochs):
+            model.train()
+            for x, y in loader:
+                optimizer.zero_grad()
+                criterion(model(x), y).backward()
+                optimizer.step()
+            model.eval()
+        """,
+    ),
+)

@@ -1199,3 +1199,171 @@ test_an_optimizer_for_a_schedule = cases(
         """,
     ),
 )
+
+
+test_an_optimizer_of_tensors = cases(
+    Case(
+        "an attribute only carries a schedule",
+        """
+        import torch
+
+        state.p = torch.zeros(1)
+        second = torch.optim.SGD([state.p])
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            second.step()
+        """,
+    ),
+    Case(
+        "a loop has a variable of the same name",
+        """
+        import torch
+
+        p = torch.zeros(1)
+        print([p.shape for p in weights])
+        second = torch.optim.SGD([p])
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+            second.step()
+        """,
+    ),
+    Case(
+        "the main optimizer lists it too",
+        """
+        import torch
+
+        t = torch.ones(1)
+        optimizer = torch.optim.SGD([*model.parameters(), t])
+        second = torch.optim.SGD([t])
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y, t).backward()
+            optimizer.step()
+            second.step()
+        """,
+    ),
+    Case(
+        "it is one of the weights of the model",
+        """
+        import torch
+
+        optimizer = torch.optim.SGD(model.parameters())
+        second = torch.optim.SGD([model.t])
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y, model.t).backward()
+            optimizer.step()
+            second.step()
+        """,
+    ),
+    Case(
+        "its gradient is filled by hand",
+        """
+        import torch
+
+        t = torch.ones(1)
+        t.grad = estimate
+        second = torch.optim.SGD([t])
+        for x, y in loader:
+            optimizer.zero_grad()
+            criterion(model(x), y, t).backward()
+            optimizer.step()
+            second.step()
+        """,
+    ),
+)
+
+
+test_optimizers_in_turn = cases(
+    Case(
+        "the other arm has another",
+        """
+        model = Net()
+        warm, full = SGD(model.head.parameters()), SGD(model.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                if epoch < 20:
+                    warm.step()
+                else:
+                    full.step()
+        """,
+        unsafe="""
+        model = Net()
+        warm, full = SGD(model.head.parameters()), SGD(model.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                warm.zero_grad()
+                criterion(model(x), y).backward()
+                if epoch < 20:
+                    warm.step()
+                else:
+                    full.step()
+        """,
+        obstacle="the other arm",
+    ),
+    Case(
+        "the epoch picks one",
+        """
+        model = Net()
+        warm, full = SGD(model.head.parameters()), SGD(model.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                criterion(model(x), y).backward()  # error: ACC102
+                optimizer = warm if epoch < 20 else full
+                optimizer.step()
+        """,
+        unsafe="""
+        model = Net()
+        warm, full = SGD(model.head.parameters()), SGD(model.parameters())
+        for epoch in range(epochs):
+            for x, y in loader:
+                criterion(model(x), y).backward()
+                optimizer = warm if epoch < 20 else full
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="old gradients",
+    ),
+    Case(
+        "they share a trunk",
+        """
+        first = SGD([*trunk.parameters(), *decoder.parameters()])
+        second = SGD([*trunk.parameters(), *head.parameters()])
+        for x, y in loader:
+            criterion(head(trunk(x)), decoder(trunk(x))).backward()  # error: ACC102
+            for optimizer in (first, second):
+                optimizer.step()
+        """,
+        unsafe="""
+        first = SGD([*trunk.parameters(), *decoder.parameters()])
+        second = SGD([*trunk.parameters(), *head.parameters()])
+        for x, y in loader:
+            criterion(head(trunk(x)), decoder(trunk(x))).backward()
+            for optimizer in (first, second):
+                optimizer.step()
+                optimizer.zero_grad()
+        """,
+        obstacle="shares some",
+    ),
+    Case(
+        "one needs no clear while it is frozen",
+        """
+        model = Net()
+        body, head = SGD(model.body.parameters()), SGD(model.head.parameters())
+        for epoch in range(epochs):
+            model.body.requires_grad_(epoch >= 1)
+            for x, y in loader:
+                head.zero_grad()
+                if epoch >= 1:
+                    body.zero_grad()
+                criterion(model(x), y).backward()
+                head.step()
+                body.step()
+        """,
+    ),
+)

@@ -675,3 +675,35 @@ test_a_term_from_another_file = cases(
         """,
     ),
 )
+
+
+test_a_sum_from_another_file = cases(
+    Case(
+        "it may have no term",
+        """
+        from losses import expert_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = expert_loss(out)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra  # note: ACC602
+        """,
+        files={"losses.py": "def expert_loss(out):\n    return sum(e.mean() for e in out)"},
+        unsafe="""
+        from losses import expert_loss
+
+        total = 0
+        for x, y in loader:
+            out = model(x)
+            extra = expert_loss(out)
+            optimizer.zero_grad()
+            (F.cross_entropy(out, y) + extra).backward()
+            optimizer.step()
+            total += extra.detach()
+        """,
+    ),
+)

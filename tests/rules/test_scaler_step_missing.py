@@ -310,7 +310,7 @@ test_faults = cases(
             decoder_optimizer.step()  # error: ACC305
             scaler.update()
         """,
-        safe="""
+        unsafe="""
         for x, y in loader:
             encoder_optimizer.zero_grad()
             decoder_optimizer.zero_grad()
@@ -459,5 +459,44 @@ test_steps_that_the_scaler_cannot_take = cases(
                 g["lr"] = 0.05 / scaler.get_scale()
             optimizer.step()
         """,
+    ),
+)
+
+
+test_a_second_optimizer = cases(
+    Case(
+        "it may have no gradients yet",
+        """
+        for x, y in loader:
+            model.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(head_optimizer)
+            body_optimizer.step()  # error: ACC305
+            scaler.update()
+        """,
+        unsafe="""
+        for x, y in loader:
+            model.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(head_optimizer)
+            scaler.step(body_optimizer)
+            scaler.update()
+        """,
+        obstacle="no gradients",
+    ),
+)
+
+
+test_one_update_for_all = cases(
+    Case(
+        "its lack is one finding",
+        """
+        for x, y in loader:
+            model.zero_grad()
+            scaler.scale(criterion(model(x), y)).backward()
+            scaler.step(head_optimizer)  # error: ACC305
+            scaler.step(body_optimizer)
+        """,
+        no_fix=True,
     ),
 )

@@ -1426,3 +1426,31 @@ test_an_epoch_without_steps = cases(
         """,
     ),
 )
+
+
+test_an_optimizer_that_grows = cases(
+    Case(
+        "the clear opens the window, for the new weights too",
+        """
+        for epoch in range(epochs):
+            if epoch == 2:
+                optimizer.add_param_group({"params": backbone.parameters()})
+            for i, (x, y) in enumerate(loader):
+                optimizer.zero_grad()  # error: ACC101
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+        """,
+        safe="""
+        for epoch in range(epochs):
+            if epoch == 2:
+                optimizer.add_param_group({"params": backbone.parameters()})
+            for i, (x, y) in enumerate(loader):
+                if i % accum == 0:
+                    optimizer.zero_grad()
+                (criterion(model(x), y) / accum).backward()
+                if (i + 1) % accum == 0:
+                    optimizer.step()
+        """,
+    ),
+)

@@ -33,6 +33,7 @@ def obstacles(change: Change, key: Key, repair: Repair) -> list[Obstacle] | None
         *arms.obstacles(change, key),
         *users.obstacles(change),
         *gradients.lost_clears(change),
+        *gradients.changing_weights(change),
     ]
     if not any(obstacle.is_fatal for obstacle in found):
         found += training.obstacles_without_accumulation(change, key)

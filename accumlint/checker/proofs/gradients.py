@@ -42,6 +42,30 @@ def lost_clears(change: Change) -> Iterator[Obstacle]:
         yield Obstacle("an optimizer would be left without a clear")
 
 
+def changing_weights(change: Change) -> Iterator[Obstacle]:
+    """A clear after the step misses the weights that only a later step will have."""
+    effects = change.after.effects
+    for clear in (s for s in change.new_clears if not effects.after(s) & Effect.BACKWARD):
+        loops = [s for s in clear.ancestors() if isinstance(s, nodes.Loop)]
+        inside = effects.flow.within(loops[-1:])
+        grows = any("add_param_group" in nodes.mentioned_names(s) for s in inside)
+        if grows or any(map(_chooses, _spellings_of_its_target(effects, clear))):
+            reason = "weights that join the optimizer later would bring all their old gradients"
+            yield Obstacle(reason, is_fatal=False)
+
+
+def _spellings_of_its_target(effects: Effects, clear: Statement) -> list[nodes.Expression]:
+    """As the clear has it, and as a loop assigns it."""
+    owners = [c.callee.owner for c in flow.calls(clear) if isinstance(c.callee, nodes.Attribute)]
+    given = (use for owner in owners for use in effects.flow.definitions(flow.Use(clear, owner)))
+    return [*owners, *(e for s, e in given if isinstance(s, nodes.Assign) and s.innermost_loop)]
+
+
+def _chooses(value: nodes.Expression) -> bool:
+    is_by_key = isinstance(value, nodes.Subscript) and not isinstance(value.index, nodes.Literal)
+    return is_by_key or isinstance(value, nodes.Conditional)
+
+
 def _cleared(timeline: Timeline) -> int:
     training, clears = training_in(timeline), only(Clear, timeline.events)
     return sum(

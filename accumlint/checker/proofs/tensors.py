@@ -14,7 +14,8 @@ _PLAIN_NUMBERS = {"float", "int", "item", "len"}
 _RETURNS_A_NUMBER = r"\breturn \d[\d.]*\s*(?:\n|$)"
 # A sum that starts at 0 stays a number if no term is added.
 _PLAIN_RESULT = re.compile(
-    rf"\.item\(\)|\.numpy\(\)|{_RETURNS_A_NUMBER}|\b(\w+) = 0\.?0*\s(?s:.*?)\breturn \1\b"
+    rf"\.item\(\)|\.numpy\(\)|{_RETURNS_A_NUMBER}"
+    r"|(?<![\w.])sum\(|\b(\w+) = 0\.?0*\s(?s:.*?)\breturn \1\b"
 )
 
 
