@@ -214,10 +214,8 @@ def _may_mean_off(bench: Workbench, clip: Clip) -> bool:
         return False
     tests = [s.test for s in clip.at.path if isinstance(s, nodes.If)]
     parts = [part for test in tests for part in flow.parts(test)]
-    if any(
-        type(p) is nodes.Comparison and p.left.last_name == name and ">" in p.operator
-        for p in parts
-    ):
+    comparisons = (part for part in parts if isinstance(part, nodes.Comparison))
+    if any(each.left.last_name == name and ">" in each.operator for each in comparisons):
         return False
     is_tested = any(part.last_name == name for part in parts)
     number = r"-\d" if is_tested else r"(-\d|0\.?0*\s*[,)\n])"

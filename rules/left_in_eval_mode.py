@@ -105,10 +105,8 @@ def check(timeline: Timeline) -> Iterator[Fault]:
 
 def _trains_as_built(timeline: Timeline, switch: ModeSwitch) -> bool:
     """Code that freezes a part, and never calls `train()`, may freeze all that has a mode."""
-    frozen = (
-        other.model for other in only(ModeSwitch, timeline.events) if other.is_training is False
-    )
-    parts = (part for part in frozen if switch.model.holds_any(part))
+    frozen = (other for other in only(ModeSwitch, timeline.events) if other.is_training is False)
+    parts = (other.model for other in frozen if switch.model.holds_any(other.model))
     return switch.was_built and all(part.holds_any(switch.model) for part in parts)
 
 

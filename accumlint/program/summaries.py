@@ -108,9 +108,8 @@ class Summary:
 
     @cached_property
     def defines_a_model(self) -> bool:
-        return self._has(r"class \w+\([\w.]*Module\)") and self._has(
-            r"\bnn\.(?:Linear|Conv|LSTM|GRU)"
-        )
+        has_layers = self._has(r"\bnn\.(?:Linear|Conv|LSTM|GRU)")
+        return has_layers and self._has(r"class \w+\([\w.]*Module\)")
 
     @cached_property
     def may_act_by_mode(self) -> bool:

@@ -26,10 +26,13 @@ def may_be_shared(effects: Effects, constructor: nodes.Call) -> bool:
 
 
 def _listed(constructor: nodes.Call) -> list[nodes.Expression]:
-    """The items of its list, unless that has groups or unpacks others."""
+    """The items of its list, if each is a variable or a tensor that is made there."""
     given = next(iter(flow.inputs(constructor)), None)
     items = given.items if isinstance(given, nodes.Display) else []
-    is_plain = all(isinstance(item, nodes.Name | nodes.Attribute | nodes.Call) for item in items)
+    is_plain = all(
+        isinstance(item, nodes.Name | nodes.Attribute) or item.code.startswith(("torch.", "nn."))
+        for item in items
+    )
     return items if is_plain else []
 
 

@@ -105,7 +105,7 @@ def _may_be_memoryless(run: Run, maker: Invocation) -> bool:
 def _ignores_its_samples(collate: Value | None) -> bool:
     if not isinstance(collate, Function):
         return False
-    given = {parameter.name for parameter in collate.definition.parameters[-1:]}
+    given = {parameter.name for parameter in collate.definition.parameters} - {"self"}
     return not any(given & flow.read(s) for s in nodes.walk(collate.definition.body))
 
 

@@ -1367,3 +1367,29 @@ test_optimizers_in_turn = cases(
         """,
     ),
 )
+
+
+test_an_optimized_input = cases(
+    Case(
+        "a method in the list returns the tensor that the loss uses",
+        """
+        import torch
+
+        image = torch.randn(3, 8, 8)
+        optimizer = torch.optim.Adam([image.requires_grad_()])
+        for step in range(steps):
+            criterion(model(image), target).backward()  # error: ACC102
+            optimizer.step()
+        """,
+        safe="""
+        import torch
+
+        image = torch.randn(3, 8, 8)
+        optimizer = torch.optim.Adam([image.requires_grad_()])
+        for step in range(steps):
+            optimizer.zero_grad()
+            criterion(model(image), target).backward()
+            optimizer.step()
+        """,
+    ),
+)
