@@ -221,5 +221,4 @@ def _may_mean_off(bench: Workbench, clip: Clip) -> bool:
     number = r"-\d" if is_tested else r"(-\d|0\.?0*\s*[,)\n])"
     option = name.replace("_", "[-_]")
     setting = re.compile(rf"\b{option}([\"'][^()]*default|(: \w+)?) *= *{number}")
-    files = (finder.own, *finder.mentioning({name, name.replace("_", "-")}))
-    return any(setting.search(each.text) for each in files)
+    return any(map(setting.search, finder.texts({name, name.replace("_", "-")})))

@@ -136,17 +136,20 @@ def _is_recursive(training: Training, update: Update) -> bool:
 def _may_clear_in_time(timeline: Timeline, update: Update) -> bool:
     """Whether the loop clears now and then, and the replay has only guessed how often it must."""
     training, step, loop = training_in(timeline), update.step, update.step.at.loop
-    clears = [c for c in only(Clear, timeline.events) if training.serves(c, step.optimizer)]
     if not loop:
         return False
+    clears = [c for c in only(Clear, timeline.events) if training.serves(c, step.optimizer)]
+    in_this_run = any(clear.at.loop is loop for clear in clears)
+    in_another_run = any(c.at.loop is not loop and loop.statement in c.at.path for c in clears)
+    return (in_another_run and _may_be_frozen(training, update)) or (
+        in_this_run and any(map(update.depends_on, timeline.unread_tests))
+    )
+
+
+def _may_be_frozen(training: Training, update: Update) -> bool:
+    """One of several optimizers needs no clear in the epochs in which its weights are frozen."""
     forwards = (f for backward in update.windows[-1].backwards for f in backward.loss.forwards)
-    if len(training.optimizers) > 1 and any(forward.may_be_frozen for forward in forwards):
-        # One of several optimizers needs no clear in the epochs in which its weights are frozen.
-        later = (c for c in clears if c.at.loop is not loop and loop.statement in c.at.path)
-        if any(later):
-            return True
-    is_cleared = any(clear.at.loop is loop for clear in clears)
-    return is_cleared and any(map(update.depends_on, timeline.unread_tests))
+    return len(training.optimizers) > 1 and any(forward.may_be_frozen for forward in forwards)
 
 
 def _fault(timeline: Timeline, update: Update, window: Window) -> Fault:

@@ -110,7 +110,7 @@ def _is_shaped_elsewhere(bench: Workbench, factors: set[str]) -> bool:
     shaping = re.compile(
         rf"\b(?:view|reshape|expand|zeros|ones|empty|randn?)\(\(?(?:{sizes}) *[,)]|BatchNorm1d"
     )
-    return any(shaping.search(each.text) for each in (finder.own, *finder.mentioning({"torch"})))
+    return any(map(shaping.search, finder.texts({"torch"})))
 
 
 def _size_spellings(maker: nodes.Expression | None) -> set[str]:

@@ -294,9 +294,9 @@ def _holds_only(
 
 def tests_the_limit(test: Statement | None, clip: Statement) -> bool:
     """As `if norm > limit:` does after `norm = clip_grad_norm_(weights, limit)`."""
-    limits = {given.code for call in flow.calls(clip) for given in flow.inputs(call)[1:2]}
     match test:
         case nodes.If(test=nodes.Comparison(left=norm, right=limit)):
+            limits = (given.code for call in flow.calls(clip) for given in flow.inputs(call)[1:2])
             return norm.code in flow.written(clip) and limit.code in limits
     return False
 

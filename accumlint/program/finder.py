@@ -97,6 +97,10 @@ class Finder:
         paths = (path for path, content in files if any(word in content for word in wanted))
         return (self._outline(path) for path in paths if path != self.own.path)
 
+    def texts(self, words: set[str]) -> list[str]:
+        """That of the checked file, and those of the others that mention one of the words."""
+        return [each.text for each in (self.own, *self.mentioning(words))]
+
     @cached_property
     def _definers(self) -> dict[bytes, list[Path]]:
         found: dict[bytes, list[Path]] = defaultdict(list)

@@ -43,9 +43,7 @@ def files_with(effects: Effects, word: str) -> UnreadCall:
     """The project's files in which a word stands."""
 
     def find() -> list[Summary]:
-        finder = effects.project.finder
-        files = (finder.own, *finder.mentioning({word}))
-        return [Summary((each.text,)) for each in files if word in each.text]
+        return [Summary((text,)) for text in effects.project.finder.texts({word}) if word in text]
 
     return UnreadCall(find, is_hook=False)
 

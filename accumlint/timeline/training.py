@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from accumlint.program import names
@@ -41,11 +42,6 @@ class Training:
         self.events = timeline.events
         self.optimizers = list(dict.fromkeys(s.optimizer for s in only(Step, self.events)))
         self._backwards = only(Backward, self.events)
-        self._cleared_by_others = {
-            clear.target.parameters
-            for clear in only(Clear, self.events)
-            if isinstance(clear.target, Optimizer) and clear.target not in self.optimizers
-        }
         self._takers = self._find_takers() if len(self.optimizers) > 1 else {}
         self._site_takers: dict[tuple[Node, ...], set[Optimizer]] = defaultdict(set)
         for backward, takers in self._takers.items():
@@ -171,6 +167,15 @@ class Training:
         clears = [c for c in only(Clear, self.events) if self.serves(c, update.step.optimizer)]
         clearing = {statement for clear in clears for statement in clear.at.path}
         return bool(outer) and outer[-1] in clearing and own not in clearing
+
+    @cached_property
+    def _cleared_by_others(self) -> set[Parameters]:
+        """The weights of the optimizers that clear, and never step."""
+        return {
+            clear.target.parameters
+            for clear in only(Clear, self.events)
+            if isinstance(clear.target, Optimizer) and clear.target not in self.optimizers
+        }
 
     def _is_the_one_model(self, module: Parameters, optimizer: Optimizer) -> bool:
         """With the optimizer's constructor out of sight, the only model must be what it trains."""

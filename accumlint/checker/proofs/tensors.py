@@ -112,10 +112,11 @@ def _meant_by(effects: Effects, statement: nodes.Statement, call: nodes.Call) ->
         return found
     if any(name.partition(".")[0] in ("torch", "nn", "F") for name in spellings):
         return []
+    if methods := finder.sample_of_methods(call.last_name):
+        return methods
     forwards = finder.sample_of_methods("forward")
     criteria = [each for each in forwards if each.owner and names.loss_function(each.owner.name)]
-    methods = finder.sample_of_methods(call.last_name)
-    return methods or [each for each in criteria if re.search(_RETURNS_A_NUMBER, each.code)]
+    return [each for each in criteria if re.search(_RETURNS_A_NUMBER, each.code)]
 
 
 def _is_used_as_tensor(effects: Effects, use: Use) -> bool:
